@@ -1,0 +1,4 @@
+//! The engine.
+
+pub mod compaction;
+pub mod guardian;

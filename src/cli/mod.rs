@@ -1,0 +1,107 @@
+//! Flags and exit codes. Each command's flags and printing live in a file of their own.
+
+mod audit;
+mod doctor;
+mod models;
+mod trust;
+mod undo;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Parser;
+
+use crate::config::Environment;
+use crate::text::harmless;
+
+#[derive(Parser)]
+#[command(name = "tera-pilot", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Undo(undo::Command),
+    #[command(flatten)]
+    Audit(audit::Command),
+    #[command(flatten)]
+    Doctor(doctor::Command),
+    #[command(flatten)]
+    Models(models::Command),
+    #[command(flatten)]
+    Trust(trust::Command),
+}
+
+/// How the process ends. An `Err` from a command is printed and ends as `Error`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success,
+    Failed,
+    Usage,
+    Error,
+    Signal(u8),
+}
+
+/// The `--project` flag.
+#[derive(clap::Args)]
+struct Project {
+    /// The project's folder [default: the current folder]
+    #[arg(long, short = 'w', alias = "workspace", value_name = "DIR")]
+    project: Option<PathBuf>,
+}
+
+impl Project {
+    /// The folder's absolute path, with links resolved.
+    fn root(&self) -> anyhow::Result<PathBuf> {
+        let given = self.project.clone().unwrap_or_else(|| ".".into());
+        let advice = || {
+            format!("cannot use {} as the project (name a folder with --project)", given.display())
+        };
+        let root = dunce::canonicalize(&given).with_context(advice)?;
+        anyhow::ensure!(root.is_dir(), "{}: it is not a folder", advice());
+        Ok(root)
+    }
+}
+
+/// Runs a command's async part. Tasks that still block when it returns do not delay the exit.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// The whole program, but for the sandbox helper.
+pub fn main() -> ExitCode {
+    let env = Environment::of_process();
+    let result = match Cli::parse().command {
+        Command::Undo(command) => command.run(env),
+        Command::Audit(command) => command.run(env),
+        Command::Doctor(command) => command.run(env),
+        Command::Models(command) => command.run(env),
+        Command::Trust(command) => command.run(env),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return Exit::Success;
+        }
+        let _ = writeln!(io::stderr(), "error: {}", harmless(&format!("{error:#}")));
+        Exit::Error
+    });
+    ExitCode::from(match exit {
+        Exit::Success => 0,
+        Exit::Failed => 1,
+        Exit::Usage => 2,
+        Exit::Error => 3,
+        Exit::Signal(number) => 128 + number,
+    })
+}

@@ -1,0 +1,43 @@
+//! The environment, the data folder and the user's settings.
+
+mod data_dir;
+mod environment;
+pub mod jsonc;
+mod network;
+mod providers;
+mod sandbox;
+mod saved;
+mod settings;
+mod undo;
+
+use std::path::PathBuf;
+
+pub use data_dir::*;
+pub use environment::*;
+pub use network::*;
+pub use providers::*;
+pub use sandbox::*;
+pub use saved::*;
+pub use settings::*;
+pub use undo::*;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{}, line {line}: {cause}. The file was left as it is; correct that line.", path.display())]
+    Invalid { path: PathBuf, line: usize, cause: String },
+    #[error("cannot {action} {}: {cause}. Check its permissions and the free space on its disk.", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: std::io::Error },
+    #[error("{name}: {cause}. Correct or unset that variable.")]
+    Variable { name: String, cause: String },
+    #[error("there is no home folder to keep data in. Set HOME or TERA_PILOT_HOME.")]
+    NoHome,
+}
+
+impl ConfigError {
+    pub fn io(
+        action: &'static str,
+        path: impl Into<PathBuf>,
+    ) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+}

@@ -1,0 +1,19 @@
+//! The `sandbox` section of the config file.
+
+use serde::Deserialize;
+
+/// Paths are absolute, start with `~/`, or are relative to the project.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSection {
+    /// Made unreadable, besides the built-in list.
+    pub hide: Vec<String>,
+    /// Lifted from the built-in list.
+    pub reveal: Vec<String>,
+    /// Writable by commands, besides the project.
+    pub writable: Vec<String>,
+    /// Variables that commands get although their names look secret.
+    pub keep_env: Vec<String>,
+    /// Variables that commands do not get, besides those whose names look secret.
+    pub drop_env: Vec<String>,
+}

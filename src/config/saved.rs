@@ -1,0 +1,77 @@
+//! `config.json`, typed. Keys that are not named here are ignored, and survive a save.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+
+use serde::Deserialize;
+
+use super::jsonc::Document;
+use super::{ConfigError, NetworkSection, ProviderEntry, SandboxSection, UndoSection};
+use crate::protocol::{Autonomy, CompactionStrategy, GuardianLevel, SandboxMode, ToolSet};
+
+/// The format that 2.x wrote. Later keys are additions to it.
+pub const CONFIG_VERSION: u32 = 2;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub version: Option<u32>,
+    /// In lower case, as are the keys of `providers`.
+    pub active_provider: Option<String>,
+    pub providers: BTreeMap<String, ProviderEntry>,
+    /// `provider/model`, tried in order when the model in use cannot be reached.
+    pub fallback_models: Vec<String>,
+    pub agent_autonomy: Option<Autonomy>,
+    pub guardian_level: Option<GuardianLevel>,
+    /// `provider/model`. By default the session's own model reviews.
+    pub guardian_model: Option<String>,
+    pub agent_max_iterations: Option<NonZeroU32>,
+    /// False takes `update_plan` off the advertised tools.
+    pub agent_enable_planning: Option<bool>,
+    /// Seconds that a command may take when the model names no timeout.
+    pub agent_run_timeout: Option<NonZeroU64>,
+    /// Bytes of a tool result that the model gets.
+    pub agent_max_output: Option<NonZeroUsize>,
+    pub agent_os_sandbox: Option<SandboxMode>,
+    /// The 2.x way to choose `tools`: true is `core`.
+    pub agent_compact_prompt: Option<bool>,
+    pub tools: Option<ToolSet>,
+    pub max_cost_usd: Option<f64>,
+    /// How often a test failure is fed back to the model.
+    pub test_retries: Option<u32>,
+    /// Seconds that the test command may take.
+    pub test_timeout: Option<NonZeroU64>,
+    pub compaction: Option<CompactionStrategy>,
+    /// Refuse every connection but those to loopback, providers included.
+    pub local_only: Option<bool>,
+    pub sandbox: SandboxSection,
+    pub network: NetworkSection,
+    pub undo: UndoSection,
+}
+
+impl Saved {
+    pub fn from_document(document: &Document) -> Result<Self, ConfigError> {
+        let mut saved: Self = document.decode()?;
+        if let Some(version) = saved.version.filter(|version| *version > CONFIG_VERSION) {
+            let cause = format!("format {version} is from a newer Tera Pilot; upgrade this one");
+            return Err(document.fault(&["version"], cause));
+        }
+        if saved.max_cost_usd.is_some_and(|cost| cost <= 0.0) {
+            return Err(document.fault(&["max_cost_usd"], "expected an amount above 0"));
+        }
+        let id = |given: &str| given.trim().to_lowercase();
+        saved.active_provider =
+            saved.active_provider.as_deref().map(id).filter(|id| !id.is_empty());
+        for (given, entry) in std::mem::take(&mut saved.providers) {
+            if saved.providers.insert(id(&given), entry.without_placeholders()).is_some() {
+                return Err(document.fault(&["providers", &given], "this provider is given twice"));
+            }
+        }
+        // 2.x wrote these values into every config by itself, so they are no choice of the user's.
+        saved.agent_max_iterations.take_if(|value| value.get() == 8);
+        saved.agent_run_timeout.take_if(|value| value.get() == 15);
+        saved.agent_max_output.take_if(|value| value.get() == 2000);
+        saved.agent_enable_planning.take_if(|value| *value);
+        Ok(saved)
+    }
+}

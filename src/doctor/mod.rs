@@ -1,0 +1,1 @@
+//! Checks this machine and says what to mend.

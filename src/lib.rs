@@ -1,0 +1,40 @@
+//! Tera Pilot: a coding agent whose every action is confined, reversible and provable.
+//!
+//! The supported interface is what this page shows. The hidden modules are public only so that the
+//! project's own tests, benchmarks and fuzz targets can reach them. `docs/architecture.md` maps them.
+
+pub mod cli;
+pub mod protocol;
+
+#[doc(hidden)]
+pub mod agent;
+#[doc(hidden)]
+pub mod audit;
+#[doc(hidden)]
+pub mod cancel;
+#[doc(hidden)]
+pub mod checkpoint;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
+pub mod net;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
+pub mod provider;
+#[doc(hidden)]
+pub mod sandbox;
+#[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
+pub mod tolerance;
+#[doc(hidden)]
+pub mod tools;
+#[doc(hidden)]
+pub mod workspace;
+
+pub use cancel::CancelToken;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    tera_pilot::cli::main()
+}

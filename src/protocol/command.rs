@@ -1,0 +1,76 @@
+//! What a front end sends to a session.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Autonomy, GuardianLevel, Image, Mode, OnConflict};
+
+/// `interject`, `answer`, `cancel` and `configure` act at once. The others wait for the turn that
+/// is running, and each ends in one event: `done`, `restored`, `diff`, `compacted`, `model` or
+/// `command_failed`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Command {
+    /// Starts a turn.
+    Prompt(Prompt),
+    /// Reaches the model at its next step.
+    Interject {
+        text: String,
+        #[serde(default)]
+        image: Option<Image>,
+    },
+    Answer {
+        id: u64,
+        #[serde(flatten)]
+        answer: Answer,
+    },
+    /// Stops the request, command or approval under way.
+    Cancel {
+        #[serde(default)]
+        reason: String,
+    },
+    Configure {
+        #[serde(default)]
+        autonomy: Option<Autonomy>,
+        #[serde(default)]
+        mode: Option<Mode>,
+        #[serde(default)]
+        guardian: Option<GuardianLevel>,
+    },
+    /// Carries the conversation on with another provider or model.
+    SetModel {
+        #[serde(default)]
+        provider: Option<String>,
+        #[serde(default)]
+        model: Option<String>,
+    },
+    Compact,
+    /// Takes back the file changes of the latest turn that made any.
+    Undo {
+        #[serde(default)]
+        on_conflict: OnConflict,
+    },
+    Redo {
+        #[serde(default)]
+        on_conflict: OnConflict,
+    },
+    /// Returns the files and the conversation to where they stood before a turn, counted from 1.
+    Rewind {
+        turn: u32,
+        #[serde(default)]
+        on_conflict: OnConflict,
+    },
+    /// Asks for the changes that `undo` would take back.
+    Diff,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Prompt {
+    pub text: String,
+    #[serde(default)]
+    pub images: Vec<Image>,
+    /// A shell command that must pass before the turn counts as a success.
+    #[serde(default)]
+    pub test: Option<String>,
+}

@@ -1,0 +1,1 @@
+//! Runs commands, confined by the kernel where it can be.

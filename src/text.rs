@@ -1,0 +1,89 @@
+//! Makes text from a model, a file or a command safe to show, and short enough.
+
+use std::borrow::Cow;
+
+/// Whether a terminal would act on `c`, or show the text around it in another order.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+}
+
+fn escape(text: &str, kept: impl Fn(char) -> bool) -> Cow<'_, str> {
+    let escaped = |c: char| is_active(c) && !kept(c);
+    if !text.contains(escaped) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if escaped(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// Spells out every control character but newline and tab. A CRLF counts as a newline.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let layout = |c| matches!(c, '\n' | '\t');
+    if text.contains("\r\n") {
+        return Cow::Owned(escape(&text.replace("\r\n", "\n"), layout).into_owned());
+    }
+    escape(text, layout)
+}
+
+/// Spells out every control character, so that the text stays on one line.
+pub fn harmless_line(text: &str) -> Cow<'_, str> {
+    escape(text, |_| false)
+}
+
+/// At most `limit` characters, with an ellipsis in place of the rest.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// The head and tail of `text` in at most `limit` bytes, with the cut stated between them. A limit
+/// too small for that statement is exceeded by it.
+pub fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
+    const ROOM_FOR_NOTE: usize = 48;
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    let half = limit.saturating_sub(ROOM_FOR_NOTE) / 2;
+    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+    Cow::Owned(format!("{}\n[... {} bytes cut ...]\n{}", &text[..head], tail - head, &text[tail..]))
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_and_direction_overrides_are_spelled_out() {
+        assert_eq!(
+            harmless("a\x1b[2J\u{9b}\u{202e}\rb\r\n\t文"),
+            "a\\u{1b}[2J\\u{9b}\\u{202e}\\rb\n\t文"
+        );
+        assert_eq!(harmless_line("a\nb"), "a\\nb");
+    }
+
+    #[test]
+    fn cuts_fall_between_characters_and_within_the_limit() {
+        assert_eq!(clip("ééééé", 3), "éé…");
+        assert_eq!(clip("ééé", 3), "ééé");
+        let text = format!("FIRST{}LAST", "文".repeat(1000));
+        for limit in 60..200 {
+            let cut = head_and_tail(&text, limit);
+            assert!(cut.len() <= limit && cut.starts_with("FIRST") && cut.ends_with("LAST"));
+        }
+    }
+}

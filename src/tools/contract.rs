@@ -1,0 +1,177 @@
+//! What a tool is, and what it gets from the gate.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::cancel::CancelToken;
+use crate::protocol::{CallStatus, Effect, Image, ToolSpec};
+use crate::workspace::Workspace;
+
+pub trait Tool: Send + Sync {
+    /// Every word of it is paid for in each request.
+    fn spec(&self) -> ToolSpec;
+
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Action>, serde_json::Error>;
+}
+
+/// One call, with its arguments parsed. The gate uses the methods in the order given here.
+#[async_trait]
+pub trait Action: Send + Sync {
+    /// What a person needs to know the call: the whole command, or the path.
+    fn summary(&self) -> String;
+
+    /// Runs before policy, so it may resolve paths but must not read or change a file.
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError>;
+
+    /// The unified diff of an edit, for the person who approves it. It changes nothing.
+    fn preview(&self, _workspace: &Workspace) -> Result<Option<String>, ToolError> {
+        Ok(None)
+    }
+
+    /// Work that blocks belongs in `spawn_blocking`, and long work watches `call.cancel`.
+    async fn run(&self, call: &Call) -> Result<Output, ToolError>;
+}
+
+/// A tool whose arguments are the fields of its `Action`.
+pub trait Builtin: Action + DeserializeOwned + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+
+    fn parameters() -> Value;
+}
+
+pub fn builtin<T: Builtin>() -> Arc<dyn Tool> {
+    Arc::new(Typed::<T>(PhantomData))
+}
+
+struct Typed<T>(PhantomData<T>);
+
+impl<T: Builtin> Tool for Typed<T> {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: T::NAME.into(),
+            description: T::DESCRIPTION.into(),
+            parameters: T::parameters(),
+        }
+    }
+
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Action>, serde_json::Error> {
+        Ok(Box::new(serde_json::from_value::<T>(arguments)?))
+    }
+}
+
+/// What a running call may use.
+#[derive(Clone)]
+pub struct Call {
+    pub workspace: Arc<Workspace>,
+    pub cancel: CancelToken,
+    /// Bytes of result that the model can take. The gate cuts the middle out of anything longer, so
+    /// a tool that can cut better does so itself.
+    pub budget: usize,
+    /// Whether the model takes images.
+    pub vision: bool,
+    pub channel: Arc<dyn Channel>,
+}
+
+/// A running call's line to the gate.
+#[async_trait]
+pub trait Channel: Send + Sync {
+    /// Runs a command that the call declared, confined as the gate decided, and waits for its end.
+    async fn run(&self, command: &str, timeout: Option<Duration>) -> Result<Finished, ToolError>;
+}
+
+/// A command that has ended.
+pub struct Finished {
+    /// None when it was stopped.
+    pub exit_code: Option<i32>,
+    /// Its output, then how it ended and what the sandbox denied it, worded for the model.
+    pub text: String,
+    pub failure: Option<Failure>,
+}
+
+impl Finished {
+    pub fn into_result(self) -> Result<Output, ToolError> {
+        match self.failure {
+            None => Ok(self.text.into()),
+            Some(failure) => Err(failure.with(self.text)),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    /// For the model.
+    pub text: String,
+    pub images: Vec<Image>,
+    /// For people: the unified diff of what was done.
+    pub diff: Option<String>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ToolError {
+    pub failure: Failure,
+    /// For the model: the cause and the next step. It may quote arguments, so it stays out of reports.
+    pub message: String,
+}
+
+/// The kind of a failed call. It is all that a report says of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    UnknownTool,
+    BadArguments,
+    NotFound,
+    /// An edit's old text is missing or ambiguous.
+    NoMatch,
+    /// The file changed since it was read.
+    Stale,
+    OutsideProject,
+    Refused,
+    /// A command exited with anything but 0.
+    CommandFailed,
+    Timeout,
+    Cancelled,
+    Io,
+}
+
+impl Failure {
+    pub fn with(self, message: impl Into<String>) -> ToolError {
+        ToolError { failure: self, message: message.into() }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::UnknownTool => "unknown_tool",
+            Self::BadArguments => "bad_arguments",
+            Self::NotFound => "not_found",
+            Self::NoMatch => "no_match",
+            Self::Stale => "stale_file",
+            Self::OutsideProject => "outside_project",
+            Self::Refused => "refused",
+            Self::CommandFailed => "command_failed",
+            Self::Timeout => "timeout",
+            Self::Cancelled => "cancelled",
+            Self::Io => "io_error",
+        }
+    }
+
+    pub fn status(self) -> CallStatus {
+        match self {
+            Self::OutsideProject | Self::Refused => CallStatus::Rejected,
+            Self::Timeout => CallStatus::Timeout,
+            Self::Cancelled => CallStatus::Cancelled,
+            _ => CallStatus::Error,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What the project's git folder says, read without running git.

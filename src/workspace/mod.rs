@@ -1,0 +1,5 @@
+//! Confined file access.
+
+pub mod git;
+
+pub struct Workspace;

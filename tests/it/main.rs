@@ -1,0 +1,13 @@
+//! The one integration binary. Tests run the built executable; only the model is scripted.
+
+mod audit;
+mod compaction;
+mod doctor;
+mod files;
+mod harness;
+mod net;
+mod policy;
+mod provider;
+mod sandbox;
+mod tolerance;
+mod undo;
