@@ -1,1 +1,0 @@
-//! What the project's git folder says, read without running git.

@@ -1,0 +1,136 @@
+//! The paths in git's index: versions 2 to 4, whole or split.
+
+use std::path::Path;
+
+use super::{GitError, read};
+
+/// For the file, and for the names once their shared prefixes are spelled out.
+const SIZE_LIMIT: usize = 512 << 20;
+const STAT_SIZE: usize = 40;
+const EXTENDED_FLAG: u16 = 0x4000;
+
+/// Sorted, each once. There are none before the first `git add`.
+pub fn paths(git_dir: &Path, hash_size: usize) -> Result<Vec<Vec<u8>>, GitError> {
+    let file = git_dir.join("index");
+    let damaged = || GitError::Damaged(file.clone());
+    let Some(bytes) = read(&file, SIZE_LIMIT as u64)? else { return Ok(Vec::new()) };
+    let Index { mut names, link } = parse(&bytes, hash_size).ok_or_else(damaged)?;
+    if let Some((id, bitmaps)) = link.and_then(|link| link.split_at_checked(hash_size))
+        && id.iter().any(|&byte| byte != 0)
+    {
+        let shared = git_dir.join(format!("sharedindex.{}", hex::encode(id)));
+        let shared = read(&shared, SIZE_LIMIT as u64)?.ok_or_else(damaged)?;
+        let mut base = parse(&shared, hash_size).ok_or_else(damaged)?.names;
+        clear_deleted(&mut base, Reader(bitmaps)).ok_or_else(damaged)?;
+        names.append(&mut base);
+    }
+    // This also drops a split index's nameless entries, and a sparse index's `folder/` ones.
+    names.retain(|name| {
+        name.split(|&byte| byte == b'/').all(|part| !matches!(part, b"" | b"." | b".."))
+    });
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
+
+struct Index<'a> {
+    names: Vec<Vec<u8>>,
+    /// The extension that makes this a list of changes to a shared index.
+    link: Option<&'a [u8]>,
+}
+
+fn parse(bytes: &[u8], hash_size: usize) -> Option<Index<'_>> {
+    let without_checksum = bytes.get(..bytes.len().checked_sub(hash_size)?)?;
+    let mut reader = Reader(without_checksum.strip_prefix(b"DIRC")?);
+    let version = reader.u32().filter(|version| (2..=4).contains(version))?;
+    let (mut names, mut total) = (Vec::<Vec<u8>>::new(), 0);
+    for _ in 0..reader.u32()? {
+        let start = reader.0.len();
+        reader.take(STAT_SIZE + hash_size)?;
+        if u16::from_be_bytes(reader.array()?) & EXTENDED_FLAG != 0 {
+            reader.take(2)?;
+        }
+        let name = if version == 4 {
+            let previous = names.last().map_or(&[][..], Vec::as_slice);
+            let kept = previous.len().checked_sub(reader.varint()?)?;
+            [&previous[..kept], reader.until_nul()?].concat()
+        } else {
+            let name = reader.until_nul()?.to_vec();
+            let used = start - reader.0.len();
+            reader.take(used.next_multiple_of(8) - used)?;
+            name
+        };
+        total = Some(total + name.len()).filter(|&total| total <= SIZE_LIMIT)?;
+        names.push(name);
+    }
+    let mut link = None;
+    while !reader.0.is_empty() {
+        let (signature, size) = (reader.array::<4>()?, reader.u32()?);
+        let data = reader.take(size as usize)?;
+        if &signature == b"link" {
+            link = Some(data);
+        }
+    }
+    Some(Index { names, link })
+}
+
+/// Empties the names whose bits are set in an EWAH bitmap. Each of its marker words describes a
+/// run of equal words, and counts the literal words that follow.
+fn clear_deleted(names: &mut [Vec<u8>], mut bitmap: Reader) -> Option<()> {
+    if bitmap.0.is_empty() {
+        return Some(());
+    }
+    let (_bits, words) = (bitmap.u32()?, bitmap.u32()?);
+    let mut words = Reader(bitmap.take((words as usize).checked_mul(8)?)?);
+    let mut position = 0_usize;
+    while let Some(marker) = words.array().map(u64::from_be_bytes) {
+        let run = usize::try_from((marker >> 1 & 0xffff_ffff) * 64).ok()?;
+        let end = position.checked_add(run).filter(|&end| end <= SIZE_LIMIT)?;
+        if marker & 1 == 1 {
+            names.get_mut(position..end)?.iter_mut().for_each(Vec::clear);
+        }
+        position = end;
+        for _ in 0..marker >> 33 {
+            let word = u64::from_be_bytes(words.array()?);
+            for bit in (0..64).filter(|bit| word >> bit & 1 == 1) {
+                names.get_mut(position + bit)?.clear();
+            }
+            position = position.checked_add(64)?;
+        }
+    }
+    Some(())
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_be_bytes)
+    }
+
+    fn until_nul(&mut self) -> Option<&'a [u8]> {
+        let text = self.take(memchr::memchr(0, self.0)?)?;
+        self.take(1).map(|_| text)
+    }
+
+    /// Git's offset encoding, in which each continuation also adds one.
+    fn varint(&mut self) -> Option<usize> {
+        let mut value = 0_usize;
+        loop {
+            let [byte] = self.array()?;
+            value |= usize::from(byte & 0x7f);
+            if byte & 0x80 == 0 {
+                return Some(value);
+            }
+            value = value.checked_add(1)?.checked_mul(128)?;
+        }
+    }
+}
