@@ -1,5 +1,219 @@
 //! Confined file access.
+//!
+//! A path is used in two steps. `resolve` turns what a model wrote into a path that is relative to
+//! the root and holds no link, which is what policy judges. Every other method takes such a path and
+//! opens it a name at a time, from the root's handle, following no link. So a link that appears
+//! between the two steps makes the access fail, and cannot redirect it.
 
+mod attributes;
 pub mod git;
+mod ignores;
+mod resolve;
+mod seen;
+mod walk;
+mod write;
 
-pub struct Workspace;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+
+pub use resolve::{path_would_be_writable, resolve_leniently};
+pub use seen::{Freshness, Seen, SeenFile};
+pub use walk::{Entry, Kind, Scope, Step};
+pub use write::Staged;
+
+pub struct Workspace {
+    root: PathBuf,
+    dir: Dir,
+    hidden: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+    seen: Seen,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{path} is outside the project. {}", advice(similar.as_deref(), "Use a path relative to the project's root."))]
+    Outside { path: String, similar: Option<PathBuf> },
+    #[error("{0}. Give the path of a file, relative to the project's root.")]
+    BadPath(&'static str),
+    #[error("{} does not exist. {}", path.display(), advice(similar.as_deref(), "Find the file with glob."))]
+    NotFound { path: PathBuf, similar: Option<PathBuf> },
+    #[error("{0} is a folder, not a file. List it with glob.")]
+    Folder(String),
+    #[error("{} is a file, so nothing can be inside it. Choose another path.", .0.display())]
+    NotFolder(PathBuf),
+    #[error("{} is a pipe, socket or device. Only regular files can be read or written.", .0.display())]
+    Special(PathBuf),
+    #[error("{} became a link after it was checked. Nothing was done; try again.", .0.display())]
+    Redirected(PathBuf),
+    #[error("{} already exists. Read it first, or choose another name.", .0.display())]
+    Exists(PathBuf),
+    #[error("{} is over {} MiB, too large for this tool. Use a shell command.", path.display(), limit >> 20)]
+    TooLarge { path: PathBuf, limit: u64 },
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+fn advice(similar: Option<&Path>, otherwise: &str) -> String {
+    similar.map_or_else(|| otherwise.into(), |path| format!("Did you mean {}?", shown(path)))
+}
+
+/// A project-relative path as models and people write it: with `/`, and `.` for the root.
+pub fn shown(path: &Path) -> String {
+    match path.to_string_lossy() {
+        text if text.is_empty() => ".".into(),
+        text if cfg!(windows) => text.replace('\\', "/"),
+        text => text.into_owned(),
+    }
+}
+
+impl Error {
+    fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| match source.kind() {
+            io::ErrorKind::NotFound => Self::NotFound { path: path.into(), similar: None },
+            io::ErrorKind::AlreadyExists => Self::Exists(path.into()),
+            _ => Self::Io { path: path.into(), source },
+        }
+    }
+}
+
+/// What to do about a folder that is missing on the way to a path.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Fail,
+    Create,
+}
+
+impl Workspace {
+    pub fn open(root: impl AsRef<Path>) -> io::Result<Self> {
+        let root = dunce::canonicalize(root)?;
+        let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
+        Ok(Self { root, dir, hidden: Box::new(|_| false), seen: Seen::default() })
+    }
+
+    /// Sets the project-relative paths that searches and listings skip without reading.
+    pub fn hiding(self, hidden: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        Self { hidden: Box::new(hidden), ..self }
+    }
+
+    /// Absolute, with links resolved.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Unlike the methods here, the handle's own follow links that stay inside the project.
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        (self.hidden)(path)
+    }
+
+    pub fn seen(&self) -> &Seen {
+        &self.seen
+    }
+
+    /// Of the entry itself, even a link. None when there is no such entry.
+    pub fn metadata(&self, path: &Path) -> Result<Option<Metadata>, Error> {
+        let found = self
+            .parent(path, Missing::Fail)
+            .and_then(|(dir, name)| dir.symlink_metadata(name).map_err(Error::at(path)));
+        match found {
+            Err(Error::NotFound { .. }) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Opens a regular file for reading.
+    pub fn open_file(&self, path: &Path) -> Result<File, Error> {
+        let (dir, name) = self.parent(path, Missing::Fail)?;
+        open_regular(&dir, name, path)
+    }
+
+    /// A whole regular file of at most `limit` bytes.
+    pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+        read_whole(self.open_file(path)?, path, limit)
+    }
+
+    /// The error for a path that is missing, with the file that was probably meant.
+    pub fn not_found(&self, path: &Path) -> Error {
+        Error::NotFound { path: path.into(), similar: self.similar(&path.to_string_lossy()) }
+    }
+
+    fn folder(&self, path: &Path, missing: Missing) -> Result<Dir, Error> {
+        let mut dir = None;
+        let mut reached = PathBuf::new();
+        for component in path.components() {
+            let Component::Normal(name) = component else { return Err(unresolved()) };
+            reached.push(name);
+            let parent: &Dir = dir.as_ref().unwrap_or(&self.dir);
+            let mut opened = parent.open_dir_nofollow(name);
+            if missing == Missing::Create
+                && opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+            {
+                opened = match parent.create_dir(name) {
+                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+                    _ => parent.open_dir_nofollow(name),
+                };
+            }
+            dir = Some(opened.map_err(|error| match parent.symlink_metadata(name) {
+                Ok(found) if found.is_symlink() => Error::Redirected(reached.clone()),
+                Ok(found) if !found.is_dir() => Error::NotFolder(reached.clone()),
+                _ => Error::at(path)(error),
+            })?);
+        }
+        dir.map_or_else(|| self.dir.try_clone().map_err(Error::at(path)), Ok)
+    }
+
+    /// The folder that holds `path`, and the name in it.
+    fn parent<'a>(&self, path: &'a Path, missing: Missing) -> Result<(Dir, &'a OsStr), Error> {
+        let mut components = path.components();
+        let name = match components.next_back() {
+            Some(Component::Normal(name)) => name,
+            None => OsStr::new("."),
+            Some(_) => return Err(unresolved()),
+        };
+        Ok((self.folder(components.as_path(), missing)?, name))
+    }
+}
+
+fn unresolved() -> Error {
+    Error::BadPath("The path was not resolved")
+}
+
+/// Looks before it opens, since opening a device or a pipe can itself have an effect.
+fn open_regular(dir: &Dir, name: &OsStr, path: &Path) -> Result<File, Error> {
+    match Kind::of(dir.symlink_metadata(name).map_err(Error::at(path))?.file_type()) {
+        Kind::File => open_listed(dir, name, path),
+        Kind::Folder => Err(Error::Folder(shown(path))),
+        Kind::Link => Err(Error::Redirected(path.into())),
+        Kind::Special => Err(Error::Special(path.into())),
+    }
+}
+
+/// Opens what was a regular file a moment ago. A pipe put in its place does not block.
+fn open_listed(dir: &Dir, name: &OsStr, path: &Path) -> Result<File, Error> {
+    let mut options = OpenOptions::new();
+    options.read(true).follow(FollowSymlinks::No).nonblock(true);
+    let file = dir.open_with(name, &options).map_err(Error::at(path))?.into_std();
+    if file.metadata().map_err(Error::at(path))?.is_file() {
+        Ok(file)
+    } else {
+        Err(Error::Special(path.into()))
+    }
+}
+
+fn read_whole(file: File, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let too_large = || Error::TooLarge { path: path.into(), limit };
+    let size = file.metadata().map_err(Error::at(path))?.len();
+    if size > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(Error::at(path))?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
