@@ -1,0 +1,181 @@
+//! The signing key and its public half, in the files that 2.x used.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
+use sha2::{Digest, Sha256};
+
+use super::AuditError;
+use crate::config::{DataDir, create_private_dir};
+
+pub(super) const PRIVATE_FILE: &str = "audit_key";
+pub(super) const PUBLIC_FILE: &str = "audit_key.pub";
+const PUBLIC_MAGIC: &[u8] = b"CLWA1";
+
+pub struct Key(SigningKey);
+
+impl Key {
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(seed))
+    }
+
+    /// The data folder's key, which is made if there is none. Of processes that race, all get the
+    /// same key.
+    pub fn load_or_create(data: &DataDir) -> Result<Self, AuditError> {
+        let path = data.path().join(PRIVATE_FILE);
+        let key = match Self::read(&path)? {
+            Some(key) => key,
+            None => {
+                let mut seed = [0; 32];
+                getrandom::fill(&mut seed)
+                    .map_err(|error| io::Error::other(error.to_string()))
+                    .and_then(|()| create_once(&path, &seed, 0o600))
+                    .map_err(AuditError::io("create", &path))?;
+                let cause = "it is a link to nothing";
+                Self::read(&path)?.ok_or(AuditError::BadKey { path, cause })?
+            }
+        };
+        let path = data.path().join(PUBLIC_FILE);
+        key.public().publish(&path).map_err(AuditError::io("write", path))?;
+        Ok(key)
+    }
+
+    fn read(path: &Path) -> Result<Option<Self>, AuditError> {
+        let Some(bytes) = read_key_file(path).map_err(AuditError::io("read", path))? else {
+            return Ok(None);
+        };
+        let cause = "a private key is exactly 32 bytes";
+        let seed = bytes.try_into().map_err(|_| AuditError::BadKey { path: path.into(), cause })?;
+        Ok(Some(Self::from_seed(&seed)))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicKey(pub(super) VerifyingKey);
+
+impl PublicKey {
+    /// The data folder's public key. Nothing is created.
+    pub fn local(data: &DataDir) -> Result<Self, AuditError> {
+        match Self::read(&data.path().join(PUBLIC_FILE)) {
+            Err(missing @ AuditError::NoKey(_)) => {
+                Key::read(&data.path().join(PRIVATE_FILE))?.map(|key| key.public()).ok_or(missing)
+            }
+            found => found,
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, AuditError> {
+        let bytes = read_key_file(path).map_err(AuditError::io("read", path))?;
+        Self::parse(&bytes.ok_or_else(|| AuditError::NoKey(path.into()))?)
+            .map_err(|cause| AuditError::BadKey { path: path.into(), cause })
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
+        let bare = bytes.strip_prefix(PUBLIC_MAGIC).unwrap_or(bytes);
+        let bare =
+            bare.try_into().map_err(|_| "a public key is 32 bytes, after `CLWA1` or bare")?;
+        // Anyone can make signatures that a key of small order accepts.
+        let key = VerifyingKey::from_bytes(bare).ok().filter(|key| !key.is_weak());
+        key.map(Self).ok_or("it is not an Ed25519 public key")
+    }
+
+    /// The hex SHA-256 of the key's 32 bytes.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(Sha256::digest(self.0.as_bytes()))
+    }
+
+    pub(super) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
+    }
+
+    /// Makes `path` hold this key. Another key found there may be all that can check older exports,
+    /// so it is kept beside it.
+    fn publish(&self, path: &Path) -> io::Result<()> {
+        if let Some(found) = read_key_file(path)? {
+            if Self::parse(&found).as_ref() == Ok(self) {
+                return Ok(());
+            }
+            let name = format!("{}.pub", hex::encode(&Sha256::digest(&found)[..8]));
+            create_once(&path.with_extension(name), &found, 0o644)?;
+        }
+        let bytes = [PUBLIC_MAGIC, self.0.as_bytes()].concat();
+        draft(path, &bytes, 0o644)?.persist(path).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+/// What `doctor` says about the key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeyState {
+    /// It will be made by the first session.
+    Absent,
+    Ready {
+        fingerprint: String,
+    },
+    /// It works, but other users may read the file.
+    Exposed {
+        fingerprint: String,
+        path: PathBuf,
+    },
+    /// No session can start. The text gives the cause and the next step.
+    Unusable(String),
+}
+
+impl KeyState {
+    /// Changes nothing.
+    pub fn of(data: &DataDir) -> Self {
+        let path = data.path().join(PRIVATE_FILE);
+        let fingerprint = match Key::read(&path) {
+            Ok(Some(key)) => key.public().fingerprint(),
+            Ok(None) => return Self::Absent,
+            Err(error) => return Self::Unusable(error.to_string()),
+        };
+        #[cfg(unix)]
+        if fs::metadata(&path)
+            .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
+        {
+            return Self::Exposed { fingerprint, path };
+        }
+        Self::Ready { fingerprint }
+    }
+}
+
+/// Reads more than any key takes, and no more.
+fn read_key_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    match File::open(path) {
+        Ok(file) => file.take(4096).read_to_end(&mut bytes).map(|_| Some(bytes)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The file appears whole, and one that is already there stays.
+fn create_once(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    match draft(path, bytes, mode)?.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}
+
+/// A synced temporary file beside `path`, which has mode 0600 until it is whole.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn draft(path: &Path, bytes: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    create_private_dir(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    #[cfg(unix)]
+    draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
+}
