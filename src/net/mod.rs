@@ -1,1 +1,88 @@
-//! Every outgoing connection.
+//! Every outgoing connection: our own requests, and those of confined commands.
+//!
+//! All of them pass through a [`Net`], which applies `local_only` and the user's proxy and
+//! certificate settings, and reports each one to its observer exactly once.
+
+pub mod breaker;
+mod endpoint;
+mod error;
+mod hosts;
+mod http;
+mod meter;
+pub mod proxy;
+mod resolve;
+mod tls;
+mod upstream;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use reqwest::{Method, StatusCode, header};
+pub use url::Url;
+
+pub use self::endpoint::is_loopback;
+pub use self::error::NetError;
+pub use self::hosts::{HostRuleError, HostRules};
+pub use self::http::{Request, Response};
+pub use self::resolve::Resolver;
+
+use self::endpoint::Endpoint;
+use crate::config::Environment;
+use crate::protocol::Connection;
+
+/// Covers the name look-up, the TCP connection, a proxy's tunnel and the TLS handshake.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Where connections may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Any,
+    /// The `local_only` setting.
+    LoopbackOnly,
+}
+
+/// Hears of each connection when it ends. It is called from `Drop`, so it must not block for long.
+pub type Observer = Arc<dyn Fn(Connection) + Send + Sync>;
+
+/// The way out. Clones share their pools of open connections.
+#[derive(Clone)]
+pub struct Net(Arc<Shared>);
+
+struct Shared {
+    env: Environment,
+    reach: Reach,
+    observer: Observer,
+    resolver: Arc<dyn Resolver>,
+    clients: http::Clients,
+}
+
+impl Net {
+    /// Reads no file and opens nothing.
+    pub fn new(env: &Environment, reach: Reach, observer: Observer) -> Self {
+        Self::with_resolver(env, reach, observer, Arc::new(resolve::System))
+    }
+
+    pub fn with_resolver(
+        env: &Environment,
+        reach: Reach,
+        observer: Observer,
+        resolver: Arc<dyn Resolver>,
+    ) -> Self {
+        let clients = http::Clients::default();
+        Self(Arc::new(Shared { env: env.clone(), reach, observer, resolver, clients }))
+    }
+
+    fn check_reach(&self, to: &Endpoint) -> Result<(), NetError> {
+        if self.0.reach == Reach::LoopbackOnly && !to.is_loopback() {
+            return Err(NetError::LocalOnly { to: to.to_string() });
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Net {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Net").field("reach", &self.0.reach).finish_non_exhaustive()
+    }
+}
