@@ -9,7 +9,7 @@ use super::endpoint::{Host, split_port};
 use crate::text::{clip, harmless_line};
 
 /// What the preset `registries` stands for, on port 443.
-const REGISTRIES: [&str; 16] = [
+const REGISTRIES: [&str; 13] = [
     "registry.npmjs.org",
     "registry.yarnpkg.com",
     "pypi.org",
@@ -21,11 +21,8 @@ const REGISTRIES: [&str; 16] = [
     "sum.golang.org",
     "repo.maven.apache.org",
     "repo1.maven.org",
-    "plugins.gradle.org",
-    "plugins-artifacts.gradle.org",
     "rubygems.org",
     "index.rubygems.org",
-    "api.rubygems.org",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,8 +74,7 @@ impl HostRules {
     pub fn insert(&mut self, value: &str) -> Result<(), HostRuleError> {
         let mut added = Vec::new();
         // A comma in a pasted URL belongs to that URL.
-        let pasted = value.matches("://").count() == 1 && !value.contains(char::is_whitespace);
-        let pasted = pasted && Url::parse(value).is_ok();
+        let pasted = value.contains(['/', '@']);
         for given in value.split(|c| c == ',' && !pasted).map(str::trim) {
             if given.eq_ignore_ascii_case("registries") {
                 let rule = |name: &str| (Pattern::Exactly(Host::Name(name.to_owned())), Some(443));

@@ -96,9 +96,7 @@ impl Net {
     /// Sends one request and waits for the head of the reply. Only connecting has a time limit.
     /// A redirect is returned, not followed, so that a key never travels to another host.
     pub async fn send(&self, cause: Cause, request: Request) -> Result<Response, NetError> {
-        let bad_url = |cause| NetError::BadUrl { cause };
-        let scheme = Scheme::of(&request.url).ok_or(bad_url("it is neither http nor https"))?;
-        let to = Endpoint::of(&request.url).ok_or(bad_url("its host is no name or address"))?;
+        let (scheme, to) = destination(&request.url)?;
         let meter = Meter::start(&self.0.observer, cause, &to);
         self.check_reach(&to)?;
         meter.tally().set(ConnectionOutcome::Failed);
@@ -110,7 +108,7 @@ impl Net {
             _ => self.plain_client(&to).await?,
         };
         let request = metered(client, request, meter.tally())
-            .map_err(|_| bad_url("it is too long or malformed"))?;
+            .map_err(|_| NetError::BadUrl { cause: "it is too long or malformed" })?;
         let mut reply = client.execute(request).await.map_err(|error| {
             if !error.is_connect() {
                 return cut(&to, error);
@@ -126,6 +124,7 @@ impl Net {
         if let Some(proxy) = upstream
             && status == StatusCode::PROXY_AUTHENTICATION_REQUIRED
         {
+            meter.tally().set(ConnectionOutcome::Failed);
             return Err(proxy.error(&to, "proxy authorization required".to_owned()));
         }
         Ok(Response { status, headers, from: to, open: Some((reply, meter)) })
@@ -166,6 +165,12 @@ impl Net {
             .build()
             .map_err(|error| not_connected(to, None, error))
     }
+}
+
+pub(super) fn destination(url: &Url) -> Result<(Scheme, Endpoint), NetError> {
+    let bad_url = |cause| NetError::BadUrl { cause };
+    let scheme = Scheme::of(url).ok_or(bad_url("it is neither http nor https"))?;
+    Ok((scheme, Endpoint::of(url).ok_or(bad_url("its host is no name or address"))?))
 }
 
 /// Builds the request so that its bytes are counted as the connection takes them.

@@ -28,6 +28,7 @@ pub use self::http::{Request, Response};
 pub use self::resolve::Resolver;
 
 use self::endpoint::Endpoint;
+use self::upstream::Upstream;
 use crate::config::Environment;
 use crate::protocol::Connection;
 
@@ -71,6 +72,18 @@ impl Net {
     ) -> Self {
         let clients = http::Clients::default();
         Self(Arc::new(Shared { env: env.clone(), reach, observer, resolver, clients }))
+    }
+
+    /// The variable whose proxy a request to `url` would go through. Nothing is sent.
+    pub fn proxy_for(&self, url: &Url) -> Result<Option<&'static str>, NetError> {
+        let (scheme, to) = http::destination(url)?;
+        Ok(Upstream::choose(&self.0.env, scheme, &to)?.map(|proxy| proxy.variable))
+    }
+
+    /// Reads the certificate roots that https would use, and counts them. The error names the
+    /// variable that is wrong.
+    pub fn count_roots(&self) -> Result<usize, String> {
+        tls::roots(&self.0.env).map(|roots| roots.len())
     }
 
     fn check_reach(&self, to: &Endpoint) -> Result<(), NetError> {

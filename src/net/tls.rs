@@ -1,9 +1,12 @@
 //! Whom we trust: the system's roots, and those that `SSL_CERT_FILE` and `SSL_CERT_DIR` add.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use rustls_native_certs::load_certs_from_paths;
 
@@ -13,19 +16,17 @@ use super::error::root_cause;
 use crate::config::Environment;
 use crate::text::harmless_line;
 
+/// How much of `SSL_CERT_FILE` is read. A bundle of every public root is a fortieth of this.
+const BUNDLE_LIMIT: u64 = 8 << 20;
+
 /// Reads files, so it is for a thread that may block. The error says which variable is wrong.
 pub(super) fn roots(env: &Environment) -> Result<RootCertStore, String> {
     let mut roots = RootCertStore::empty();
     if let Some(file) = env.get_os("SSL_CERT_FILE").map(Path::new) {
-        let found = load_certs_from_paths(Some(file), None);
-        if roots.add_parsable_certificates(found.certs).0 == 0 {
-            let cause = found.errors.first().map(|error| root_cause(error));
-            return Err(format!(
-                "SSL_CERT_FILE names {}: {}",
-                harmless_line(&file.to_string_lossy()),
-                cause.as_deref().unwrap_or("it holds no PEM certificate"),
-            ));
-        }
+        add_bundle(&mut roots, file).map_err(|error| {
+            let file = file.to_string_lossy();
+            format!("SSL_CERT_FILE names {}: {}", harmless_line(&file), root_cause(&error))
+        })?;
     }
     // As in OpenSSL, this is a search path, whose folders need not exist.
     for folder in env.get_os("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
@@ -33,6 +34,18 @@ pub(super) fn roots(env: &Environment) -> Result<RootCertStore, String> {
     }
     roots.add_parsable_certificates(system_roots());
     Ok(roots)
+}
+
+fn add_bundle(roots: &mut RootCertStore, file: &Path) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    File::open(file)?.take(BUNDLE_LIMIT).read_to_end(&mut bytes)?;
+    // Windows tools save PEM with a BOM, and some as UTF-16.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let certificates = CertificateDer::pem_slice_iter(text.as_bytes()).filter_map(Result::ok);
+    match roots.add_parsable_certificates(certificates) {
+        (0, _) => Err(io::Error::other("it holds no PEM certificate")),
+        _ => Ok(()),
+    }
 }
 
 #[cfg(any(windows, target_os = "macos"))]

@@ -115,7 +115,7 @@ impl Ask {
         })?;
         let plain = Plain {
             to: to.clone(),
-            body: body_of(request.headers)?,
+            body: body_of(request.headers, version)?,
             method: method.to_owned(),
             path,
             version,
@@ -151,7 +151,7 @@ fn split_target(target: &str) -> Option<(Endpoint, String)> {
 
 /// Refuses any length that the next hop could read otherwise than we do, as it would then take
 /// part of the body for a second request, which nobody has judged.
-fn body_of(headers: &[httparse::Header<'_>]) -> Result<Body, Refusal> {
+fn body_of(headers: &[httparse::Header<'_>], version: u8) -> Result<Body, Refusal> {
     let mut framing =
         headers.iter().filter(|h| is(h, "content-length") || is(h, "transfer-encoding"));
     let body = match (framing.next(), framing.next()) {
@@ -161,7 +161,9 @@ fn body_of(headers: &[httparse::Header<'_>]) -> Result<Body, Refusal> {
             .filter(|digits| digits.bytes().all(|b| b.is_ascii_digit()))
             .and_then(|digits| digits.parse().ok())
             .map(Body::Length),
-        (Some(only), None) => only.value.eq_ignore_ascii_case(b"chunked").then_some(Body::Chunked),
+        (Some(only), None) if version > 0 && only.value.eq_ignore_ascii_case(b"chunked") => {
+            Some(Body::Chunked)
+        }
         _ => None,
     };
     body.ok_or_else(|| Refusal::malformed("give one Content-Length, or Transfer-Encoding: chunked"))

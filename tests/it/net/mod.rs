@@ -1,6 +1,12 @@
 //! Outgoing connections. Names end in `.test` and are answered by a table, so no packet leaves.
 
+mod breaker;
+mod hosts;
+mod peers;
+mod proxy;
 mod requests;
+mod tls;
+mod upstream;
 
 use std::io;
 use std::net::IpAddr;
@@ -10,6 +16,12 @@ use async_trait::async_trait;
 use tera_pilot::config::Environment;
 use tera_pilot::net::{Net, NetError, Reach, Request, Resolver, Response};
 use tera_pilot::protocol::{Cause, Connection, ConnectionOutcome};
+
+use crate::harness::{Server, http};
+
+fn hello() -> Server {
+    Server::start(|_| http(200, "text/plain", "hello"))
+}
 
 /// A `Net`, with what it has reported and looked up.
 struct Watched {

@@ -8,12 +8,8 @@ use tera_pilot::net::{NetError, Reach, Request, is_loopback};
 use tera_pilot::protocol::Cause;
 use tera_pilot::protocol::ConnectionOutcome::{Allowed, Failed, Refused};
 
-use super::{ClosedPort, Watched};
+use super::{ClosedPort, Watched, hello};
 use crate::harness::{Reply, Server, assert_has, assert_lacks, http};
-
-fn hello() -> Server {
-    Server::start(|_| http(200, "text/plain", "hello"))
-}
 
 #[tokio::test]
 async fn byte_counts_are_those_that_the_server_saw_and_one_connection_serves_both_requests() {
