@@ -1,0 +1,243 @@
+//! Turns a call as the model wrote it into one that a tool can parse, or says what is wrong with it.
+
+use serde_json::{Map, Value};
+
+use super::{MAX_ARGUMENT_BYTES, alias, literal};
+use crate::protocol::{ToolCall, ToolSpec};
+use crate::text;
+
+/// Leads the arguments of a text call that must not run, and is followed by the reason. No JSON
+/// starts so, which keeps such a call from running however it is stored or passed on.
+pub(super) const UNREADABLE: &str = "unreadable call: ";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repaired {
+    pub name: String,
+    /// Always an object.
+    pub arguments: Value,
+}
+
+/// Each message is worded for the model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadCall {
+    #[error("{0}")]
+    UnknownTool(String),
+    #[error("{0}")]
+    BadArguments(String),
+}
+
+/// Mends what is certain. Arguments that the tool's schema does not list are kept.
+pub fn repair(call: &ToolCall, known: &[ToolSpec]) -> Result<Repaired, BadCall> {
+    let Some(spec) = alias::tool(&call.name, known) else { return Err(unknown(call, known)) };
+    let arguments = read(&call.arguments).and_then(|arguments| fit(arguments, spec));
+    match arguments {
+        Ok(arguments) => Ok(Repaired { name: spec.name.clone(), arguments: arguments.into() }),
+        Err(why) => {
+            Err(BadCall::BadArguments(format!("The call was not run: {why}. {}", right_form(spec))))
+        }
+    }
+}
+
+/// A sentence that shows how to call the tool.
+pub fn right_form(spec: &ToolSpec) -> String {
+    let (needed, optional) = parameters(spec);
+    let mut form = format!("Call {} with JSON arguments like {{{}}}", spec.name, needed.join(", "));
+    if !optional.is_empty() {
+        form += &format!("; optional: {}", optional.join(", "));
+    }
+    form + "."
+}
+
+/// The required and the optional parameters, each as `"name": <type>`.
+pub(super) fn parameters(spec: &ToolSpec) -> (Vec<String>, Vec<String>) {
+    let (mut needed, mut optional) = (Vec::new(), Vec::new());
+    for (name, schema) in properties(&spec.parameters) {
+        let list = if is_required(&spec.parameters, name) { &mut needed } else { &mut optional };
+        list.push(format!("\"{name}\": {}", shape(schema)));
+    }
+    (needed, optional)
+}
+
+fn shape(schema: &Value) -> String {
+    if let Some(choices) = schema["enum"].as_array() {
+        return choices.iter().map(Value::to_string).collect::<Vec<_>>().join(" | ");
+    }
+    let fields: Vec<String> =
+        properties(schema).map(|(name, field)| format!("\"{name}\": {}", shape(field))).collect();
+    match types(schema).next() {
+        Some("array") => format!("[{}, ...]", shape(&schema["items"])),
+        Some("object") if !fields.is_empty() => format!("{{{}}}", fields.join(", ")),
+        kind => format!("<{}>", kind.unwrap_or("value")),
+    }
+}
+
+fn unknown(call: &ToolCall, known: &[ToolSpec]) -> BadCall {
+    const MOST_NAMES: usize = 40;
+    let given = text::clip(&call.name, 64);
+    let mut nearest: Vec<&ToolSpec> = known.iter().collect();
+    nearest.sort_by_cached_key(|spec| strsim::levenshtein(&given, &spec.name));
+    let names: Vec<&str> = nearest.iter().take(MOST_NAMES).map(|spec| &*spec.name).collect();
+    let choice = match nearest.first() {
+        Some(spec) => format!("Tools: {}. {}", names.join(", "), right_form(spec)),
+        None => "No tool is available: answer in words.".into(),
+    };
+    match unreadable(&call.arguments) {
+        Some(why) if call.name == super::forms::NAMELESS => {
+            BadCall::BadArguments(format!("The call was not run: {why}. {choice}"))
+        }
+        _ => BadCall::UnknownTool(format!("There is no tool named {given:?}. {choice}")),
+    }
+}
+
+fn unreadable(arguments: &str) -> Option<String> {
+    Some(text::clip(arguments.strip_prefix(UNREADABLE)?.lines().next()?, 200).into_owned())
+}
+
+fn read(arguments: &str) -> Result<Map<String, Value>, String> {
+    if let Some(why) = unreadable(arguments) {
+        return Err(why);
+    }
+    if arguments.len() > MAX_ARGUMENT_BYTES {
+        let limit = MAX_ARGUMENT_BYTES >> 20;
+        return Err(format!("its arguments are over {limit} MiB, so split the work into parts"));
+    }
+    // Some servers send an empty object as the first piece of the arguments.
+    let arguments = arguments.trim();
+    let arguments = arguments.strip_prefix("{}").unwrap_or(arguments);
+    if arguments.is_empty() {
+        return Ok(Map::new());
+    }
+    let decoded = match decode(arguments) {
+        Ok(Value::String(twice)) if twice.trim_start().starts_with('{') => decode(&twice),
+        once => once,
+    };
+    match decoded.map_err(|flaw| flaw.to_string())? {
+        Value::Object(fields) => Ok(fields),
+        Value::Null => Ok(Map::new()),
+        _ => Err("its arguments are not a JSON object".into()),
+    }
+}
+
+fn decode(text: &str) -> Result<Value, literal::Flaw> {
+    serde_json::from_str(text).or_else(|_| literal::parse(text))
+}
+
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|known| known == name))
+}
+
+fn types(schema: &Value) -> impl Iterator<Item = &str> {
+    let kinds = &schema["type"];
+    kinds
+        .as_array()
+        .map_or(std::slice::from_ref(kinds), Vec::as_slice)
+        .iter()
+        .flat_map(Value::as_str)
+}
+
+fn fit(mut arguments: Map<String, Value>, spec: &ToolSpec) -> Result<Map<String, Value>, String> {
+    let schema = &spec.parameters;
+    let listed = |name: &str| schema["properties"].get(name).is_some();
+    if arguments.len() == 1
+        && let Some((key, Value::Object(inner))) = arguments.iter_mut().next()
+        && super::forms::ARGUMENT_KEYS.contains(&key.as_str())
+        && properties(schema).next().is_some()
+        && !listed(key)
+    {
+        arguments = std::mem::take(inner);
+    }
+    for (name, property) in properties(schema) {
+        let required = is_required(schema, name);
+        // What another server's tool means by an unlisted name is not ours to guess, unless the
+        // call would fail without it.
+        if !arguments.contains_key(name) && (required || !spec.name.starts_with("mcp__")) {
+            let others =
+                arguments.keys().filter(|key| !listed(key) && alias::is_argument(key, name));
+            let other = alias::only(others).cloned();
+            if let Some(value) = other.and_then(|key| arguments.shift_remove(&key)) {
+                arguments.insert(name.clone(), value);
+            }
+        }
+        match arguments.get_mut(name) {
+            None if required => return Err(format!("\"{name}\" is missing")),
+            None => {}
+            Some(value) if has_type(value, property) => {}
+            Some(value) if !required && is_nothing(value) => drop(arguments.shift_remove(name)),
+            Some(value) => {
+                *value = types(property)
+                    .find_map(|kind| convert(value, kind, name, property))
+                    .ok_or_else(|| format!("\"{name}\" must be {}", shape(property)))?;
+            }
+        }
+    }
+    Ok(arguments)
+}
+
+fn is_nothing(value: &Value) -> bool {
+    value.is_null() || matches!(value.as_str(), Some("" | "null" | "None"))
+}
+
+fn is_kind(value: &Value, kind: &str) -> bool {
+    match kind {
+        "string" => value.is_string(),
+        "integer" => value.is_i64() || value.is_u64(),
+        "number" => value.is_number(),
+        "boolean" => value.is_boolean(),
+        "array" => value.is_array(),
+        "object" => value.is_object(),
+        "null" => value.is_null(),
+        _ => true,
+    }
+}
+
+fn has_type(value: &Value, schema: &Value) -> bool {
+    types(schema).next().is_none() || types(schema).any(|kind| is_kind(value, kind))
+}
+
+fn convert(value: &Value, kind: &str, name: &str, schema: &Value) -> Option<Value> {
+    /// Beyond this, a float no longer holds every integer.
+    const EXACT: f64 = (1u64 << 53) as f64;
+    match (value, kind) {
+        (Value::Number(number), "integer") => {
+            let whole = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < EXACT);
+            whole.map(|whole| (whole as i64).into())
+        }
+        // A fraction is left out, as 1.10 would come back as 1.1.
+        (Value::Number(number), "string") if !number.is_f64() => Some(number.to_string().into()),
+        (Value::Array(words), "string") if name == "command" => {
+            command_line(words).map(Value::from)
+        }
+        (Value::String(text), _) => match decode(text) {
+            Ok(inner) if is_kind(&inner, kind) => Some(inner),
+            Ok(inner @ Value::Number(_)) if kind == "integer" => {
+                convert(&inner, kind, name, schema)
+            }
+            // With a comma or a space in it, the text might be one item or several.
+            _ if kind == "array" && schema["items"]["type"] == "string" => {
+                let one = !text.is_empty() && !text.contains([',', ' ', '\n', '[']);
+                one.then(|| vec![value.clone()].into())
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// An argument vector as one shell string. A list of commands, or words with shell operators among
+/// them, is no such vector.
+fn command_line(words: &[Value]) -> Option<String> {
+    let words: Vec<&str> = words.iter().map(Value::as_str).collect::<Option<_>>()?;
+    let is_operator = |word: &&str| {
+        word.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['|', '&', '<', '>'])
+    };
+    match words[..] {
+        [] => None,
+        [line] => Some(line.into()),
+        [program, ..] if program.contains(' ') || words.iter().any(is_operator) => None,
+        _ => shlex::try_join(words).ok(),
+    }
+}

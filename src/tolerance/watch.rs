@@ -1,0 +1,135 @@
+//! Notices a model that repeats itself or returns nothing.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::protocol::{ToolCall, ToolResult};
+
+/// The longest cycle of steps that is noticed.
+const LONGEST_CYCLE: usize = 5;
+/// After how many rounds of a cycle the model is nudged, and stopped.
+const WORK: Patience = Patience { nudge: 3, stop: 6 };
+/// Waiting repeats by nature, but not for ever.
+const WAITING: Patience = Patience { nudge: 30, stop: 60 };
+const EMPTY_REPLIES: usize = 3;
+
+struct Patience {
+    nudge: usize,
+    stop: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Advice {
+    GoOn,
+    /// Tell the model this before its next step.
+    Nudge(String),
+    /// End the turn, and tell the user this.
+    Stop(String),
+}
+
+/// Watches one turn.
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// Newest first.
+    recent: VecDeque<Step>,
+    /// At index n: how many steps in a row were the same as the step n + 1 before them.
+    echoes: [usize; LONGEST_CYCLE],
+    empty_replies: usize,
+}
+
+#[derive(Debug)]
+struct Step {
+    fingerprint: u64,
+    waits: bool,
+}
+
+impl Watch {
+    /// A step counts as repeated only if its results are the same too.
+    pub fn step(&mut self, calls: &[ToolCall], results: &[ToolResult]) -> Advice {
+        self.empty_replies = 0;
+        let step =
+            Step { fingerprint: fingerprint(calls, results), waits: calls.iter().any(waits) };
+        for (back, echoes) in self.echoes.iter_mut().enumerate() {
+            let same = self.recent.get(back).is_some_and(|old| old.fingerprint == step.fingerprint);
+            *echoes = if same { *echoes + 1 } else { 0 };
+        }
+        self.recent.push_front(step);
+        self.recent.truncate(LONGEST_CYCLE);
+        for (length, echoes) in (1..).zip(self.echoes) {
+            let waiting = self.recent.iter().take(length).any(|step| step.waits);
+            let patience = if waiting { WAITING } else { WORK };
+            let rounds = 1 + echoes / length;
+            if rounds < patience.nudge {
+                continue;
+            }
+            let what = match (length, calls) {
+                (1, [call]) => format!("the same {} call", crate::text::clip(&call.name, 64)),
+                (1, _) => "the same calls".into(),
+                _ => format!("the same {length} steps"),
+            };
+            let seen = format!("{what} {rounds} times in a row, with the same result");
+            return if rounds >= patience.stop {
+                Advice::Stop(format!("The model made {seen}. {NEXT_STEP}"))
+            } else if rounds == patience.nudge && echoes % length == 0 {
+                Advice::Nudge(format!(
+                    "You have made {seen}. Doing so again will not help. Try another way, or say \
+                     what is done and what blocks you."
+                ))
+            } else {
+                Advice::GoOn
+            };
+        }
+        Advice::GoOn
+    }
+
+    /// A reply with neither text nor calls.
+    pub fn empty_reply(&mut self) -> Advice {
+        self.empty_replies += 1;
+        if self.empty_replies >= EMPTY_REPLIES {
+            let times = self.empty_replies;
+            return Advice::Stop(format!(
+                "The model returned nothing {times} times in a row. {NEXT_STEP}"
+            ));
+        }
+        Advice::Nudge("Your reply was empty. Call a tool to go on, or give your answer.".into())
+    }
+}
+
+const NEXT_STEP: &str = "Give it a hint, or try another model.";
+
+/// Whether the call looks at a background job, or sleeps.
+fn waits(call: &ToolCall) -> bool {
+    let has_word = |text: &str, words: &[&str]| {
+        text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
+    };
+    let runs = || ["\"command\"", "\"cmd\""].iter().any(|key| call.arguments.contains(key));
+    has_word(&call.name, &["job", "wait", "poll"])
+        || (runs() && has_word(&call.arguments, &["sleep"]))
+}
+
+fn fingerprint(calls: &[ToolCall], results: &[ToolResult]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for call in calls {
+        call.name.hash(&mut hasher);
+        // The hash of a JSON object ignores spacing and the order of keys.
+        match serde_json::from_str::<serde_json::Value>(&call.arguments) {
+            Ok(arguments) => arguments.hash(&mut hasher),
+            Err(_) => call.arguments.hash(&mut hasher),
+        }
+    }
+    for result in results {
+        (result.status as u8).hash(&mut hasher);
+        result.images.iter().for_each(|image| image.data.hash(&mut hasher));
+        let words = result.text.split_ascii_whitespace();
+        words.filter(|word| !is_duration(word)).for_each(|word| word.hash(&mut hasher));
+    }
+    hasher.finish()
+}
+
+/// Test runners print how long they took, which does not make a result new.
+fn is_duration(word: &str) -> bool {
+    let word = word.trim_matches(['(', ')', '[', ']', ',', '.']);
+    let number =
+        word.strip_suffix("ms").or(word.strip_suffix('s').filter(|rest| rest.contains('.')));
+    number.is_some_and(|number| number.parse::<f64>().is_ok())
+}
