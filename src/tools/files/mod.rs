@@ -1,9 +1,218 @@
-//! The files tools.
+//! The tools that read, search and change the project's files.
+
+mod apply_diff;
+mod change;
+mod closest;
+mod document;
+mod encoding;
+mod grep;
+mod image;
+mod indent;
+mod list;
+mod manage;
+mod matcher;
+mod page;
+mod patch;
+mod read;
+mod redaction;
+mod replace;
+mod selection;
+mod target;
+mod write;
 
 use std::sync::Arc;
 
-use super::Tool;
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 
+use self::change::Editing;
+pub use self::image::{ImageError, MAX_IMAGE_BYTES, image};
+use crate::protocol::{Effect, ToolSpec};
+use crate::tools::{Action, Call, Failure, Output, Tool, ToolError};
+use crate::workspace::{self, Workspace};
+
+/// The first five are in the core set, and the next four in the full set. The rest are names from
+/// 2.x, which are served and never advertised.
 pub fn all() -> Vec<Arc<dyn Tool>> {
-    Vec::new()
+    use Parameter::{Flag, Number, OptionalText, Text};
+    vec![
+        tool::<read::ReadFile>(
+            "read_file",
+            "Read a file. offset is the first line (from 1), limit the number of lines.",
+            &[Text("path"), Number("offset"), Number("limit")],
+        ),
+        tool::<Editing<write::WriteFile>>(
+            "write_file",
+            "Create a file, or replace all of its content.",
+            &[Text("path"), Text("content")],
+        ),
+        tool::<Editing<replace::StrReplace>>(
+            "str_replace",
+            "Edit a file: replace old_str with new_str. Copy old_str from the file, with enough \
+             lines to be unique.",
+            &[Text("path"), Text("old_str"), Text("new_str"), Flag("replace_all")],
+        ),
+        tool::<grep::Grep>(
+            "grep",
+            "Search file contents for a regex, ignoring case. include is a glob such as *.py.",
+            &[Text("pattern"), OptionalText("path"), OptionalText("include")],
+        ),
+        tool::<list::Glob>(
+            "glob",
+            "Find files by name, such as *.py or src/**/*.ts.",
+            &[Text("pattern")],
+        ),
+        tool::<Editing<apply_diff::ApplyDiff>>(
+            "apply_diff",
+            "Apply a unified diff, all or nothing. Give path, or ---/+++ headers for each file.",
+            &[OptionalText("path"), Text("diff")],
+        ),
+        tool::<manage::DeleteFile>(
+            "delete_file",
+            "Delete a file or an empty folder.",
+            &[Text("path")],
+        ),
+        tool::<manage::RenameFile>(
+            "rename_file",
+            "Rename or move a file or folder.",
+            &[Text("old_path"), Text("new_path")],
+        ),
+        tool::<list::ListFiles>(
+            "list_files",
+            "List a folder and what is below it. pattern is a glob.",
+            &[OptionalText("directory"), OptionalText("pattern")],
+        ),
+        tool::<list::ListFiles>(
+            "get_project_structure",
+            "List the project's files.",
+            &[OptionalText("directory")],
+        ),
+        tool::<grep::SearchProject>(
+            "search_project",
+            "Search file contents for plain text.",
+            &[Text("query"), OptionalText("directory"), OptionalText("file_pattern")],
+        ),
+        tool::<read::FileInfo>("file_info", "Show a file's kind, size and age.", &[Text("path")]),
+        tool::<manage::MakeFolder>("mkdir", "Create a folder.", &[Text("path")]),
+        tool::<read::ReadBinaryFile>("read_binary_file", "Read a file as base64.", &[Text("path")]),
+        tool::<Editing<write::WriteBinaryFile>>(
+            "write_binary_file",
+            "Write a file from base64 content.",
+            &[Text("path"), Text("content")],
+        ),
+    ]
+}
+
+/// An `Action` whose work blocks.
+trait FileAction: DeserializeOwned + Send + Sync + 'static {
+    fn summary(&self) -> String;
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError>;
+
+    fn preview(&self, _workspace: &Workspace) -> Result<Option<String>, ToolError> {
+        Ok(None)
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError>;
+}
+
+struct Blocking<T>(Arc<T>);
+
+#[async_trait]
+impl<T: FileAction> Action for Blocking<T> {
+    fn summary(&self) -> String {
+        self.0.summary()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        self.0.effects(workspace)
+    }
+
+    fn preview(&self, workspace: &Workspace) -> Result<Option<String>, ToolError> {
+        self.0.preview(workspace)
+    }
+
+    async fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let (action, call) = (self.0.clone(), call.clone());
+        let work = move || unless_cancelled(&call).and_then(|()| action.run(&call));
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|error| Failure::Io.with(format!("The tool broke down: {error}")))?
+    }
+}
+
+fn unless_cancelled(call: &Call) -> Result<(), ToolError> {
+    if call.cancel.is_cancelled() { Err(Failure::Cancelled.with("Cancelled.")) } else { Ok(()) }
+}
+
+/// Only `Text` is required.
+enum Parameter {
+    Text(&'static str),
+    OptionalText(&'static str),
+    Number(&'static str),
+    Flag(&'static str),
+}
+
+struct FileTool {
+    name: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+    parse: fn(Value) -> serde_json::Result<Box<dyn Action>>,
+}
+
+fn tool<T: FileAction>(
+    name: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+) -> Arc<dyn Tool> {
+    Arc::new(FileTool {
+        name,
+        description,
+        parameters,
+        parse: |arguments| Ok(Box::new(Blocking(Arc::new(T::deserialize(arguments)?)))),
+    })
+}
+
+impl Tool for FileTool {
+    fn spec(&self) -> ToolSpec {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for parameter in self.parameters {
+            let (name, kind) = match *parameter {
+                Parameter::Text(name) => {
+                    required.push(name);
+                    (name, "string")
+                }
+                Parameter::OptionalText(name) => (name, "string"),
+                Parameter::Number(name) => (name, "integer"),
+                Parameter::Flag(name) => (name, "boolean"),
+            };
+            properties.insert(name.into(), json!({ "type": kind }));
+        }
+        ToolSpec {
+            name: self.name.into(),
+            description: self.description.into(),
+            parameters: json!({ "type": "object", "properties": properties, "required": required }),
+        }
+    }
+
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Action>, serde_json::Error> {
+        (self.parse)(arguments)
+    }
+}
+
+impl From<workspace::Error> for ToolError {
+    fn from(error: workspace::Error) -> Self {
+        use workspace::Error::*;
+        let failure = match error {
+            Outside { .. } => Failure::OutsideProject,
+            Redirected(_) => Failure::Refused,
+            NotFound { .. } => Failure::NotFound,
+            BadPath(_) | Folder(_) | NotFolder(_) | Special(_) | Exists(_) | TooLarge { .. } => {
+                Failure::BadArguments
+            }
+            Io { .. } => Failure::Io,
+        };
+        failure.with(error.to_string())
+    }
 }

@@ -1,0 +1,278 @@
+//! What the editing tools share: a plan is made from the files as they are, may be shown to a person,
+//! and is carried out only if the files are still the same.
+
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::document::{DIFF_TIME, Document};
+use super::target::Place;
+use super::{FileAction, redaction};
+use crate::protocol::Effect;
+use crate::text::head_and_tail;
+use crate::tools::{Call, Failure, Output, ToolError};
+use crate::workspace::{self, Freshness, Workspace};
+
+/// The largest file that is held in memory, to be edited or to have its hash recorded.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_DIFF_BYTES: usize = 1 << 20;
+
+pub trait Editor: DeserializeOwned + Send + Sync + 'static {
+    fn summary(&self) -> String;
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError>;
+
+    fn plan(&self, workspace: &Workspace) -> Result<Plan, ToolError>;
+}
+
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// For the model, once it is done.
+    pub report: String,
+}
+
+/// A file before a change.
+pub struct Original {
+    pub place: Place,
+    /// None when the file is to be created.
+    bytes: Option<Vec<u8>>,
+    freshness: Freshness,
+}
+
+pub struct Change {
+    original: Original,
+    /// None when the file is to be deleted.
+    bytes: Option<Vec<u8>>,
+    diff: String,
+}
+
+impl Original {
+    pub fn load(workspace: &Workspace, place: &Place) -> Result<Self, ToolError> {
+        let bytes = place.kind.map(|_| workspace.read(&place.path, MAX_FILE_BYTES)).transpose()?;
+        let compare = |bytes: &Vec<u8>| workspace.seen().compare(&place.path, bytes);
+        let freshness = bytes.as_ref().map_or(Freshness::NeverSeen, compare);
+        Ok(Self { place: place.clone(), bytes, freshness })
+    }
+
+    /// For a change that discards the whole content, which the model must then have seen as it is.
+    pub fn unchanged_since_read(self) -> Result<Self, ToolError> {
+        if self.freshness != Freshness::Changed {
+            return Ok(self);
+        }
+        let name = self.place.name();
+        Err(Failure::Stale.with(format!(
+            "{name} has changed since you read it, so it was left alone. Read it again first."
+        )))
+    }
+
+    /// A sentence for the model, with its leading space, or nothing.
+    pub fn staleness(&self) -> &'static str {
+        match self.freshness {
+            Freshness::Changed => " The file has other changes since you read it.",
+            Freshness::Current | Freshness::NeverSeen => "",
+        }
+    }
+
+    /// None for a binary file. A file that does not exist is empty.
+    pub fn text(&self) -> Option<Document> {
+        Document::decode(self.bytes.as_deref().unwrap_or_default())
+    }
+
+    pub fn document(&self) -> Result<Document, ToolError> {
+        self.text().ok_or_else(|| {
+            let name = self.place.name();
+            Failure::BadArguments.with(format!("{name} is binary. Change it with a shell command."))
+        })
+    }
+
+    pub fn edited(self, before: &Document, after: &Document) -> Result<Change, ToolError> {
+        let name = self.place.name();
+        if redaction::hides_a_value(before.text(), after.text()) {
+            return Err(Failure::Refused.with(format!(
+                "That would write {} over a real value in {name}: the mark only hides a secret \
+                 from you. Use str_replace on the text around it.",
+                redaction::MARK
+            )));
+        }
+        let bytes = after.encode().map_err(|c| {
+            Failure::BadArguments.with(format!(
+                "{name} is stored as {}, which cannot hold {c:?}. Use an escape or another \
+                 character, or first convert the file with iconv.",
+                before.encoding().name()
+            ))
+        })?;
+        let from = if self.bytes.is_some() { format!("a/{name}") } else { "/dev/null".into() };
+        let diff = match unified([&from, &format!("b/{name}")], before.shown(), after.shown()) {
+            same if same.is_empty() && self.bytes.as_ref().is_some_and(|old| *old != bytes) => {
+                format!("The line endings or the encoding of {name} change\n")
+            }
+            diff => diff,
+        };
+        Ok(Change { original: self, bytes: Some(bytes), diff })
+    }
+
+    pub fn replaced(self, bytes: Vec<u8>) -> Change {
+        let name = self.place.name();
+        // Text is shown as text, whichever way it was sent.
+        let diff = match (self.text(), Document::decode(&bytes)) {
+            (before, Some(after)) => {
+                let before = before.unwrap_or_default();
+                unified([&format!("a/{name}"), &format!("b/{name}")], before.shown(), after.shown())
+            }
+            (_, None) => format!("Binary file {name} gets {} bytes\n", bytes.len()),
+        };
+        Change { original: self, bytes: Some(bytes), diff }
+    }
+
+    pub fn deleted(self) -> Change {
+        let name = self.place.name();
+        let diff = match self.text() {
+            Some(before) => unified([&format!("a/{name}"), "/dev/null"], before.shown(), ""),
+            None => format!("Binary file {name} is deleted\n"),
+        };
+        Change { original: self, bytes: None, diff }
+    }
+
+    fn check_still_current(&self, workspace: &Workspace) -> Result<(), ToolError> {
+        let now = match workspace.read(&self.place.path, MAX_FILE_BYTES) {
+            Err(workspace::Error::NotFound { .. }) => None,
+            bytes => Some(bytes?),
+        };
+        if now == self.bytes {
+            return Ok(());
+        }
+        let name = self.place.name();
+        Err(Failure::Stale.with(format!(
+            "{name} changed while this call was waiting, so nothing was written. Read it again."
+        )))
+    }
+
+    fn put_back(&self, workspace: &Workspace) -> Result<(), workspace::Error> {
+        match &self.bytes {
+            Some(bytes) => workspace.write(&self.place.path, bytes),
+            None => workspace.remove(&self.place.path),
+        }
+    }
+}
+
+fn unified([from, to]: [&str; 2], before: &str, after: &str) -> String {
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
+    let diff = diff.unified_diff().header(from, to).to_string();
+    head_and_tail(&diff, MAX_DIFF_BYTES).into_owned()
+}
+
+impl Change {
+    pub fn changes_nothing(&self) -> bool {
+        self.bytes == self.original.bytes
+    }
+
+    /// Brings the record of seen files and the file's other names up to date.
+    fn follow_up(&self, workspace: &Workspace) -> Result<(), workspace::Error> {
+        let (Original { place, bytes: before, freshness }, seen) =
+            (&self.original, workspace.seen());
+        let Some(after) = &self.bytes else {
+            seen.forget(&place.path);
+            return Ok(());
+        };
+        // An edit shows the model nothing of what others changed, so such a file stays stale.
+        if *freshness != Freshness::Changed {
+            seen.record(&place.path, after);
+        }
+        for link in place.links.iter().filter(|_| !self.changes_nothing()) {
+            let Ok(content) = workspace.read(link, MAX_FILE_BYTES) else { continue };
+            if Some(&content) == before.as_ref() {
+                workspace.relink(&place.path, link)?;
+                if seen.compare(link, &content) == Freshness::Current {
+                    seen.record(link, after);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    pub fn diff(&self) -> Option<String> {
+        let diff: String = self.changes.iter().map(|change| change.diff.as_str()).collect();
+        (!diff.is_empty()).then_some(diff)
+    }
+
+    /// All that needs disk space comes first, so that a full disk leaves every file as it was.
+    pub fn carry_out(&self, workspace: &Workspace) -> Result<Output, ToolError> {
+        let mut steps = Vec::new();
+        for change in self.changes.iter().filter(|change| !change.changes_nothing()) {
+            let stage = |bytes: &Vec<u8>| workspace.stage(&change.original.place.path, bytes);
+            let staged = change.bytes.as_ref().map(stage).transpose();
+            steps.push((change, staged.map_err(|error| undone(error, workspace, &[]))?));
+        }
+        for change in &self.changes {
+            change.original.check_still_current(workspace)?;
+        }
+        // Deletions go last, since putting a file back would not restore its attributes.
+        steps.sort_by_key(|(_, staged)| staged.is_none());
+        let mut done = Vec::new();
+        for (change, staged) in steps {
+            let remove = || workspace.remove(&change.original.place.path);
+            let outcome = staged.map_or_else(remove, |staged| staged.commit());
+            outcome.map_err(|error| undone(error, workspace, &done))?;
+            done.push(&change.original);
+        }
+        let mut text = self.report.clone();
+        for error in self.changes.iter().filter_map(|change| change.follow_up(workspace).err()) {
+            text += &format!("\nA hard link kept the old content: {error}");
+        }
+        Ok(Output { text, diff: self.diff(), ..Output::default() })
+    }
+}
+
+/// Takes back the steps that were done before `error`.
+fn undone(error: workspace::Error, workspace: &Workspace, done: &[&Original]) -> ToolError {
+    let stuck = done.iter().filter(|original| original.put_back(workspace).is_err());
+    let stuck: Vec<String> = stuck.map(|original| original.place.name()).collect();
+    let ToolError { failure, message } = error.into();
+    let message = message.trim_end_matches('.');
+    failure.with(match &stuck[..] {
+        [] => format!("{message}. No file was changed."),
+        _ => format!("{message}. These were changed all the same: {}.", stuck.join(", ")),
+    })
+}
+
+/// An `Editor` as an action. What was previewed is what runs.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Editing<T> {
+    editor: T,
+    #[serde(skip)]
+    previewed: OnceLock<Plan>,
+}
+
+impl<T: Editor> FileAction for Editing<T> {
+    fn summary(&self) -> String {
+        self.editor.summary()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        self.editor.effects(workspace)
+    }
+
+    fn preview(&self, workspace: &Workspace) -> Result<Option<String>, ToolError> {
+        let is_secret = |effect: &Effect| match effect {
+            Effect::Read { path } | Effect::Write { path } => workspace.is_hidden(path),
+            _ => false,
+        };
+        match self.editor.plan(workspace) {
+            Ok(plan) => Ok(self.previewed.get_or_init(|| plan).diff()),
+            // An error tells the model about the content, which it may not learn before approval.
+            Err(_) if self.effects(workspace)?.iter().any(is_secret) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        match self.previewed.get() {
+            Some(plan) => plan.carry_out(&call.workspace),
+            None => self.editor.plan(&call.workspace)?.carry_out(&call.workspace),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! `grep` and `search_project`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use serde::{Deserialize, Deserializer};
+
+use super::page::{Cancellable, cut, fitting, room};
+use super::redaction::is_key_character;
+use super::selection::{Globs, Least, one_line, unread_note};
+use super::target::Target;
+use super::{FileAction, encoding, unless_cancelled};
+use crate::protocol::Effect;
+use crate::text::count;
+use crate::tools::{Call, Failure, Output, ToolError};
+use crate::workspace::{Kind, Scope, Step, Workspace};
+
+const DEFAULT_RESULTS: usize = 50;
+const BYTES_SHOWN: usize = 240;
+/// A file is searched up to a line that is longer.
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_REGEX_BYTES: usize = 10 << 20;
+
+#[derive(Deserialize)]
+pub struct Grep {
+    #[serde(alias = "query")]
+    pattern: String,
+    #[serde(default, alias = "directory", deserialize_with = "target_or_root")]
+    path: Target,
+    #[serde(alias = "file_pattern")]
+    include: Option<String>,
+    max_results: Option<usize>,
+    case_sensitive: Option<bool>,
+}
+
+fn target_or_root<'de, D: Deserializer<'de>>(from: D) -> Result<Target, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct SearchProject(Grep);
+
+impl FileAction for SearchProject {
+    fn summary(&self) -> String {
+        self.0.summary()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        self.0.effects(workspace)
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        self.0.search(regex::escape(&self.0.pattern), call).map(Output::from)
+    }
+}
+
+impl FileAction for Grep {
+    fn summary(&self) -> String {
+        match self.path.written.as_str() {
+            "" => self.pattern.clone(),
+            path => format!("{} in {path}", self.pattern),
+        }
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![self.path.followed(workspace)?.read()])
+    }
+
+    /// Models often search for code such as `run(` without escaping it.
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        match self.search(self.pattern.clone(), call) {
+            Err(error) if error.failure == Failure::BadArguments => {
+                let found = self.search(regex::escape(&self.pattern), call).map_err(|_| error)?;
+                Ok(format!("[Not a valid regex, so taken as plain text.]\n{found}").into())
+            }
+            found => found.map(Output::from),
+        }
+    }
+}
+
+impl Grep {
+    fn search(&self, regex: String, call: &Call) -> Result<String, ToolError> {
+        let workspace = &call.workspace;
+        let start = self.path.followed(workspace)?.existing(workspace)?;
+        let include = self.include.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let include = include.map(|text| match text.contains('{') {
+            true => Globs::new([text]),
+            false => Globs::new(text.split(',').map(str::trim)),
+        });
+        let include = include.transpose()?;
+        let search = Search::new(self, regex, call)?;
+        if start.kind == Some(Kind::Folder) {
+            let included = |path: &Path| {
+                let below = path.strip_prefix(&start.path).unwrap_or(path);
+                include.as_ref().is_none_or(|globs| globs.matches(below) || globs.matches(path))
+            };
+            let unread = workspace.walk(&start.path, Scope::Searchable, &|entry| {
+                if entry.kind == Kind::File && included(entry.path) {
+                    match entry.open() {
+                        Ok(file) => search.file(entry.path, file),
+                        Err(_) => _ = search.unread.fetch_add(1, Relaxed),
+                    }
+                }
+                if call.cancel.is_cancelled() { Step::Quit } else { Step::Continue }
+            })?;
+            search.unread.fetch_add(unread, Relaxed);
+        } else {
+            search.file(&start.path, workspace.open_file(&start.path)?);
+        }
+        unless_cancelled(call)?;
+        Ok(search.report())
+    }
+}
+
+struct Search<'a> {
+    call: &'a Call,
+    matcher: RegexMatcher,
+    regex: regex::bytes::RegexBuilder,
+    /// Built from `regex` only if a line needs a second look.
+    locator: OnceLock<Option<regex::bytes::Regex>>,
+    /// Idle searchers, kept for their buffers.
+    searchers: Mutex<Vec<Searcher>>,
+    found: Least<(PathBuf, u64, String)>,
+    matches: AtomicUsize,
+    searched: AtomicUsize,
+    unread: AtomicUsize,
+}
+
+impl<'a> Search<'a> {
+    fn new(grep: &Grep, pattern: String, call: &'a Call) -> Result<Self, ToolError> {
+        let any_case = grep.case_sensitive != Some(true);
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(any_case)
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(MAX_REGEX_BYTES)
+            .build(&pattern)
+            .map_err(|error| {
+                let cause = error.to_string();
+                let cause = cause.lines().last().unwrap_or_default().trim_end_matches('.');
+                Failure::BadArguments
+                    .with(format!("The pattern is wrong: {cause}. Search for a part of one line."))
+            })?;
+        let mut regex = regex::bytes::RegexBuilder::new(&pattern);
+        regex.case_insensitive(any_case);
+        Ok(Self {
+            call,
+            matcher,
+            regex,
+            locator: OnceLock::new(),
+            searchers: Mutex::default(),
+            found: Least::new(grep.max_results, DEFAULT_RESULTS),
+            matches: 0.into(),
+            searched: 0.into(),
+            unread: 0.into(),
+        })
+    }
+
+    fn file(&self, path: &Path, file: File) {
+        let idle = || self.searchers.lock().unwrap_or_else(PoisonError::into_inner);
+        let reused = idle().pop();
+        let mut searcher = reused.unwrap_or_else(|| {
+            SearcherBuilder::new()
+                .binary_detection(BinaryDetection::quit(0))
+                .heap_limit(Some(MAX_LINE_BYTES))
+                .build()
+        });
+        let (mut matches, mut wanted) = (0, true);
+        let sink = sinks::Bytes(|number, line: &[u8]| {
+            let line = line.strip_suffix(b"\n").unwrap_or(line);
+            // The searcher takes the CR of a CRLF for part of the line, which can fool `^$`.
+            let line = match line.strip_suffix(b"\r") {
+                Some(line) if self.locate(line).is_none() => return Ok(true),
+                stripped => stripped.unwrap_or(line),
+            };
+            matches += 1;
+            wanted = wanted && self.found.offer((path.into(), number, self.excerpt(line)));
+            Ok(true)
+        });
+        if searcher
+            .search_reader(&self.matcher, Cancellable(file, &self.call.cancel), sink)
+            .is_err()
+        {
+            self.unread.fetch_add(1, Relaxed);
+        }
+        idle().push(searcher);
+        self.matches.fetch_add(matches, Relaxed);
+        self.searched.fetch_add(1, Relaxed);
+    }
+
+    fn locate(&self, line: &[u8]) -> Option<usize> {
+        let Some(regex) = self.locator.get_or_init(|| self.regex.build().ok()) else {
+            return Some(0);
+        };
+        regex.find(line).map(|found| found.start())
+    }
+
+    /// The line, or of a long one the part around the match.
+    fn excerpt(&self, line: &[u8]) -> String {
+        let decode = |bytes: &[u8]| match encoding::decode(bytes) {
+            Some((text, _)) => text,
+            None => String::from_utf8_lossy(bytes).into_owned(),
+        };
+        if line.len() <= BYTES_SHOWN {
+            return decode(line);
+        }
+        let at = self.locate(line).unwrap_or(0);
+        // It starts between words, since half a key would escape redaction.
+        let lead = at.saturating_sub(BYTES_SHOWN / 3);
+        let is_gap = |&byte: &u8| byte.is_ascii() && !is_key_character(byte.into());
+        let nearby = lead.saturating_sub(BYTES_SHOWN);
+        let start = match line[nearby..lead].iter().rposition(is_gap) {
+            Some(gap) => nearby + gap + 1,
+            None if nearby == 0 => 0,
+            None => lead,
+        };
+        let length = lead - start + BYTES_SHOWN;
+        let text = String::from_utf8_lossy(&line[start..line.len().min(start + length + 8)]);
+        let shown = cut(&text, length);
+        let dots = |cut: bool| if cut { "…" } else { "" };
+        format!("{}{shown}{}", dots(start > 0), dots(shown.len() < text.len()))
+    }
+
+    fn report(self) -> String {
+        let lines = self.found.into_sorted();
+        let lines =
+            lines.map(|(path, number, text)| format!("{}:{number}:{text}", one_line(&path)));
+        let (text, shown) = fitting(lines, room(self.call.budget));
+        let text = match (self.matches.into_inner(), self.searched.into_inner()) {
+            (_, 0) => "No file was searched. Check path, and give include as in *.py.".into(),
+            (0, files) => format!("No matches in {}.", count(files, "file")),
+            (total, _) if total == shown => text.trim_end_matches('\n').into(),
+            (total, _) => format!(
+                "{text}[{shown} of {total} matches shown. Narrow the pattern, path or include.]"
+            ),
+        };
+        text + &unread_note(self.unread.into_inner())
+    }
+}

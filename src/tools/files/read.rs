@@ -1,0 +1,245 @@
+//! `read_file`, `read_binary_file` and `file_info`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+
+use super::change::MAX_FILE_BYTES;
+use super::document::Document;
+use super::encoding::{self, SAMPLE_BYTES};
+use super::image::{Format, ImageError, MAX_IMAGE_BYTES, image};
+use super::page::{Cancellable, cut, room, size};
+use super::target::{Place, Target};
+use super::{FileAction, unless_cancelled};
+use crate::protocol::Effect;
+use crate::text::count;
+use crate::tools::{Call, Failure, Output, ToolError};
+use crate::workspace::{Error, Kind, Workspace};
+
+const SIGNATURES: [(&[u8], &str); 7] = [
+    (b"%PDF-", "a PDF document"),
+    (b"PK\x03\x04", "a zip archive"),
+    (b"\x1f\x8b", "a gzip archive"),
+    (b"\x7fELF", "an ELF executable"),
+    (b"MZ", "a Windows executable"),
+    (b"\0asm", "a WebAssembly module"),
+    (b"SQLite format 3", "an SQLite database"),
+];
+
+#[derive(Deserialize)]
+pub struct ReadFile {
+    path: Target,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl FileAction for ReadFile {
+    fn summary(&self) -> String {
+        self.path.written.clone()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![self.path.followed(workspace)?.read()])
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let workspace = &call.workspace;
+        let place = self.path.followed(workspace)?.existing(workspace)?;
+        let bytes = match workspace.read(&place.path, MAX_FILE_BYTES) {
+            Err(Error::TooLarge { .. }) => {
+                let output = self.read_huge(workspace.open_file(&place.path)?, place, call);
+                unless_cancelled(call)?;
+                return output.map_err(|source| Error::Io { path: place.path.clone(), source })?;
+            }
+            bytes => bytes?,
+        };
+        let output = match Document::decode(&bytes) {
+            Some(document) => self.read_text(document.shown(), place, call)?,
+            None => binary(place, &bytes, bytes.len() as u64, call),
+        };
+        workspace.seen().record(&place.path, &bytes);
+        Ok(output)
+    }
+}
+
+impl ReadFile {
+    fn first(&self) -> usize {
+        self.offset.unwrap_or(1).max(1)
+    }
+
+    fn past_the_end(&self, place: &Place, lines: usize) -> ToolError {
+        let (name, lines) = (place.name(), count(lines, "line"));
+        Failure::BadArguments.with(format!("{name} has only {lines}. Use a smaller offset."))
+    }
+
+    fn read_text(&self, text: &str, place: &Place, call: &Call) -> Result<Output, ToolError> {
+        if text.is_empty() {
+            return Ok(format!("[{} is empty.]", place.name()).into());
+        }
+        let lines = text.split_inclusive('\n');
+        let total = lines.clone().count();
+        if self.first() > total {
+            return Err(self.past_the_end(place, total));
+        }
+        let skipped: usize = lines.take(self.first() - 1).map(str::len).sum();
+        Ok(self.page(&text[skipped..], &total.to_string(), room(call.budget)).into())
+    }
+
+    /// Holds only a page in memory, however long the file or its lines are.
+    fn read_huge(
+        &self,
+        file: File,
+        place: &Place,
+        call: &Call,
+    ) -> io::Result<Result<Output, ToolError>> {
+        let length = file.metadata()?.len();
+        let mut reader = BufReader::with_capacity(1 << 18, Cancellable(file, &call.cancel));
+        let start = reader.fill_buf()?;
+        let sample = &start[..start.len().min(SAMPLE_BYTES)];
+        let Some((_, encoding)) = encoding::decode(whole_characters(sample)) else {
+            return Ok(Ok(binary(place, start, length, call)));
+        };
+        for passed in 1..self.first() {
+            reader.skip_until(b'\n')?;
+            if reader.fill_buf()?.is_empty() {
+                return Ok(Err(self.past_the_end(place, passed)));
+            }
+        }
+        // Decoding can halve it, and it must still overflow the page unless the file ends.
+        let (room, mut window) = (room(call.budget), Vec::new());
+        reader.take(2 * room as u64 + 16).read_to_end(&mut window)?;
+        let Some(text) = encoding.decode_part(&window) else {
+            let (name, encoding) = (place.name(), encoding.name());
+            let advice = format!("{name} is too large to read as {encoding}. Use iconv and head.");
+            return Ok(Err(Failure::BadArguments.with(advice)));
+        };
+        let total = format!("a {} file", size(length));
+        Ok(Ok(self.page(&text.replace("\r\n", "\n"), &total, room).into()))
+    }
+
+    /// `rest` starts at the first line wanted.
+    fn page(&self, rest: &str, total: &str, room: usize) -> String {
+        let (first, limit) = (self.first(), self.limit.filter(|&n| n > 0).unwrap_or(usize::MAX));
+        let (mut length, mut lines) = (0, 0);
+        for line in rest.split_inclusive('\n').take(limit) {
+            if length + line.len() > room {
+                break;
+            }
+            (length, lines) = (length + line.len(), lines + 1);
+        }
+        let (shown, next) = (&rest[..length], first + lines);
+        if lines == 0 {
+            let shown = cut(rest, room);
+            return format!(
+                "{shown}\n[Line {first} of {total} is cut after {} bytes. Search in it with grep, \
+                 or print a part with cut -b. Any next line is at offset={}.]",
+                shown.len(),
+                first + 1
+            );
+        }
+        if length == rest.len() {
+            return shown.into();
+        }
+        format!("{shown}[Lines {first}-{} of {total}. Continue with offset={next}.]", next - 1)
+    }
+}
+
+/// Drops a UTF-8 sequence that the end of a sample has split.
+fn whole_characters(sample: &[u8]) -> &[u8] {
+    match str::from_utf8(sample) {
+        Err(error) if error.error_len().is_none() => &sample[..error.valid_up_to()],
+        _ => sample,
+    }
+}
+
+/// `bytes` is the file, or the start of one that is huge.
+fn binary(place: &Place, bytes: &[u8], length: u64, call: &Call) -> Output {
+    let (name, size) = (place.name(), size(length));
+    let Some(format) = Format::of(bytes) else {
+        let known = SIGNATURES.iter().find(|(signature, _)| bytes.starts_with(signature));
+        let kind = known.map_or("a binary file", |(_, kind)| kind);
+        let start = hex::encode(&bytes[..bytes.len().min(16)]);
+        return format!(
+            "{name} is {kind} of {size}, not text. It starts with the bytes {start}. Inspect it \
+             with a shell command."
+        )
+        .into();
+    };
+    let pixels = format.dimensions(bytes).map(|(width, height)| format!("{width}x{height}, "));
+    let text =
+        format!("{name} is a {} image ({}{size}).", format.name(), pixels.unwrap_or_default());
+    if !call.vision {
+        return format!("{text} This model cannot see images.").into();
+    }
+    match if length > MAX_IMAGE_BYTES as u64 { Err(ImageError::TooLarge) } else { image(bytes) } {
+        Ok(image) => Output { text, images: vec![image], diff: None },
+        Err(error) => format!("{text} It is not shown: {error}.").into(),
+    }
+}
+
+#[derive(Deserialize)]
+pub struct ReadBinaryFile {
+    path: Target,
+}
+
+impl FileAction for ReadBinaryFile {
+    fn summary(&self) -> String {
+        self.path.written.clone()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![self.path.followed(workspace)?.read()])
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let workspace = &call.workspace;
+        let place = self.path.followed(workspace)?.existing(workspace)?;
+        let limit = room(call.budget) as u64 / 4 * 3;
+        let bytes = workspace.read(&place.path, limit).map_err(|error| match error {
+            Error::TooLarge { .. } => Failure::BadArguments.with(format!(
+                "{} is over {}, too large to show as base64. Inspect it with a shell command.",
+                place.name(),
+                size(limit)
+            )),
+            error => error.into(),
+        })?;
+        workspace.seen().record(&place.path, &bytes);
+        // Base64 would carry a secret in a text file past redaction.
+        match Document::decode(&bytes) {
+            Some(text) => Ok(format!("[{} is text.]\n{}", place.name(), text.shown()).into()),
+            None => Ok(BASE64_STANDARD.encode(bytes).into()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct FileInfo {
+    path: Target,
+}
+
+impl FileAction for FileInfo {
+    fn summary(&self) -> String {
+        self.path.written.clone()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![self.path.followed(workspace)?.read()])
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let place = self.path.followed(&call.workspace)?;
+        let found = call.workspace.metadata(&place.path)?;
+        let found = found.ok_or_else(|| call.workspace.not_found(&place.path))?;
+        let kind = match Kind::of(found.file_type()) {
+            Kind::File => format!("file, {}", count(found.len() as usize, "byte")),
+            Kind::Folder => "folder".into(),
+            Kind::Link => "link".into(),
+            Kind::Special => "pipe, socket or device".into(),
+        };
+        let time = found.modified().ok().and_then(|t| jiff::Timestamp::try_from(t.into_std()).ok());
+        let time = time.map(|time| format!(", modified {time:.0}")).unwrap_or_default();
+        Ok(format!("{}: {kind}{time}", place.name()).into())
+    }
+}
