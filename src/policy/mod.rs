@@ -1,1 +1,205 @@
-//! Decides what a call may do.
+//! Decides whether a call goes ahead, is asked about or is refused, and what is kept secret.
+//!
+//! Policy reads a command's text, so it can be wrong about what the command does. It is the kernel
+//! that confines. Policy errs towards granting less: a call that it does not recognise gets no
+//! right beyond the sandbox's own.
+
+mod approvals;
+mod commands;
+mod files;
+mod git;
+mod hosts;
+mod judgement;
+mod places;
+mod prefix;
+mod programs;
+mod risk;
+mod rules;
+mod secrets;
+pub mod shell;
+mod trust;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+pub use approvals::{Approval, ApprovalFile, Remember};
+use judgement::Ruling;
+pub use judgement::{Decision, Grants, Judgement, Question, Situation};
+use places::{has_component, is_under, resolve};
+use rules::{Layer, Rules};
+pub use secrets::{REDACTED, Redactor, Secrets, StreamRedactor};
+pub use trust::{Standing, Trust};
+
+use crate::config::{ConfigError, Settings};
+use crate::net::{HostRuleError, HostRules};
+use crate::protocol::{Effect, Mode, Scope};
+use crate::workspace::git::Repository;
+
+const IN_PLAN_MODE: &str = "Plan mode is read-only. Describe the change; the user can leave plan \
+                            mode, or run without --plan, to have it made.";
+const AT_HOME: &str = "The project is the home folder or lies above it, so this session is \
+                       read-only. Start in a project's folder, or name one with --project.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Host(#[from] HostRuleError),
+}
+
+pub struct Policy {
+    root: PathBuf,
+    home: Option<PathBuf>,
+    data: PathBuf,
+    /// The git folder, if it is in the project. It need not be called `.git`.
+    git_folder: Option<PathBuf>,
+    writable: Vec<PathBuf>,
+    secrets: Arc<Secrets>,
+    rules: Rules,
+    hosts: HostRules,
+    local_only: bool,
+    approvals: RwLock<Vec<Approval>>,
+    approval_file: ApprovalFile,
+    notices: Vec<String>,
+}
+
+/// A part of the project that holds rules for what may run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Protected {
+    Git,
+    Ours,
+}
+
+impl Policy {
+    /// `root` is the project's resolved path.
+    pub fn load(settings: &Settings, root: &Path) -> Result<Self, PolicyError> {
+        let user = Layer::of_user(&settings.data)?;
+        let mut project = Layer::of_project(&settings.data, root)?;
+        let mut notices = Vec::new();
+        let standing = Trust::of(&settings.data, root, &project).standing()?;
+        if matches!(standing, Standing::Waiting | Standing::Changed) {
+            project.drop_grants();
+            let state = match standing {
+                Standing::Changed => "has changed its grants since you agreed to them",
+                _ => "asks for grants",
+            };
+            notices.push(format!(
+                "This project {state}, so they are not in force. Run `tera-pilot trust` to see them."
+            ));
+        }
+        for layer in [&user, &project] {
+            if let Some(key) = layer.unknown_keys.first() {
+                let key = crate::text::clip(key, 60);
+                notices.push(format!("{}: the key {key:?} has no effect.", layer.path.display()));
+            }
+        }
+        let approval_file = ApprovalFile::of(&settings.data, root);
+        let repository = Repository::find(root).ok().flatten();
+        let writable = &settings.saved.sandbox.writable;
+        let mut policy = Self {
+            root: root.to_owned(),
+            home: settings.env.home().map(|home| resolve(&home)),
+            data: resolve(settings.data.path()),
+            git_folder: repository.map(|it| it.common_dir).filter(|it| it.starts_with(root)),
+            writable: secrets::configured_paths(settings, root, "writable", writable)?,
+            secrets: Arc::new(Secrets::new(settings, root)?),
+            rules: Rules([user, project]),
+            hosts: HostRules::parse(&settings.allow_hosts)?,
+            local_only: settings.local_only,
+            approvals: RwLock::new(approval_file.read()?),
+            approval_file,
+            notices,
+        };
+        if policy.read_only(Mode::Work).is_some() {
+            policy.notices.push(AT_HOME.to_owned());
+        }
+        Ok(policy)
+    }
+
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.secrets
+    }
+
+    /// The config's `sandbox.writable`, as resolved paths.
+    pub fn writable(&self) -> &[PathBuf] {
+        &self.writable
+    }
+
+    /// What the user should be told at the start of a session.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// Why nothing may be changed, if that is so.
+    pub fn read_only(&self, mode: Mode) -> Option<&'static str> {
+        if self.home.as_ref().is_some_and(|home| home.starts_with(&self.root)) {
+            return Some(AT_HOME);
+        }
+        (mode == Mode::Plan).then_some(IN_PLAN_MODE)
+    }
+
+    /// Judges the effects of one call together. It may look at the disk.
+    pub fn judge(&self, effects: &[Effect], situation: &Situation) -> Judgement {
+        let mut ruling = Ruling::new();
+        for effect in effects {
+            match effect {
+                Effect::Read { path } => self.judge_read(path, situation, &mut ruling),
+                Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
+                    self.judge_change(
+                        path,
+                        files::Change::of(effect, effects),
+                        situation,
+                        &mut ruling,
+                    );
+                }
+                Effect::Run { command, source, confinement } => {
+                    self.judge_command(command, *source, *confinement, situation, &mut ruling);
+                }
+                Effect::Connect { host, port, url } => {
+                    risk::rate_fetch(url, &mut ruling);
+                    self.rule_on_host(host, *port, situation.autonomy, &mut ruling);
+                }
+            }
+        }
+        ruling.finish()
+    }
+
+    /// Records a yes. After an error it still holds for the session.
+    pub fn remember(&self, what: &Remember, scope: Scope) -> Result<(), ConfigError> {
+        let add = |list: &mut Vec<Approval>| {
+            let new: Vec<_> = what.0.iter().filter(|it| !list.contains(it)).cloned().collect();
+            list.extend(new);
+        };
+        if scope != Scope::Once {
+            add(&mut self.approvals.write().unwrap_or_else(PoisonError::into_inner));
+        }
+        if scope == Scope::Always { self.approval_file.change(add) } else { Ok(()) }
+    }
+
+    fn is_approved(&self, approvals: &[Approval]) -> bool {
+        let given = self.approvals.read().unwrap_or_else(PoisonError::into_inner);
+        approvals.iter().all(|approval| given.contains(approval))
+    }
+
+    /// Of an absolute path.
+    fn protection(&self, path: &Path) -> Option<Protected> {
+        let inside = path.strip_prefix(&self.root).ok()?;
+        // The names with `~1` are the short forms on Windows.
+        let named = |names: [&str; 2]| names.iter().any(|name| has_component(inside, name));
+        if named([".tera_pilot", "tera_p~1"]) || is_under(path, &self.data) {
+            Some(Protected::Ours)
+        } else if named([".git", "git~1"])
+            || self.git_folder.as_ref().is_some_and(|folder| is_under(path, folder))
+        {
+            Some(Protected::Git)
+        } else {
+            None
+        }
+    }
+}
+
+/// Text from a model, short and on one line, for a message.
+fn quoted(text: &str) -> String {
+    format!("`{}`", crate::text::harmless_line(&crate::text::clip(text, 120)))
+}

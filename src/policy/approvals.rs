@@ -1,0 +1,97 @@
+//! Approvals that outlast one call: for the session in memory, for always in the data folder.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::prefix::Prefix;
+use crate::config::jsonc::Document;
+use crate::config::{ConfigError, DataDir, project_key};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approval {
+    Command(Prefix),
+    /// As written for `--allow-host`.
+    Host(String),
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command(prefix) => prefix.fmt(f),
+            Self::Host(host) => host.fmt(f),
+        }
+    }
+}
+
+/// What a yes for the session, or for always, would cover.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remember(pub(super) Vec<Approval>);
+
+impl fmt::Display for Remember {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Approval::to_string).collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    approvals: Vec<Approval>,
+}
+
+/// One project's file of lasting approvals.
+pub struct ApprovalFile {
+    path: PathBuf,
+    root: PathBuf,
+}
+
+impl ApprovalFile {
+    pub fn of(data: &DataDir, root: &Path) -> Self {
+        let path = data.path().join("approvals").join(project_key(root)).with_extension("json");
+        Self { path, root: root.to_owned() }
+    }
+
+    pub fn read(&self) -> Result<Vec<Approval>, ConfigError> {
+        decode(&Document::read(&self.path)?)
+    }
+
+    /// Changes the list while other sessions wait.
+    pub fn change(&self, change: impl FnOnce(&mut Vec<Approval>)) -> Result<(), ConfigError> {
+        Document::update(&self.path, |document| {
+            let mut approvals = decode(&document)?;
+            change(&mut approvals);
+            document
+                .with(&["version"], &json!(VERSION))?
+                .with(&["project"], &json!(self.root.to_string_lossy()))?
+                .with(&["approvals"], &json!(approvals))
+        })
+    }
+}
+
+fn decode(document: &Document) -> Result<Vec<Approval>, ConfigError> {
+    refuse_newer(document, VERSION)?;
+    let approvals = document.decode::<Stored>()?.approvals;
+    for approval in &approvals {
+        if let Approval::Host(host) = approval {
+            crate::net::HostRules::parse([host])
+                .map_err(|error| document.fault(&["approvals"], error))?;
+        }
+    }
+    Ok(approvals)
+}
+
+pub(super) fn refuse_newer(document: &Document, known: u32) -> Result<(), ConfigError> {
+    match document.get(&["version"]).and_then(serde_json::Value::as_u64) {
+        Some(version) if version > known.into() => Err(document.fault(
+            &["version"],
+            format!("format {version} is from a newer Tera Pilot; upgrade this one"),
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,316 @@
+//! Judges a shell command.
+
+use std::path::{Path, PathBuf};
+
+use super::git::Git;
+use super::places::{Places, is_under, resolve};
+use super::prefix::{is_transparent, prefixes};
+use super::shell::{Doubt, Invocation, Script, Shape, Word};
+use super::{Approval, Policy, Protected, Ruling, Situation, files, programs, quoted, risk};
+use crate::protocol::{Autonomy, CommandSource, Confinement, Risk, SandboxLevel, SandboxMode};
+use crate::workspace::shown;
+
+const NEVER_ASK: &str = "Pass --autonomy never_ask to allow it.";
+const SANDBOX_OFF: &str = "Pass --sandbox off with --autonomy never_ask to allow it.";
+
+/// One command under judgement.
+struct Case<'a> {
+    policy: &'a Policy,
+    situation: &'a Situation<'a>,
+    script: &'a Script,
+    places: Places<'a>,
+    /// The paths that it visibly writes or removes.
+    changed: Vec<PathBuf>,
+    confined: bool,
+    /// What a lasting yes would record.
+    lasting: Option<Vec<Approval>>,
+    /// Whether all of that is on record.
+    approved: bool,
+}
+
+impl Policy {
+    pub(super) fn judge_command(
+        &self,
+        command: &str,
+        source: CommandSource,
+        confinement: Confinement,
+        situation: &Situation,
+        ruling: &mut Ruling,
+    ) {
+        let script = &Script::parse(command);
+        let has_sandbox = situation.level != SandboxLevel::None;
+        let leaves = has_sandbox && confinement == Confinement::Outside;
+        let places = Places::of(script, &self.root, self.home.as_deref());
+        let changes: Vec<_> = script.invocations.iter().flat_map(programs::changes).collect();
+        let changed = changes.iter().chain(&script.outputs).flat_map(|word| places.named(word));
+        let lasting: Option<Vec<_>> = prefixes(script, situation.level)
+            .map(|prefixes| prefixes.into_iter().map(Approval::Command).collect());
+        let case = Case {
+            policy: self,
+            situation,
+            script,
+            changed: changed.collect(),
+            places,
+            confined: has_sandbox && !leaves,
+            approved: lasting.as_ref().is_some_and(|lasting| self.is_approved(lasting)),
+            lasting,
+        };
+        let is_read =
+            case.confined && confinement == Confinement::ReadOnly && case.only_reads_git();
+        if !is_read {
+            ruling.rate(Risk::Medium, "runs a command");
+        }
+        risk::rate_script(self, script, ruling);
+        case.changed.iter().for_each(|path| risk::rate_change(self, path, ruling));
+        case.prohibitions(ruling);
+        ruling.grants.read_only |= case.confined
+            && (confinement == Confinement::ReadOnly || self.read_only(situation.mode).is_some());
+        if leaves {
+            ruling.rate(Risk::High, "runs outside the sandbox");
+            let reason = "It would run outside the sandbox, with all your rights.";
+            ruling.widen(situation.autonomy, reason, SANDBOX_OFF, None);
+            ruling.grants.outside = true;
+        } else if source == CommandSource::Model {
+            if !is_read {
+                case.autonomy(ruling);
+            }
+            case.destruction(command, ruling);
+            // Switching the sandbox off is the user's word that commands need no guarding.
+            if situation.sandbox != SandboxMode::Off {
+                case.protected_folders(ruling);
+                case.secrets(ruling);
+                case.sockets(ruling);
+            }
+        }
+    }
+}
+
+impl Case<'_> {
+    fn gits(&self) -> impl Iterator<Item = Git<'_>> {
+        self.script.invocations.iter().filter_map(Git::of)
+    }
+
+    fn only_reads_git(&self) -> bool {
+        let reads = |one: &Invocation| {
+            Git::of(one)
+                .is_some_and(|git| matches!(git.subcommand, "status" | "diff") && !git.runs_more())
+        };
+        is_transparent(self.script) && self.script.invocations.iter().all(reads)
+    }
+
+    /// What no approval can allow.
+    fn prohibitions(&self, ruling: &mut Ruling) {
+        if let Some(denial) = self.policy.rules.denial(self.script) {
+            ruling.rate(Risk::High, "is denied by commands.json");
+            ruling.refuse(denial);
+        }
+        if let Some(place) = self.git_elsewhere() {
+            ruling.refuse(format!(
+                "git may not be pointed at {}: -C, --git-dir and --work-tree must name a path \
+                 inside the project, spelled out.",
+                quoted(&place)
+            ));
+        }
+        if self.confined {
+            return;
+        }
+        if let Some(why) = self.policy.read_only(self.situation.mode) {
+            ruling.refuse(format!(
+                "Without a sandbox a command could write, so use the file tools. {why}"
+            ));
+        }
+        if self.situation.sandbox == SandboxMode::On {
+            ruling.refuse(
+                "--sandbox on refuses a command that no kernel sandbox confines. `tera-pilot \
+                 doctor` shows what this machine offers; --sandbox auto asks instead.",
+            );
+        }
+    }
+
+    /// The first place outside the project at which git is pointed.
+    fn git_elsewhere(&self) -> Option<String> {
+        let leaves = |word: &Word| {
+            let paths = self.places.possible(word).filter(|_| word.shape == Shape::Literal);
+            let outside = |path: &PathBuf| !resolve(path).starts_with(&self.policy.root);
+            paths.is_none_or(|paths| paths.iter().any(outside))
+        };
+        let variables = self.script.assignments.iter().filter(|(name, _)| {
+            matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE" | "GIT_COMMON_DIR")
+        });
+        let mut places: Vec<Word> = variables.map(|(_, value)| value.clone()).collect();
+        for git in self.gits() {
+            // Each `-C` is relative to the one before, and the other options to the last.
+            let mut folder = Word::default();
+            let within = |folder: &Word, word: &Word| match word.text.starts_with('~') {
+                true => word.clone(),
+                false => Word {
+                    text: Path::new(&folder.text).join(&word.text).to_string_lossy().into_owned(),
+                    shape: folder.shape.max(word.shape),
+                },
+            };
+            for word in &git.folders {
+                folder = within(&folder, word);
+                places.push(folder.clone());
+            }
+            places.extend(git.locations.iter().map(|word| within(&folder, word)));
+        }
+        places.into_iter().find(leaves).map(|word| word.text)
+    }
+
+    fn ask_unless_approved(&self, reason: impl Into<String>, remedy: &str, ruling: &mut Ruling) {
+        if !self.approved && self.situation.autonomy != Autonomy::NeverAsk {
+            ruling.ask(reason, remedy, self.lasting.as_deref());
+        }
+    }
+
+    fn autonomy(&self, ruling: &mut Ruling) {
+        let level = self.situation.autonomy;
+        if !self.confined {
+            let reason = "No kernel sandbox confines this command.";
+            self.ask_unless_approved(reason, NEVER_ASK, ruling);
+        } else if level != Autonomy::Sandboxed {
+            let reason = format!("At {level}, a command needs approval.");
+            self.ask_unless_approved(reason, "Pass --autonomy sandboxed to allow it.", ruling);
+        }
+    }
+
+    fn destruction(&self, command: &str, ruling: &mut Ruling) {
+        if ruling.grants.read_only || self.situation.autonomy == Autonomy::NeverAsk {
+            return;
+        }
+        let targets = self.script.invocations.iter().filter_map(programs::destroys).flatten();
+        let mut lost = targets.filter_map(|word| match self.places.possible(&word) {
+            None => Some(format!("{}, which is not known until it runs", quoted(&word.text))),
+            Some(paths) => paths.iter().find(|path| self.is_lost_for_good(path)).map(|path| {
+                let name = path.strip_prefix(&self.policy.root).map(shown);
+                let name = name.unwrap_or_else(|_| path.display().to_string());
+                format!("{}, which undo does not wholly cover", quoted(&name))
+            }),
+        });
+        if let Some(what) = lost.next() {
+            self.ask_unless_approved(format!("It deletes from {what}."), NEVER_ASK, ruling);
+        } else if let Some(doubt @ (Doubt::Syntax | Doubt::TooLong | Doubt::TooDeep)) =
+            self.script.doubt
+            && programs::mentions_destruction(command)
+        {
+            self.ask_unless_approved(
+                format!("It may delete files, and {doubt}."),
+                NEVER_ASK,
+                ruling,
+            );
+        }
+    }
+
+    fn is_lost_for_good(&self, path: &Path) -> bool {
+        let root = &self.policy.root;
+        if path.symlink_metadata().is_err() {
+            // An earlier command of the line may move something there, which the kernel or the
+            // snapshot then answers for.
+            return false;
+        }
+        match path.strip_prefix(root) {
+            Ok(inside) => !(self.situation.undo_covers)(inside),
+            Err(_) => {
+                let overlaps = |open: &PathBuf| open.starts_with(path) || path.starts_with(open);
+                !self.confined
+                    || root.starts_with(path)
+                    || self.policy.writable.iter().any(overlaps)
+            }
+        }
+    }
+
+    fn protected_folders(&self, ruling: &mut Ruling) {
+        let changed =
+            |kind| self.changed.iter().find(|it| self.policy.protection(it) == Some(kind));
+        if let Some(path) = changed(Protected::Ours) {
+            let inside = path.strip_prefix(&self.policy.root).unwrap_or(path);
+            return files::refuse_ours(&quoted(&shown(inside)), ruling);
+        }
+        let by_hand = changed(Protected::Git).is_some();
+        if !by_hand && !self.gits().any(|git| git.writes()) {
+            return;
+        }
+        if ruling.grants.read_only {
+            // An alias may well be a read, and the kernel stops it if it is not.
+            if let Some(why) = self.policy.read_only(self.situation.mode)
+                && (by_hand || self.gits().any(|git| git.writes() && !git.runs_more()))
+            {
+                ruling.refuse(why);
+            }
+            return;
+        }
+        let autonomy = self.situation.autonomy;
+        if by_hand {
+            let remedy = "Use a git command instead, or leave it to the user.";
+            ruling.widen(autonomy, "It changes files in .git without git.", remedy, None);
+        } else if !self.confined {
+            return;
+        } else if let Some(other) = self.beside_git() {
+            let reason = format!("It writes to .git, and {other} would get that right too.");
+            let remedy = "Run a plain git command in a call of its own, which --autonomy never_ask \
+                          allows.";
+            ruling.widen(autonomy, &reason, remedy, None);
+        } else {
+            self.ask_unless_approved("It writes to .git.", NEVER_ASK, ruling);
+        }
+        ruling.grants.git_write = self.confined;
+    }
+
+    /// Whatever would share a grant that is meant for git alone.
+    fn beside_git(&self) -> Option<String> {
+        let other = self.script.invocations.iter().find_map(|one| match Git::of(one) {
+            Some(git) => git.runs_more().then(|| "any program that this git command starts".into()),
+            None => (!programs::only_prints(one)).then(|| quoted(&one.words[0].text)),
+        });
+        let rest = "the rest of the line (a variable, a redirection or other shell syntax)";
+        other.or_else(|| (!is_transparent(self.script)).then(|| rest.into()))
+    }
+
+    fn secrets(&self, ruling: &mut Ruling) {
+        let opened: Vec<_> = self.script.invocations.iter().flat_map(programs::opens).collect();
+        for word in opened.iter().chain(&self.script.inputs).chain(&self.script.outputs) {
+            // A pattern finds a name with a leading dot only if it has that dot.
+            let dotted = word.text.starts_with('.') || word.text.contains("/.");
+            let paths = match word.shape {
+                Shape::Pattern if dotted => self.places.possible(word).unwrap_or_default(),
+                _ => self.places.named(word),
+            };
+            for path in paths {
+                if let Ok(inside) = path.strip_prefix(&self.policy.root) {
+                    self.policy.judge_read(inside, self.situation, ruling);
+                } else if self.policy.secrets.hidden().iter().any(|it| is_under(&path, it)) {
+                    self.credentials(&path, ruling);
+                }
+            }
+        }
+    }
+
+    /// For a hidden path outside the project. A sandbox keeps it hidden whatever the answer.
+    fn credentials(&self, path: &Path, ruling: &mut Ruling) {
+        let name = quoted(&path.display().to_string());
+        ruling.rate(Risk::High, format!("names {name}, a store of credentials"));
+        if !self.confined {
+            let remedy = "Add it to sandbox.reveal in config.json to allow it.";
+            ruling.widen(self.situation.autonomy, &format!("{name} is secret."), remedy, None);
+        }
+    }
+
+    /// Landlock cannot tell one host from another, so a command gets the whole network or none.
+    fn sockets(&self, ruling: &mut Ruling) {
+        if self.situation.level != SandboxLevel::Landlock
+            || !self.script.invocations.iter().any(programs::uses_network)
+        {
+            return;
+        }
+        let reason =
+            "It needs the network, and this machine's sandbox cannot limit it to some hosts.";
+        if self.policy.local_only {
+            ruling.refuse(format!("{reason} With local_only set, that is refused."));
+        } else if !self.approved {
+            let remedy = "Approve the command once for always in a terminal, or pass --sandbox off \
+                          with --autonomy never_ask.";
+            ruling.widen(self.situation.autonomy, reason, remedy, self.lasting.as_deref());
+        }
+        ruling.grants.sockets = true;
+    }
+}

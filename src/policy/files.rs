@@ -1,0 +1,109 @@
+//! Judges what file tools do.
+
+use std::path::Path;
+
+use super::{Policy, Protected, Ruling, Situation, quoted, risk};
+use crate::protocol::{Autonomy, Effect, Risk};
+use crate::workspace::shown;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Create,
+    Write,
+    /// The old path of a rename.
+    Move,
+    Delete,
+}
+
+impl Change {
+    pub fn of(effect: &Effect, all: &[Effect]) -> Self {
+        let creates = |effect: &Effect| matches!(effect, Effect::Create { .. });
+        match effect {
+            Effect::Create { .. } => Self::Create,
+            Effect::Delete { .. } if all.iter().any(creates) => Self::Move,
+            Effect::Delete { .. } => Self::Delete,
+            _ => Self::Write,
+        }
+    }
+}
+
+pub(super) fn refuse_ours(name: &str, ruling: &mut Ruling) {
+    ruling.refuse(format!(
+        "{name} is among Tera Pilot's own settings, which only the user may change. Tell the user \
+         what to put there."
+    ));
+}
+
+impl Policy {
+    pub(super) fn judge_read(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
+        if self.secrets.covers(path) && self.root.join(path).symlink_metadata().is_ok() {
+            self.rule_on_secret(path, situation, ruling);
+        }
+    }
+
+    pub(super) fn judge_change(
+        &self,
+        path: &Path,
+        change: Change,
+        situation: &Situation,
+        ruling: &mut Ruling,
+    ) {
+        let (name, absolute) = (quoted(&shown(path)), self.root.join(path));
+        ruling.rate(Risk::Medium, format!("changes {name}"));
+        risk::rate_change(self, &absolute, ruling);
+        if let Some(why) = self.read_only(situation.mode) {
+            ruling.refuse(why);
+        }
+        match self.protection(&absolute) {
+            Some(Protected::Ours) => refuse_ours(&name, ruling),
+            Some(Protected::Git) => ruling.refuse(format!(
+                "{name} is inside git's own folder, which file tools never change. Use a git command."
+            )),
+            None => {}
+        }
+        let asks = match situation.autonomy {
+            Autonomy::AlwaysAsk => true,
+            Autonomy::NewFilesOnly => change != Change::Create,
+            Autonomy::Sandboxed | Autonomy::NeverAsk => false,
+        };
+        if asks {
+            let reason = format!("At {}, this change needs approval.", situation.autonomy);
+            ruling.ask(reason, "Pass --autonomy sandboxed to allow it.", None);
+        }
+        if change == Change::Delete
+            && situation.autonomy != Autonomy::NeverAsk
+            && absolute.symlink_metadata().is_ok()
+            && !(situation.undo_covers)(path)
+        {
+            let reason = format!("Undo could not bring back {name}.");
+            ruling.ask(reason, "Pass --autonomy never_ask to allow it.", None);
+        }
+        let secret = match change {
+            // A new `.env` holds nothing that the model does not know.
+            Change::Create => self.secrets.lists(path),
+            Change::Write => self.secrets.covers(path),
+            Change::Move | Change::Delete => {
+                self.secrets.covers(path) || self.secrets.lie_under(path)
+            }
+        };
+        if secret {
+            self.rule_on_secret(path, situation, ruling);
+        }
+    }
+
+    /// `path` is relative to the project.
+    pub(super) fn rule_on_secret(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
+        let (name, absolute) = (quoted(&shown(path)), self.root.join(path));
+        ruling.rate(Risk::High, format!("opens the secret file {name}"));
+        if absolute.starts_with(&self.data) {
+            return ruling
+                .refuse(format!("{name} is in Tera Pilot's data folder, which stays closed."));
+        }
+        let remedy = format!("Add {name} to sandbox.reveal in config.json to allow it.");
+        ruling.widen(situation.autonomy, &format!("{name} is a secret file."), &remedy, None);
+        let target = super::resolve(&absolute);
+        if !ruling.grants.reveal.contains(&target) {
+            ruling.grants.reveal.push(target);
+        }
+    }
+}

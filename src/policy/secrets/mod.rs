@@ -1,0 +1,124 @@
+//! What commands and file tools must not read: paths, the project's `.env` files, and variables.
+
+mod env_files;
+mod locations;
+mod redact;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use env_files::EnvFiles;
+pub(super) use env_files::is_env_name;
+pub use redact::{REDACTED, Redactor, StreamRedactor};
+pub(super) use variables::is_secret_name;
+
+use super::places::{is_under, resolve};
+use crate::config::{ConfigError, Environment, Settings};
+
+pub struct Secrets {
+    root: PathBuf,
+    hidden: Vec<PathBuf>,
+    /// Those of `hidden` that lie in the project, relative to it.
+    hidden_inside: Vec<PathBuf>,
+    revealed: Vec<PathBuf>,
+    env_files: EnvFiles,
+    environment: Environment,
+    values: Vec<String>,
+}
+
+impl Secrets {
+    /// `root` is the project's resolved path.
+    pub fn new(settings: &Settings, root: &Path) -> Result<Self, ConfigError> {
+        let section = &settings.saved.sandbox;
+        let revealed = configured_paths(settings, root, "reveal", &section.reveal)?;
+        let mut hidden = locations::built_in(&settings.env);
+        // A project that is kept in such a folder could not be worked on at all.
+        hidden.retain(|path| !root.starts_with(path));
+        hidden.extend(configured_paths(settings, root, "hide", &section.hide)?);
+        hidden.retain(|path| !revealed.iter().any(|lifted| path.starts_with(lifted)));
+        // It holds the signing key and the user's approvals, so no entry lifts it.
+        hidden.push(resolve(settings.data.path()));
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
+        let (environment, values) = variables::scrub(&settings.env, section);
+        Ok(Self {
+            root: root.to_owned(),
+            hidden_inside: inside.map(Path::to_owned).collect(),
+            hidden,
+            revealed,
+            env_files: EnvFiles::new(root),
+            environment,
+            values,
+        })
+    }
+
+    /// Absolute, resolved paths to hide from every command. Most do not exist.
+    pub fn hidden(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
+    /// The absolute paths of the project's secret files as they are now. It costs one `stat` for
+    /// each folder, and blocks.
+    pub fn project_files(&self) -> Vec<PathBuf> {
+        let mut files = self.env_files.scan();
+        files.retain(|file| !self.is_revealed(file));
+        files
+    }
+
+    /// Whether a path, relative to the project and with links resolved, is secret. It touches the
+    /// disk only for a name that starts with `.env`.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.lists(path)
+            || (self.env_files.covers(path) && !self.is_revealed(&self.root.join(path)))
+    }
+
+    /// Whether a path of the project is on the hidden list.
+    pub(super) fn lists(&self, path: &Path) -> bool {
+        self.hidden_inside.iter().any(|hidden| is_under(path, hidden))
+    }
+
+    /// Whether a folder of the project holds a path of the hidden list, which moving the folder
+    /// would take off that list.
+    pub(super) fn lie_under(&self, folder: &Path) -> bool {
+        self.hidden_inside.iter().any(|hidden| is_under(hidden, folder))
+    }
+
+    fn is_revealed(&self, path: &Path) -> bool {
+        self.revealed.iter().any(|lifted| path.starts_with(lifted))
+    }
+
+    /// The variables that commands get.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// Redacts `keys`, and the values that were taken out of the environment.
+    pub fn redactor(&self, keys: impl IntoIterator<Item: AsRef<str>>) -> Redactor {
+        let keys = keys.into_iter().map(|key| key.as_ref().to_owned());
+        Redactor::new(keys.chain(self.values.iter().cloned()))
+    }
+}
+
+/// The entries of a list in the config's `sandbox` section, as resolved paths.
+pub(super) fn configured_paths(
+    settings: &Settings,
+    root: &Path,
+    key: &str,
+    entries: &[String],
+) -> Result<Vec<PathBuf>, ConfigError> {
+    let path = |entry: &String| {
+        let fault =
+            |cause| settings.document.fault(&["sandbox", key], format!("{entry:?} {cause}"));
+        let path = match entry.trim() {
+            "" => return Err(fault("names no path")),
+            text if text.contains('*') => return Err(fault("is a pattern; name a file or folder")),
+            text => match Path::new(text).strip_prefix("~") {
+                Ok(rest) => settings.env.home().ok_or_else(|| fault("needs HOME"))?.join(rest),
+                Err(_) => root.join(text),
+            },
+        };
+        Ok(resolve(&path))
+    };
+    entries.iter().map(path).collect()
+}

@@ -1,0 +1,137 @@
+//! Takes credentials out of the environment that commands get.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::config::{Environment, SandboxSection};
+
+/// Whole words of a name.
+const SECRET_WORDS: [&str; 13] = [
+    "KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "PAT", "DSN", "JWT", "COOKIE", "BEARER", "WEBHOOK",
+    "CREDS",
+];
+/// Endings of a word, as in `PGPASSWORD` and `authToken`.
+const SECRET_ENDINGS: [&str; 13] = [
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "AUTHORIZATION",
+    "APIKEY",
+    "ACCESSKEY",
+    "SECRETKEY",
+    "PRIVATEKEY",
+];
+/// How the keys of well-known services begin.
+const KEY_STARTS: [&str; 11] = [
+    "sk-",
+    "sk_live_",
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "AKIA",
+    "AIza",
+];
+
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_secret = |word: &str| {
+        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
+    };
+    // Git stops if one of its numbered settings has no name.
+    name != "PWD"
+        && !name.starts_with("GIT_CONFIG_KEY_")
+        && (name.starts_with("OP_SESSION_")
+            || name == "BW_SESSION"
+            || name.split(|c: char| !c.is_ascii_alphabetic()).any(is_secret))
+}
+
+/// The environment for commands, and the values that were taken out of it.
+pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<String>) {
+    let (mut kept, mut taken) = (Vec::<(OsString, OsString)>::new(), Vec::new());
+    for (name, value) in env.iter() {
+        let (label, text) = (name.to_string_lossy(), value.to_string_lossy());
+        let listed = |list: &[String]| list.iter().any(|entry| matches(entry.trim(), &label));
+        let dropped = listed(&section.drop_env);
+        if !dropped && listed(&section.keep_env) {
+            kept.push((name.into(), value.into()));
+            continue;
+        }
+        let without_logins = strip_logins(&text, &mut taken);
+        let inner = inner_secrets(&text);
+        if dropped || is_secret_name(&label) || looks_like_key(&text) || !inner.is_empty() {
+            taken.extend(inner);
+            // The path of a key file or a socket is no secret, and may appear in any output.
+            if !(Path::new(value).is_absolute() && Path::new(value).exists()) {
+                taken.push(text.into_owned());
+            }
+            if label.starts_with("GIT_CONFIG_VALUE_") {
+                kept.push((name.into(), OsString::new()));
+            }
+        } else {
+            kept.push((name.into(), without_logins.map_or_else(|| value.into(), OsString::from)));
+        }
+    }
+    (kept.into_iter().collect(), taken)
+}
+
+/// A name in any letter case, or the start of one followed by `*`.
+fn matches(entry: &str, name: &str) -> bool {
+    match entry.strip_suffix('*') {
+        Some(start) => name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
+        None => entry.eq_ignore_ascii_case(name),
+    }
+}
+
+fn looks_like_key(value: &str) -> bool {
+    let one_token = value.len() >= 20 && !value.contains([' ', '/']);
+    (one_token && KEY_STARTS.iter().any(|start| value.starts_with(start)))
+        || value.contains("PRIVATE KEY-----")
+        || value.to_ascii_lowercase().contains("authorization:")
+}
+
+/// The values of secret-looking settings in a query, a connection string or a list of options.
+fn inner_secrets(value: &str) -> Vec<String> {
+    let settings = value.split(['?', '&', ';', ' ', ',']).filter_map(|part| part.split_once('='));
+    // A setting's name is short and plain; `LS_COLORS` has `*.key=01`.
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    let secret = settings.filter(|(name, value)| {
+        is_name(name) && is_secret_name(name) && !value.is_empty() && !value.starts_with('/')
+    });
+    secret.map(|(_, value)| value.to_owned()).collect()
+}
+
+/// The value with `user:password@` cut out of its URLs, if any had one.
+fn strip_logins(value: &str, taken: &mut Vec<String>) -> Option<String> {
+    let mut parts = value.split("://");
+    let mut stripped = parts.next()?.to_owned();
+    for part in parts {
+        let authority = part.split(char::is_whitespace).next().unwrap_or(part);
+        // A password may hold `/` or `@`, but the `@` in `host:4873/@scope` ends no login.
+        let login = authority.rsplit_once('@').map(|(login, _)| login).filter(|login| {
+            let before_path = login.split_once('/').map(|(start, _)| start);
+            before_path.is_none_or(|start| {
+                start.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
+            })
+        });
+        let secret = login.and_then(|login| match login.split_once(':') {
+            Some((user, "" | "x-oauth-basic")) => Some(user),
+            Some((_, password)) => Some(password),
+            // Over HTTP a lone name is a token. Over SSH it is an account.
+            None => (stripped.ends_with("http") || stripped.ends_with("https")).then_some(login),
+        });
+        stripped.push_str("://");
+        taken.extend(secret.map(str::to_owned));
+        let cut = secret.and(login).map_or(0, |login| login.len() + 1);
+        stripped.push_str(&part[cut..]);
+    }
+    (stripped != value).then_some(stripped)
+}
