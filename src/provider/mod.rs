@@ -1,1 +1,89 @@
-//! Talks to models.
+//! Model providers: finding one, and getting a whole reply out of it whatever goes wrong on the way.
+//!
+//! `table` says who exists, `endpoint` and `keys` where they are and with which key, `discover` and
+//! `survey` which model is meant. A request is made by `encode`, sent by `exchange`, read by
+//! `decode`, and tried again by `complete`.
+
+mod catalog;
+mod complete;
+mod decode;
+mod discover;
+mod encode;
+mod endpoint;
+mod error;
+mod exchange;
+mod fault;
+mod keys;
+mod model;
+mod reply;
+mod survey;
+mod table;
+
+use std::time::Duration;
+
+pub use self::catalog::Listed;
+pub use self::decode::{Decoder, Delta, Draft, Tokens};
+pub use self::discover::{LocalServer, list_models, probe_local};
+pub use self::error::{ErrorKind, ProviderError};
+pub use self::fault::{Cause, Fault, Feature};
+pub use self::keys::{KeyPresence, KeySource, key_presence, key_variables, known_keys};
+pub use self::model::Model;
+use crate::config::ModelChoice;
+pub use crate::config::Wire;
+use crate::protocol::{AssistantMessage, Message, ToolSpec, Usage};
+
+/// One without tools is a side request, such as for a summary.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSpec],
+    /// The tools that a call written as text may name, if they are more than `tools`.
+    pub served: &'a [ToolSpec],
+    /// A cap on the reply, reasoning included.
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress<'a> {
+    Text(&'a str),
+    Reasoning(&'a str),
+    /// A closing tag has shown that the text so far was reasoning.
+    TextWasReasoning,
+    /// The text and reasoning so far are void.
+    Retrying {
+        attempt: u32,
+        delay: Duration,
+        reason: &'a str,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    /// Its call ids are not empty, and occur nowhere else in the conversation.
+    pub message: AssistantMessage,
+    pub stop: Stop,
+    pub usage: Usage,
+    /// Of the body that was sent, in hex.
+    pub request_sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    End,
+    /// The cap or the window cut it off, perhaps inside a call. None of its calls may be run.
+    Length,
+    /// The model or a content filter refused. It has no calls.
+    Declined,
+}
+
+/// Reads `provider/model`, or a provider alone. The model's name may hold further slashes.
+pub fn parse_choice(text: &str) -> ModelChoice {
+    let (provider, model) = text.split_once('/').unwrap_or((text, ""));
+    let given = |part: &str| Some(part.trim().to_owned()).filter(|part| !part.is_empty());
+    ModelChoice {
+        provider: given(provider).map(|id| id.to_lowercase()),
+        model: given(model),
+        ..ModelChoice::default()
+    }
+}

@@ -1,0 +1,258 @@
+//! Asks a server which models it has, and what is true of one of them.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::endpoint::Endpoint;
+use super::exchange::{fault_of, open};
+use super::fault::{Cause, Fault};
+use crate::config::{Price, Wire};
+use crate::net::{self, Net};
+
+const MAX_LISTING_BYTES: usize = 16 << 20;
+/// Ollama describes its models one request at a time. Those beyond this stay undescribed.
+const MAX_DESCRIBED: usize = 64;
+
+/// A model, as far as its server describes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Listed {
+    pub id: String,
+    /// The window that a session would get.
+    pub context_window: Option<u64>,
+    pub tools: Option<bool>,
+    pub vision: Option<bool>,
+    pub price: Option<Price>,
+    #[serde(skip)]
+    pub(super) detail: Detail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Detail {
+    /// The window that it was trained for.
+    pub longest: Option<u64>,
+    pub max_output: Option<u64>,
+    pub thinking: Option<Thinking>,
+    pub loaded: Option<bool>,
+    /// An embedding model, say.
+    pub cannot_chat: bool,
+    /// The server only passes requests on to a service elsewhere.
+    pub relayed: bool,
+    pub software: Option<Software>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Thinking {
+    Absent,
+    Budgeted,
+    Adaptive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Software {
+    LlamaCpp,
+    LmStudio,
+}
+
+/// Questions to one server, each with the same time limit.
+#[derive(Clone, Copy)]
+pub(super) struct Catalog<'a> {
+    pub endpoint: &'a Endpoint,
+    pub net: &'a Net,
+    pub patience: Duration,
+}
+
+/// Enough for agent work, and within the memory of most machines that run such models.
+const OLLAMA_WINDOW: u64 = 32_768;
+
+impl Catalog<'_> {
+    async fn ask(&self, request: net::Request) -> Result<Value, Fault> {
+        let answer = async {
+            let mut response = open(self.net, request).await?;
+            let body = response.bytes(MAX_LISTING_BYTES).await.map_err(fault_of)?;
+            serde_json::from_slice(&body).map_err(|_| Cause::Garbled.into())
+        };
+        let late = || Fault::saying(Cause::NoConnection, "it does not answer");
+        tokio::time::timeout(self.patience, answer).await.unwrap_or_else(|_| Err(late()))
+    }
+
+    async fn get(&self, route: &str) -> Result<Value, Fault> {
+        self.ask(self.endpoint.get(route)).await
+    }
+
+    /// One round trip, or two for an LM Studio without its own API.
+    pub async fn list(&self) -> Result<Vec<Listed>, Fault> {
+        if self.endpoint.id == "lmstudio" {
+            match self.lm_studio().await {
+                Err(fault) if fault.cause != Cause::NoConnection => {}
+                answer => return answer,
+            }
+        }
+        let (route, field) = match self.endpoint.wire {
+            Wire::Ollama => ("/api/tags", "models"),
+            Wire::Anthropic => ("/v1/models?limit=1000", "data"),
+            Wire::Chat | Wire::Responses => ("models", "data"),
+        };
+        let listing = self.get(route).await?;
+        match listing.get(field).unwrap_or(&listing) {
+            Value::Array(items) => Ok(items.iter().filter_map(listed).collect()),
+            Value::Null => Ok(Vec::new()),
+            _ => Err(Cause::Garbled.into()),
+        }
+    }
+
+    /// The list, with all that further round trips can add.
+    pub async fn list_in_full(&self) -> Result<Vec<Listed>, Fault> {
+        let mut models = self.list().await?;
+        if self.endpoint.wire == Wire::Ollama {
+            let described = models.iter().take(MAX_DESCRIBED).map(|model| self.ollama(&model.id));
+            let described = join_all(described).await;
+            for (model, described) in models.iter_mut().zip(described) {
+                if let Ok(described) = described {
+                    *model = described;
+                }
+            }
+        }
+        Ok(models)
+    }
+
+    pub async fn ollama(&self, name: &str) -> Result<Listed, Fault> {
+        let show = self.endpoint.post("/api/show", json!({ "model": name }).to_string());
+        let (show, running) = tokio::join!(self.ask(show), self.get("/api/ps"));
+        let (show, running) = (show?, running.unwrap_or_default());
+        if ["model_info", "details", "capabilities"].iter().all(|key| show[key].is_null()) {
+            return Err(Cause::Garbled.into());
+        }
+        let info = &show["model_info"];
+        let architecture = info["general.architecture"].as_str().unwrap_or_default();
+        let longest = count(&info[format!("{architecture}.context_length")]);
+        let in_modelfile =
+            show["parameters"].as_str().unwrap_or_default().lines().find_map(|line| {
+                line.strip_prefix("num_ctx")?
+                    .trim()
+                    .parse::<u64>()
+                    .ok()
+                    .filter(|tokens| *tokens > 0)
+            });
+        let mut running = running["models"].as_array().into_iter().flatten();
+        let loaded = running.find(|m| m["name"].as_str().is_some_and(|m| same_model(m, name)));
+        let loaded_with = loaded.and_then(|model| count(&model["context_length"]));
+        let relayed = show["remote_host"].is_string() || is_cloud_tag(name);
+        let window = match longest.filter(|_| relayed) {
+            Some(longest) => longest,
+            None => in_modelfile.unwrap_or(loaded_with.unwrap_or(0).max(OLLAMA_WINDOW)),
+        };
+        let can = |what: &str| Some(show["capabilities"].as_array()?.iter().any(|c| c == what));
+        Ok(Listed {
+            id: name.to_owned(),
+            context_window: Some(window.min(longest.unwrap_or(u64::MAX))),
+            tools: can("tools"),
+            vision: can("vision"),
+            price: None,
+            detail: Detail {
+                longest,
+                thinking: (can("thinking") == Some(false)).then_some(Thinking::Absent),
+                loaded: Some(loaded.is_some()),
+                cannot_chat: can("completion") == Some(false),
+                relayed,
+                ..Detail::default()
+            },
+        })
+    }
+
+    pub async fn lm_studio(&self) -> Result<Vec<Listed>, Fault> {
+        let listing = self.get("/api/v1/models").await?;
+        let model = |item: &Value| {
+            let instance = &item["loaded_instances"][0];
+            Some(Listed {
+                id: item["key"].as_str()?.to_owned(),
+                context_window: count(&instance["config"]["context_length"]),
+                tools: item["capabilities"]["trained_for_tool_use"].as_bool(),
+                vision: item["capabilities"]["vision"].as_bool(),
+                price: None,
+                detail: Detail {
+                    longest: count(&item["max_context_length"]),
+                    loaded: Some(instance.is_object()),
+                    cannot_chat: item["type"] == "embedding",
+                    software: Some(Software::LmStudio),
+                    ..Detail::default()
+                },
+            })
+        };
+        Ok(listing["models"].as_array().ok_or(Cause::Garbled)?.iter().filter_map(model).collect())
+    }
+
+    /// Adds what llama.cpp says of the model that it serves.
+    pub async fn llama_cpp(&self, model: Listed) -> Option<Listed> {
+        let props = self.get("/props").await.ok()?;
+        Some(Listed {
+            context_window: Some(count(&props["default_generation_settings"]["n_ctx"])?),
+            tools: props["chat_template_caps"]["supports_tools"].as_bool(),
+            vision: props["modalities"]["vision"].as_bool(),
+            ..model
+        })
+    }
+}
+
+/// Ollama adds `:latest` to a name without a tag, and ignores letter case.
+pub(super) fn same_model(one: &str, other: &str) -> bool {
+    one.trim_end_matches(":latest").eq_ignore_ascii_case(other.trim_end_matches(":latest"))
+}
+
+fn is_cloud_tag(name: &str) -> bool {
+    name.rsplit_once(':').is_some_and(|(_, tag)| tag == "cloud" || tag.ends_with("-cloud"))
+}
+
+fn count(value: &Value) -> Option<u64> {
+    value.as_u64().filter(|count| *count > 0)
+}
+
+/// Reads an item of any provider's list. Each has names of its own for the same facts.
+fn listed(item: &Value) -> Option<Listed> {
+    let id = item["id"].as_str().or(item["name"].as_str())?;
+    let windows = [
+        &item["max_model_len"],
+        &item["meta"]["n_ctx"],
+        &item["max_input_tokens"],
+        &item["context_length"],
+        &item["context_window"],
+        &item["max_context_length"],
+    ];
+    let can = &item["capabilities"];
+    let among = |list: &Value, what: &str| Some(list.as_array()?.iter().any(|item| item == what));
+    let thinking = can["thinking"]["supported"].as_bool().map(|supported| match supported {
+        false => Thinking::Absent,
+        true if can["thinking"]["types"]["adaptive"]["supported"] == true => Thinking::Adaptive,
+        true => Thinking::Budgeted,
+    });
+    // Dollars a token, as text. A negative price means that it varies.
+    let rate = |name: &str| {
+        let rate = item["pricing"][name].as_str()?.parse::<f64>().ok()?;
+        (rate.is_finite() && rate >= 0.0).then(|| (rate * 1e12).round() / 1e6)
+    };
+    Some(Listed {
+        id: id.to_owned(),
+        context_window: windows.into_iter().find_map(count),
+        tools: among(&item["supported_parameters"], "tools").or(can["function_calling"].as_bool()),
+        vision: among(&item["architecture"]["input_modalities"], "image")
+            .or(can["image_input"]["supported"].as_bool())
+            .or(can["vision"].as_bool())
+            .or(item["supports_image_input"].as_bool()),
+        price: rate("prompt").zip(rate("completion")).map(|(input, output)| Price {
+            input,
+            output,
+            cached_input: rate("input_cache_read"),
+            cache_write: rate("input_cache_write"),
+        }),
+        detail: Detail {
+            max_output: count(&item["max_tokens"]),
+            thinking,
+            cannot_chat: id.contains("embed"),
+            relayed: item["remote_host"].is_string() || is_cloud_tag(id),
+            software: (item["owned_by"] == "llamacpp").then_some(Software::LlamaCpp),
+            ..Detail::default()
+        },
+    })
+}

@@ -1,0 +1,154 @@
+//! The body of a Chat Completions request.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::history::{Answer, Turn};
+use super::{Plan, data_url, list, schema, write};
+use crate::protocol::ToolSpec;
+use crate::provider::fault::Feature;
+use crate::provider::table::Quirk;
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Item<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Content<'a>,
+    },
+    Assistant {
+        content: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Call<'a>>,
+        #[serde(flatten)]
+        fields: &'a Map<String, Value>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Parts(Vec<Value>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
+    let (endpoint, model) = (plan.target.endpoint, &plan.target.model.id);
+    let mut items = Vec::with_capacity(plan.turns.len() * 2);
+    items.extend((!plan.system.is_empty()).then_some(Item::System { content: plan.system }));
+    for turn in &plan.turns {
+        match turn {
+            Turn::User { text, images } if images.is_empty() => {
+                items.push(Item::User { content: Content::Text(text) });
+            }
+            Turn::User { text, images } => {
+                let urls = images.iter().map(|image| data_url(image));
+                let images =
+                    urls.map(|url| json!({ "type": "image_url", "image_url": { "url": url } }));
+                let parts = [json!({ "type": "text", "text": text })].into_iter().chain(images);
+                items.push(Item::User { content: Content::Parts(parts.collect()) });
+            }
+            Turn::Assistant(answer) => {
+                items.push(assistant(plan, answer));
+                let results = answer.calls.iter();
+                items.extend(
+                    results.map(|c| Item::Tool { tool_call_id: &c.id, content: &c.result }),
+                );
+            }
+        }
+    }
+    let stream = endpoint.entry.stream.unwrap_or(true);
+    let counts = stream && plan.target.limits.allows(Feature::StreamOptions);
+    let cap = if endpoint.has(Quirk::MaxCompletionTokens) && endpoint.is_at_vendor() {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
+    let mut head = json!({
+        "model": model,
+        "stream": stream,
+        "stream_options": counts.then(|| json!({ "include_usage": true })),
+        cap: plan.max_tokens,
+        "temperature": plan.temperature,
+        "top_p": plan.top_p,
+        "tools": list(plan.tools.iter().map(|spec| tool(plan, spec))),
+    });
+    if let Some(schema) = &plan.reply_schema {
+        let named = json!({ "name": "reply", "schema": schema });
+        head["response_format"] = json!({ "type": "json_schema", "json_schema": named });
+    }
+    match &plan.effort {
+        Some(effort) if endpoint.has(Quirk::ReasoningObject) => {
+            head["reasoning"] = json!({ "effort": effort });
+        }
+        effort => head["reasoning_effort"] = json!(effort),
+    }
+    if endpoint.has(Quirk::RelaysCacheControl)
+        && model.starts_with("anthropic/")
+        && !plan.tools.is_empty()
+    {
+        head["cache_control"] = json!({ "type": "ephemeral" });
+    }
+    write(head, "messages", &items)
+}
+
+pub(super) fn tool(plan: &Plan<'_>, spec: &ToolSpec) -> Value {
+    let mut parameters = schema::plain_root(&spec.parameters);
+    if plan.target.endpoint.has(Quirk::OpenApiSchemas) {
+        parameters = schema::open_api(&parameters);
+    }
+    let function =
+        json!({ "name": spec.name, "description": spec.description, "parameters": parameters });
+    json!({ "type": "function", "function": function })
+}
+
+fn assistant<'a>(plan: &Plan<'_>, answer: &'a Answer<'a>) -> Item<'a> {
+    let endpoint = plan.target.endpoint;
+    let calls = answer.calls.iter().enumerate().map(|(at, call)| {
+        let kept = answer.memo.extras.get(at).filter(|extra| !extra.is_null());
+        // Stands in for a signature that only the model that made the call could have given.
+        let waiver = || {
+            let google = json!({ "thought_signature": "skip_thought_signature_validator" });
+            (at == 0 && endpoint.has(Quirk::ThoughtSignature)).then(|| json!({ "google": google }))
+        };
+        Call {
+            id: &call.id,
+            function: Function { name: &call.name, arguments: call.arguments.get() },
+            extra_content: kept.map(Cow::Borrowed).or_else(|| waiver().map(Cow::Owned)),
+        }
+    });
+    let echoed = endpoint.has(Quirk::ReasoningContent)
+        || answer.memo.echo_reasoning && !answer.calls.is_empty();
+    Item::Assistant {
+        content: answer.text,
+        reasoning_content: (echoed && plan.target.limits.allows(Feature::ReasoningEcho))
+            .then_some(answer.reasoning),
+        tool_calls: calls.collect(),
+        fields: &answer.memo.fields,
+    }
+}

@@ -1,0 +1,246 @@
+//! Puts any history into the shape that every wire accepts: it starts and ends with the user, no
+//! message is empty, and each call has a valid id, an object for arguments, and one result.
+//!
+//! A turn depends only on the messages up to its own results, so appending changes no earlier one.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::{Target, fresh_id};
+use crate::config::Wire;
+use crate::protocol::{
+    AssistantMessage, CallStatus, Image, Message, ToolCall, ToolResult, ToolSpec,
+};
+use crate::provider::decode::{Memo, Slot};
+use crate::provider::fault::Feature;
+use crate::provider::table::Quirk;
+use crate::tolerance::repair;
+
+pub(super) enum Turn<'a> {
+    User { text: Cow<'a, str>, images: Vec<&'a Image> },
+    Assistant(Answer<'a>),
+}
+
+#[derive(Default)]
+pub(super) struct Answer<'a> {
+    /// Empty only beside calls.
+    pub text: &'a str,
+    /// Empty unless this very model wrote it.
+    pub reasoning: &'a str,
+    pub memo: Memo,
+    pub calls: Vec<Call<'a>>,
+}
+
+pub(super) struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub arguments: Cow<'a, RawValue>,
+    pub result: Cow<'a, str>,
+    pub failed: bool,
+}
+
+pub(super) enum Block<'a> {
+    Verbatim(&'a Value),
+    Text { text: &'a str, phase: Option<&'a str> },
+    Call(&'a Call<'a>),
+}
+
+impl Answer<'_> {
+    /// The parts in the order that the model wrote them, as far as they are still there.
+    pub fn blocks(&self) -> Vec<Block<'_>> {
+        let (mut blocks, mut text, mut calls) = (Vec::new(), self.text, self.calls.iter());
+        let is_text = |slot: &Slot| matches!(slot, Slot::Text { .. });
+        let last_text = self.memo.layout.iter().rposition(is_text);
+        for (at, slot) in self.memo.layout.iter().enumerate() {
+            match slot {
+                Slot::Verbatim(block) => blocks.push(Block::Verbatim(block)),
+                Slot::Call => blocks.extend(calls.next().map(Block::Call)),
+                Slot::Text { bytes, phase } => {
+                    let cut = if Some(at) == last_text { text.len() } else { *bytes };
+                    let (piece, rest) = text.split_at(text.floor_char_boundary(cut));
+                    blocks.push(Block::Text { text: piece, phase: phase.as_deref() });
+                    text = rest;
+                }
+            }
+        }
+        blocks.push(Block::Text { text, phase: None });
+        blocks.extend(calls.map(Block::Call));
+        blocks.retain(|block| !matches!(block, Block::Text { text, .. } if is_blank(text)));
+        // Reasoning must be followed by what it led to.
+        while blocks.pop_if(|block| matches!(block, Block::Verbatim(_))).is_some() {}
+        blocks
+    }
+}
+
+struct Builder<'a> {
+    target: Target<'a>,
+    tools: &'a [ToolSpec],
+    turns: Vec<Turn<'a>>,
+    ids: HashSet<Cow<'a, str>>,
+}
+
+pub(super) fn turns<'a>(
+    messages: &'a [Message],
+    tools: &'a [ToolSpec],
+    target: Target<'a>,
+) -> Vec<Turn<'a>> {
+    let (turns, ids) = (Vec::with_capacity(messages.len()), HashSet::with_capacity(messages.len()));
+    let mut builder = Builder { target, tools, turns, ids };
+    let mut position = 0;
+    for group in messages.chunk_by(|_, next| !matches!(next, Message::Assistant(_))) {
+        let mut unclaimed: Vec<&Message> = group.iter().collect();
+        if let Message::Assistant(reply) = &group[0] {
+            builder.assistant(reply, position, &mut unclaimed);
+        }
+        for message in unclaimed {
+            match message {
+                Message::User(user) => builder.user(user.text.as_str().into(), &user.images),
+                Message::Tool(orphan) => {
+                    let text = orphan.text.replace("</tool_response", "<\\/tool_response");
+                    let text = format!("<tool_response>\n{text}\n</tool_response>");
+                    builder.user(text.into(), &orphan.images);
+                }
+                Message::Assistant(_) => {}
+            }
+        }
+        position += group.len();
+    }
+    builder.let_the_user_speak();
+    builder.turns
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+impl<'a> Builder<'a> {
+    fn awaits_model(&self) -> bool {
+        match self.turns.last() {
+            None => false,
+            Some(Turn::User { .. }) => true,
+            Some(Turn::Assistant(answer)) => !answer.calls.is_empty(),
+        }
+    }
+
+    fn let_the_user_speak(&mut self) {
+        if !self.awaits_model() {
+            self.turns.push(Turn::User { text: "Continue.".into(), images: Vec::new() });
+        }
+    }
+
+    fn user(&mut self, mut text: Cow<'a, str>, images: impl IntoIterator<Item = &'a Image>) {
+        let limits = self.target.limits;
+        if self.awaits_model() && !limits.allows(Feature::FreeOrder) {
+            self.turns.push(Turn::Assistant(Answer { text: "Understood.", ..Answer::default() }));
+        }
+        let mut images: Vec<_> = images.into_iter().collect();
+        if !images.is_empty() && !limits.allows(Feature::Images) {
+            text += "\n[An image is left out, as this model cannot see it.]";
+            images.clear();
+        }
+        if is_blank(&text) {
+            text = "(no text)".into();
+        }
+        self.turns.push(Turn::User { text, images });
+    }
+
+    fn assistant(
+        &mut self,
+        reply: &'a AssistantMessage,
+        position: usize,
+        rest: &mut Vec<&'a Message>,
+    ) {
+        self.let_the_user_speak();
+        let Target { endpoint, model, limits, .. } = self.target;
+        let own = reply.replay.as_ref().filter(|replay| {
+            position >= limits.replay_from
+                && replay.provider == endpoint.id
+                && replay.model == model.id
+        });
+        let (mut calls, mut images) = (Vec::with_capacity(reply.calls.len()), Vec::new());
+        for call in &reply.calls {
+            let answers = |m: &&Message| matches!(m, Message::Tool(r) if r.call_id == call.id);
+            let result = match rest.iter().position(answers).map(|at| rest.remove(at)) {
+                Some(Message::Tool(result)) => Some(result),
+                _ => None,
+            };
+            images.extend(result.into_iter().flat_map(|result| &result.images));
+            calls.push(self.call(call, result));
+        }
+        self.turns.push(Turn::Assistant(Answer {
+            text: match is_blank(&reply.text) {
+                true if calls.is_empty() => "(no reply)",
+                true => "",
+                false => &reply.text,
+            },
+            reasoning: own.map_or("", |_| &reply.reasoning),
+            memo: own.and_then(|replay| Memo::deserialize(&replay.data).ok()).unwrap_or_default(),
+            calls,
+        }));
+        // Not every wire takes an image inside a result.
+        if !images.is_empty() {
+            self.user("[Images from the tool results above, not from the user.]".into(), images);
+        }
+    }
+
+    fn call(&mut self, call: &'a ToolCall, result: Option<&'a ToolResult>) -> Call<'a> {
+        let endpoint = self.target.endpoint;
+        let id = call.id.as_str();
+        let fits = match endpoint.wire {
+            _ if endpoint.has(Quirk::NineCharacterIds) => {
+                id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            }
+            // Some models read meaning into ids such as `functions.read:0`.
+            Wire::Chat | Wire::Ollama => (1..=40).contains(&id.len()),
+            Wire::Anthropic | Wire::Responses => {
+                (1..=64).contains(&id.len()) && id.chars().all(is_plain)
+            }
+        };
+        let id = match fits && !self.ids.contains(id) {
+            true => Cow::Borrowed(id),
+            false => fresh_id((id, self.ids.len()), |id| self.ids.contains(id)).into(),
+        };
+        self.ids.insert(id.clone());
+        let name = match call.name.as_str() {
+            "" => "unnamed".into(),
+            name if name.len() <= 64 && name.chars().all(is_plain) => name.into(),
+            name => name.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect(),
+        };
+        Call {
+            id,
+            name,
+            arguments: self.arguments(call),
+            result: match result {
+                None => "The call was interrupted, and its result is unknown.".into(),
+                Some(result) if is_blank(&result.text) => "(no output)".into(),
+                Some(result) => result.text.as_str().into(),
+            },
+            failed: result.is_none_or(|result| result.status != CallStatus::Ok),
+        }
+    }
+
+    /// The model's own bytes if they are a JSON object, else what the gate made of them, if anything.
+    fn arguments(&self, call: &'a ToolCall) -> Cow<'a, RawValue> {
+        let text = call.arguments.as_str();
+        // Checking a raw value is quick, but passes lone surrogates and any depth of nesting.
+        let is_doubtful = text.contains("\\ud")
+            || text.contains("\\uD")
+            || memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(64).is_some();
+        if let Ok(raw) = serde_json::from_str::<&RawValue>(text)
+            && raw.get().starts_with('{')
+            && (!is_doubtful || serde_json::from_str::<Value>(text).is_ok())
+        {
+            return Cow::Borrowed(raw);
+        }
+        let repaired = repair(call, self.tools).map_or(json!({}), |repaired| repaired.arguments);
+        Cow::Owned(to_raw_value(&repaired).unwrap_or_default())
+    }
+}

@@ -1,0 +1,143 @@
+//! Turns a conversation into the body of a request. Pure: the same input gives the same bytes, and
+//! a longer conversation repeats the shorter one's messages.
+
+mod anthropic;
+mod chat;
+mod history;
+mod ollama;
+mod responses;
+mod schema;
+
+use std::borrow::Cow;
+use std::hash::Hash;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use self::history::Turn;
+use super::Request;
+use super::catalog::Listed;
+use super::endpoint::Endpoint;
+use super::fault::Feature;
+use crate::config::Wire;
+use crate::protocol::{Image, Message, ToolSpec};
+use crate::tolerance::plain;
+
+/// What a session has found that its server will not take.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Limits {
+    pub dropped: Vec<Feature>,
+    /// The replay data of messages before this one was refused.
+    pub replay_from: usize,
+}
+
+impl Limits {
+    pub fn allows(&self, feature: Feature) -> bool {
+        !self.dropped.contains(&feature)
+    }
+}
+
+/// The model that a request is for.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub endpoint: &'a Endpoint,
+    pub model: &'a Listed,
+    /// As it was at the start, since Ollama reloads the model when it changes.
+    pub window: u64,
+    pub limits: &'a Limits,
+}
+
+/// A request that is ready for any wire.
+struct Plan<'a> {
+    target: Target<'a>,
+    system: &'a str,
+    turns: Vec<Turn<'a>>,
+    tools: &'a [ToolSpec],
+    /// For a model without native tools, what its reply is held to.
+    reply_schema: Option<Value>,
+    max_tokens: Option<u64>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    effort: Option<String>,
+}
+
+pub(super) fn encode(target: Target<'_>, request: Request<'_>) -> serde_json::Result<Vec<u8>> {
+    let (entry, limits) = (&target.endpoint.entry, target.limits);
+    let constrained = !request.tools.is_empty() && !limits.allows(Feature::NativeTools);
+    let system = match constrained {
+        true => format!("{}\n\n{}", request.system, plain::instructions(request.tools)).into(),
+        false => Cow::Borrowed(request.system),
+    };
+    // Servers reject calls in a request that declares no tools.
+    let has_calls = |m: &Message| matches!(m, Message::Assistant(reply) if !reply.calls.is_empty());
+    let messages =
+        if constrained || request.tools.is_empty() && request.messages.iter().any(has_calls) {
+            Cow::Owned(plain::messages(request.messages))
+        } else {
+            Cow::Borrowed(request.messages)
+        };
+    let sampled = |value: Option<f64>| value.filter(|_| limits.allows(Feature::Sampling));
+    let effort = entry.reasoning_effort.as_ref().filter(|_| limits.allows(Feature::Thinking));
+    let plan = Plan {
+        target,
+        system: &system,
+        turns: history::turns(&messages, request.tools, target),
+        tools: if constrained { &[] } else { request.tools },
+        reply_schema: (constrained && limits.allows(Feature::ReplySchema))
+            .then(|| plain::reply_schema(request.tools)),
+        max_tokens: request.max_tokens.into_iter().chain(entry.max_tokens).min(),
+        temperature: sampled(entry.temperature),
+        top_p: sampled(entry.top_p),
+        effort: effort.map(|effort| effort.to_ascii_lowercase()),
+    };
+    match target.endpoint.wire {
+        Wire::Chat => chat::body(&plan),
+        Wire::Ollama => ollama::body(&plan),
+        Wire::Anthropic => anthropic::body(&plan),
+        Wire::Responses => responses::body(&plan),
+    }
+}
+
+/// Writes the fields of `head` that are not null, then the conversation, which is borrowed and not
+/// built as a tree because it is written again at every step.
+fn write(
+    mut head: Value,
+    field: &str,
+    conversation: &impl Serialize,
+) -> serde_json::Result<Vec<u8>> {
+    drop_nulls(&mut head);
+    let mut body = serde_json::to_vec(&head)?;
+    body.pop();
+    body.extend_from_slice(format!(",\"{field}\":").as_bytes());
+    serde_json::to_writer(&mut body, conversation)?;
+    body.push(b'}');
+    Ok(body)
+}
+
+fn drop_nulls(object: &mut Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+}
+
+/// Null in place of an empty list, which servers reject.
+fn list(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.data)
+}
+
+/// Nine letters and digits, which every wire takes as a call id, and that `is_taken` does not know.
+pub(super) fn fresh_id(seed: impl Hash, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut hasher = std::hash::DefaultHasher::new();
+    seed.hash(&mut hasher);
+    let mut digits = fastrand::Rng::with_seed(std::hash::Hasher::finish(&hasher));
+    loop {
+        let id: String = (0..9).map(|_| digits.alphanumeric()).collect();
+        if !is_taken(&id) {
+            return id;
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The body of a request to Ollama's `/api/chat`.
+
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::history::Turn;
+use super::{Plan, chat, drop_nulls, list, write};
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Item<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: &'a str,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        images: Vec<&'a str>,
+    },
+    Assistant {
+        content: &'a str,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        thinking: &'a str,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Call<'a>>,
+    },
+    Tool {
+        content: &'a str,
+        tool_name: &'a str,
+        tool_call_id: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a RawValue,
+}
+
+pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
+    let model = &plan.target.model.id;
+    let mut items = Vec::with_capacity(plan.turns.len() * 2);
+    items.extend((!plan.system.is_empty()).then_some(Item::System { content: plan.system }));
+    for turn in &plan.turns {
+        match turn {
+            Turn::User { text, images } => {
+                let images = images.iter().map(|image| image.data.as_str()).collect();
+                items.push(Item::User { content: text, images });
+            }
+            Turn::Assistant(answer) => {
+                let calls = answer.calls.iter().map(|call| Call {
+                    id: &call.id,
+                    function: Function { name: &call.name, arguments: &call.arguments },
+                });
+                items.push(Item::Assistant {
+                    content: answer.text,
+                    thinking: if answer.calls.is_empty() { "" } else { answer.reasoning },
+                    tool_calls: calls.collect(),
+                });
+                items.extend(answer.calls.iter().map(|call| Item::Tool {
+                    content: &call.result,
+                    tool_name: &call.name,
+                    tool_call_id: &call.id,
+                }));
+            }
+        }
+    }
+    let mut options = json!({
+        "num_ctx": plan.target.window,
+        "num_predict": plan.max_tokens,
+        "temperature": plan.temperature,
+        "top_p": plan.top_p,
+    });
+    drop_nulls(&mut options);
+    let think = plan.effort.as_deref().map(|effort| match effort {
+        "none" => json!(false),
+        // The one family that takes a level. Others take only yes or no.
+        "low" | "medium" | "high" if model.contains("gpt-oss") => json!(effort),
+        _ => json!(true),
+    });
+    let head = json!({
+        "model": model,
+        "stream": true,
+        // An error in place of silently dropping the start of the conversation.
+        "truncate": false,
+        "shift": false,
+        "options": options,
+        "think": think,
+        "format": plan.reply_schema,
+        "tools": list(plan.tools.iter().map(|spec| chat::tool(plan, spec))),
+    });
+    write(head, "messages", &items)
+}

@@ -1,0 +1,109 @@
+//! The body of a request to OpenAI's Responses. Nothing is stored there, so all is sent each time.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::history::{Block, Turn};
+use super::{Plan, data_url, list, schema, write};
+use crate::provider::fault::Feature;
+
+const MIN_OUTPUT_TOKENS: u64 = 16;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        content: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'a str>,
+    },
+    FunctionCall {
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: &'a str,
+    },
+    Reasoning {
+        id: &'a Value,
+        summary: &'a [Value],
+        encrypted_content: &'a Value,
+    },
+    #[serde(untagged)]
+    WithImages(Value),
+}
+
+pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
+    let limits = plan.target.limits;
+    let mut items = Vec::with_capacity(plan.turns.len() * 3);
+    for turn in &plan.turns {
+        match turn {
+            Turn::User { text, images } if images.is_empty() => {
+                items.push(Item::Message { role: "user", content: text, phase: None });
+            }
+            Turn::User { text, images } => {
+                let images = images.iter().map(|image| {
+                    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+                });
+                let text = json!({ "type": "input_text", "text": text });
+                let content: Vec<_> = [text].into_iter().chain(images).collect();
+                let message = json!({ "type": "message", "role": "user", "content": content });
+                items.push(Item::WithImages(message));
+            }
+            Turn::Assistant(answer) => {
+                items.extend(answer.blocks().into_iter().filter_map(item));
+                items.extend(answer.calls.iter().map(|call| Item::FunctionCallOutput {
+                    call_id: &call.id,
+                    output: &call.result,
+                }));
+            }
+        }
+    }
+    let tools = plan.tools.iter().map(|spec| {
+        json!({
+            "type": "function",
+            "name": spec.name,
+            "description": spec.description,
+            "parameters": schema::plain_root(&spec.parameters),
+            // Strict schemas cannot have optional arguments.
+            "strict": false,
+        })
+    });
+    let reasoning = plan.effort.as_ref().map(|effort| match limits.allows(Feature::Summaries) {
+        true => json!({ "effort": effort, "summary": "auto" }),
+        false => json!({ "effort": effort }),
+    });
+    let head = json!({
+        "model": plan.target.model.id,
+        "stream": true,
+        "store": false,
+        "include": limits.allows(Feature::ReasoningEcho).then_some(["reasoning.encrypted_content"]),
+        "max_output_tokens": plan.max_tokens.map(|cap| cap.max(MIN_OUTPUT_TOKENS)),
+        "temperature": plan.temperature,
+        "top_p": plan.top_p,
+        "reasoning": reasoning,
+        "tools": list(tools),
+        "instructions": (!plan.system.is_empty()).then_some(plan.system),
+    });
+    write(head, "input", &items)
+}
+
+fn item(block: Block<'_>) -> Option<Item<'_>> {
+    Some(match block {
+        Block::Verbatim(item) if item["type"] != "reasoning" => return None,
+        Block::Verbatim(item) => Item::Reasoning {
+            id: &item["id"],
+            summary: item["summary"].as_array().map_or(&[], Vec::as_slice),
+            encrypted_content: &item["encrypted_content"],
+        },
+        Block::Text { text, phase } => Item::Message { role: "assistant", content: text, phase },
+        Block::Call(call) => Item::FunctionCall {
+            call_id: &call.id,
+            name: &call.name,
+            arguments: call.arguments.get(),
+        },
+    })
+}

@@ -1,0 +1,183 @@
+//! One model of one provider, and what is known of it.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use secrecy::SecretString;
+
+use super::catalog::{Listed, Software, Thinking};
+use super::discover::{Found, locate};
+use super::encode::Limits;
+use super::endpoint::Endpoint;
+use super::error::{ErrorKind, ProviderError};
+use super::fault::Feature;
+use super::survey::survey;
+use super::table::{Hosting, Quirk};
+use crate::config::{ModelChoice, Price, Settings, Wire};
+use crate::net::Net;
+use crate::net::breaker::{Breaker, Registry};
+use crate::protocol::{ModelInfo, ToolSet};
+use crate::text::harmless_line;
+
+/// Assumed when a server states no window. An overflow error corrects them.
+const VENDOR_WINDOW: u64 = 128_000;
+const OTHER_WINDOW: u64 = 32_768;
+/// What LM Studio loads a model with by default. It may truncate in silence, so this errs low.
+const LM_STUDIO_WINDOW: u64 = 4096;
+const MAX_REPLY_RESERVE: u64 = 16_384;
+
+pub struct Model {
+    pub(super) endpoint: Endpoint,
+    pub(super) listed: Listed,
+    pub(super) net: Net,
+    pub(super) breaker: Arc<Breaker>,
+    pub(super) first_window: u64,
+    /// Shrinks when an overflow error states a smaller one.
+    pub(super) window: AtomicU64,
+    pub(super) price: Option<Price>,
+    limits: Mutex<Limits>,
+    notices: Vec<String>,
+}
+
+impl Model {
+    /// Drop the future to cancel it.
+    pub async fn connect(
+        settings: &Settings,
+        choice: &ModelChoice,
+        net: &Net,
+    ) -> Result<Self, ProviderError> {
+        let Found { mut endpoint, reason } = locate(settings, choice, net).await?;
+        endpoint.authorise(settings).await?;
+        let named = choice.model.as_deref().map(str::trim).filter(|name| !name.is_empty());
+        let listed = survey(&mut endpoint, named, net).await?;
+        let name = harmless_line(&listed.id);
+        if listed.detail.relayed && settings.local_only {
+            let what = format!("{} relays {name} to a service elsewhere", endpoint.name());
+            let advice = "Pick a model that runs on this machine, or turn off local_only.";
+            return Err(ProviderError::new(ErrorKind::Setup, what, advice));
+        }
+        let mut notices = Vec::new();
+        notices.extend(reason.map(|why| format!("Using {name} on {}: {why}.", endpoint.name())));
+        let window = settle_window(&endpoint, &listed, choice, &mut notices);
+        let limits = known_limits(&endpoint, &listed);
+        // A vendor's id on loopback is a proxy to that vendor, and no less costly.
+        let free = !listed.detail.relayed
+            && match endpoint.row.hosting {
+                Hosting::Vendor => false,
+                _ => endpoint.is_local() || endpoint.wire == Wire::Ollama && endpoint.key.is_none(),
+            };
+        let set_price = endpoint.entry.prices.get(&listed.id).copied();
+        Ok(Self {
+            breaker: Registry::default().get(&format!("{}/{name}", endpoint.id)),
+            price: set_price.or(listed.price).or(free.then(Price::default)),
+            endpoint,
+            listed,
+            net: net.clone(),
+            first_window: window,
+            window: window.into(),
+            limits: limits.into(),
+            notices,
+        })
+    }
+
+    pub fn info(&self) -> ModelInfo {
+        ModelInfo {
+            provider: self.endpoint.id.clone(),
+            model: self.listed.id.clone(),
+            local: self.endpoint.is_local() && !self.listed.detail.relayed,
+            context_window: self.window.load(Ordering::Relaxed),
+        }
+    }
+
+    /// What was picked or assumed, to be shown once.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    pub fn takes_images(&self) -> bool {
+        self.limits().allows(Feature::Images)
+    }
+
+    pub fn has_native_tools(&self) -> bool {
+        self.limits().allows(Feature::NativeTools)
+    }
+
+    pub fn price_known(&self) -> bool {
+        self.price.is_some() || self.endpoint.has(Quirk::ReportsCost)
+    }
+
+    pub fn default_tools(&self) -> ToolSet {
+        if self.endpoint.row.hosting == Hosting::Own { ToolSet::Core } else { ToolSet::Full }
+    }
+
+    /// Tokens of the window to keep free for the reply.
+    pub fn reply_reserve(&self) -> u64 {
+        let wish = self.endpoint.entry.max_tokens.unwrap_or(MAX_REPLY_RESERVE);
+        wish.min(self.window.load(Ordering::Relaxed) / 4)
+    }
+
+    /// The key in use, which `known_keys` lacks if a command printed it.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        self.endpoint.key.iter().cloned().collect()
+    }
+
+    pub(super) fn limits(&self) -> MutexGuard<'_, Limits> {
+        self.limits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+fn settle_window(
+    endpoint: &Endpoint,
+    listed: &Listed,
+    choice: &ModelChoice,
+    notices: &mut Vec<String>,
+) -> u64 {
+    let name = harmless_line(&listed.id);
+    let Some(set) = choice.context_window.or(endpoint.entry.context_window).map(u64::from) else {
+        if let Some(stated) = listed.context_window {
+            return stated;
+        }
+        if endpoint.row.hosting == Hosting::Vendor {
+            return VENDOR_WINDOW;
+        }
+        let (assumed, why) = match listed.detail.software {
+            Some(Software::LmStudio) => (LM_STUDIO_WINDOW, "is not loaded yet"),
+            _ => (OTHER_WINDOW, "has no stated context window"),
+        };
+        notices.push(format!(
+            "{name} {why}, so {assumed} tokens are assumed. Set the real window with --context-window."
+        ));
+        return assumed;
+    };
+    // These two would truncate in silence beyond their limit. Others answer with an error.
+    let most = match listed.detail.software {
+        _ if endpoint.wire == Wire::Ollama => listed.detail.longest,
+        Some(Software::LmStudio) => listed.context_window.or(listed.detail.longest),
+        _ => None,
+    };
+    let window = set.min(most.unwrap_or(set));
+    if window < set {
+        notices.push(format!("{name} cannot take {set} tokens here, so its window is {window}."));
+    }
+    window
+}
+
+fn known_limits(endpoint: &Endpoint, listed: &Listed) -> Limits {
+    let entry = &endpoint.entry;
+    let features = [
+        (Feature::NativeTools, entry.native_tools.or(listed.tools).unwrap_or(true)),
+        (Feature::Images, entry.vision.or(listed.vision).unwrap_or(endpoint.has(Quirk::Vision))),
+        (Feature::Thinking, listed.detail.thinking != Some(Thinking::Absent)),
+        (Feature::StreamOptions, !endpoint.has(Quirk::NoStreamOptions)),
+        (Feature::FreeOrder, !endpoint.has(Quirk::Alternation)),
+    ];
+    let lacking = features.into_iter().filter(|(_, has)| !has);
+    Limits { dropped: lacking.map(|(feature, _)| feature).collect(), replay_from: 0 }
+}

@@ -1,0 +1,132 @@
+//! Makes a draft into the message and the usage that a session keeps.
+
+use std::collections::HashSet;
+
+use super::decode::{Draft, Memo};
+use super::encode::fresh_id;
+use super::fault::{Cause, Fault};
+use super::model::Model;
+use super::table::Quirk;
+use super::{Request, Stop};
+use crate::config::Wire;
+use crate::protocol::{AssistantMessage, Message, Replay, ToolCall, Usage};
+use crate::tolerance::Filtered;
+
+const BYTES_PER_TOKEN: usize = 4;
+
+impl Model {
+    pub(super) fn message(
+        &self,
+        request: Request<'_>,
+        draft: Draft,
+        filtered: Filtered,
+    ) -> (AssistantMessage, Stop) {
+        let Draft { mut reasoning, mut calls, stop, memo, .. } = draft;
+        let stop = stop.unwrap_or(Stop::End);
+        // Opened by a fragment that held only a signature.
+        calls.pop_if(|call| call.name.is_empty() && call.arguments == "{}");
+        if calls.is_empty() {
+            calls = filtered.calls;
+        }
+        if stop == Stop::Declined || request.tools.is_empty() {
+            calls.clear();
+        }
+        make_ids_unique(&mut calls, request.messages);
+        reasoning += &filtered.reasoning;
+        let data = Some(memo).filter(|memo| *memo != Memo::default());
+        let replay = data.and_then(|memo| serde_json::to_value(memo).ok()).map(|data| Replay {
+            provider: self.endpoint.id.clone(),
+            model: self.listed.id.clone(),
+            data,
+        });
+        (AssistantMessage { text: filtered.text, reasoning, calls, replay }, stop)
+    }
+
+    pub(super) fn usage(&self, request: Request<'_>, draft: &Draft) -> Usage {
+        let tokens = draft.tokens;
+        let given = |count: Option<u64>| count.filter(|count| *count > 0);
+        let input = given(tokens.input).unwrap_or_else(|| estimate_prompt(request));
+        let output = given(tokens.output).unwrap_or_else(|| {
+            estimate(draft.text.len() + draft.reasoning.len() + call_bytes(&draft.calls))
+        });
+        let read = tokens.cache_read.min(input);
+        let written = tokens.cache_write.min(input - read);
+        let priced = self.price.map(|price| {
+            let parts = [
+                (input - read - written, price.input),
+                (read, price.cached_input.unwrap_or(price.input)),
+                (written, price.cache_write.unwrap_or(price.input)),
+                (output, price.output),
+            ];
+            parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6
+        });
+        let endpoint = &self.endpoint;
+        let charged = tokens.charged.filter(|_| {
+            endpoint.has(Quirk::ReportsCost) && !endpoint.entry.prices.contains_key(&self.listed.id)
+        });
+        Usage {
+            input_tokens: input,
+            cached_tokens: read,
+            output_tokens: output,
+            cost_usd: charged.or(priced),
+        }
+    }
+
+    /// An Ollama too old to know `truncate` cuts the prompt to the window, or drops whole messages,
+    /// and answers as if nothing had happened. Only its count gives that away.
+    pub(super) fn check_not_truncated(
+        &self,
+        request: Request<'_>,
+        draft: &Draft,
+    ) -> Result<(), Fault> {
+        let Some(read) = draft.tokens.input.filter(|_| self.endpoint.wire == Wire::Ollama) else {
+            return Ok(());
+        };
+        let (window, sent) = (self.first_window, estimate_prompt(request));
+        if read == window || sent > window && read < sent / 4 * 3 {
+            let cause = Cause::Overflow { window: Some(window) };
+            return Err(Fault::saying(cause, "it read only a part of the prompt"));
+        }
+        Ok(())
+    }
+}
+
+fn make_ids_unique(calls: &mut [ToolCall], history: &[Message]) {
+    let earlier = || {
+        history.iter().flat_map(|message| match message {
+            Message::Assistant(reply) => reply.calls.as_slice(),
+            _ => &[],
+        })
+    };
+    let mut given = HashSet::new();
+    for call in calls {
+        let is_taken = |id: &str| given.contains(id) || earlier().any(|call| call.id == id);
+        if call.id.trim().is_empty() || is_taken(&call.id) {
+            // At random, as a compaction takes earlier ids out of sight but not out of the log.
+            call.id = fresh_id(fastrand::Rng::new().u64(..), is_taken);
+        }
+        given.insert(call.id.clone());
+    }
+}
+
+fn estimate(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+fn call_bytes(calls: &[ToolCall]) -> usize {
+    calls.iter().map(|call| call.name.len() + call.arguments.len()).sum()
+}
+
+/// Of the text alone: what an image costs differs too much between models.
+fn estimate_prompt(request: Request<'_>) -> u64 {
+    let messages = request.messages.iter().map(|message| match message {
+        Message::User(user) => user.text.len(),
+        Message::Assistant(reply) => reply.text.len() + call_bytes(&reply.calls),
+        Message::Tool(result) => result.text.len(),
+    });
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+    estimate(request.system.len() + messages.chain(tools).sum::<usize>())
+}
