@@ -74,6 +74,8 @@ pub struct Filter<'a> {
     /// White space that waits to see whether text follows.
     gap: String,
     quoting: Quoting,
+    /// The length of the text after the last example. A call straight after it is one too.
+    example_end: Option<usize>,
     vain_searches: usize,
     out: Filtered,
 }
@@ -201,6 +203,10 @@ impl<'a> Filter<'a> {
         if !may_open || self.quoting.in_code() || self.quoting.in_quotation() {
             return Ok(None);
         }
+        // Calls are often indented after one another, but a first one so placed is a code block.
+        if self.quoting.is_indented() && self.out.calls.is_empty() && !self.out.text.is_empty() {
+            return self.thinking_tag(rest);
+        }
         for step in [Self::thinking_tag, Self::channel, Self::made_up_result, Self::call] {
             if let Some(used) = step(self, rest)? {
                 return Ok(Some(used));
@@ -260,8 +266,8 @@ impl<'a> Filter<'a> {
         if header.is_none() && ahead.len() == rest.len() {
             self.await_delta()?;
         }
-        if header.unwrap_or(ahead).contains("to=") && !self.known.is_empty() {
-            return self.read_call(rest, Evidence::Tagged);
+        if header.unwrap_or(ahead).contains("to=") {
+            return if self.may_call() { self.read_call(rest, Evidence::Tagged) } else { Ok(None) };
         }
         let Some(header) = header else { return Ok(None) };
         self.edited = true;
@@ -301,12 +307,12 @@ impl<'a> Filter<'a> {
         Ok(end.map(|end| self.prose(&rest[..end])))
     }
 
+    fn may_call(&self) -> bool {
+        !self.known.is_empty() && self.vain_searches < MAX_VAIN_SEARCHES
+    }
+
     fn call(&mut self, rest: &str) -> Step {
-        if self.known.is_empty() || self.vain_searches >= MAX_VAIN_SEARCHES {
-            return Ok(None);
-        }
-        // Calls are often indented after one another, but a first one so placed is a code block.
-        if self.quoting.is_indented() && self.out.calls.is_empty() && !self.out.text.is_empty() {
+        if !self.may_call() {
             return Ok(None);
         }
         if let Some(opener) = self.first_of(rest, forms::OPENERS)? {
@@ -350,9 +356,14 @@ impl<'a> Filter<'a> {
     fn read_call(&mut self, rest: &str, evidence: Evidence) -> Step {
         self.await_end()?;
         let (found, used) = forms::read(rest, evidence, self.known);
-        let example = introduces_example(&self.out.text);
+        let example =
+            introduces_example(&self.out.text) || self.example_end == Some(self.out.text.len());
         let used = match found {
-            Found::Calls(_) if example => return Ok(Some(self.prose(&rest[..used]))),
+            Found::Calls(_) if example => {
+                self.prose(&rest[..used]);
+                self.example_end = Some(self.out.text.len());
+                return Ok(Some(used));
+            }
             Found::Data => return Ok(Some(self.prose(&rest[..used]))),
             Found::Calls(calls) => {
                 self.out.calls.extend(calls);

@@ -56,7 +56,8 @@ pub(super) enum Found {
     Calls(Vec<ToolCall>),
     /// The text of a `final_answer`.
     Answer(String),
-    /// A call that cannot be run. It reaches to its closing tag.
+    /// A call that cannot be run. Where it ends is unknown, so it takes the rest of the reply: what
+    /// looks like a further call may be part of its arguments.
     Broken(ToolCall),
     /// Whole JSON that is no call, so nothing inside it is one either.
     Data,
@@ -108,13 +109,9 @@ pub(super) fn read(text: &str, evidence: Evidence, known: &[ToolSpec]) -> (Found
     if evidence == Evidence::Bare && !name.as_deref().is_some_and(is_known) {
         return (Found::Nothing, 0);
     }
-    let end = match flaw {
-        Flaw::CutOff => text.len(),
-        _ => closer_end(reader.cursor).map_or(text.len(), used),
-    };
     let spec = name.as_deref().and_then(|name| alias::tool(name, known));
     let name = spec.map(|spec| spec.name.as_str()).or(name.as_deref());
-    (Found::Broken(broken(name, &flaw.to_string(), &text[..end])), end)
+    (Found::Broken(broken(name, &flaw.to_string(), text)), text.len())
 }
 
 /// Whether the text after an opening tag in the middle of a sentence is a body, not more prose.
@@ -154,14 +151,6 @@ fn ends_line(cursor: &mut Cursor) -> bool {
         cursor.0 = rest;
     }
     ends
-}
-
-fn closer_end(cursor: Cursor<'_>) -> Option<Cursor<'_>> {
-    let closes = |at: &usize| CLOSERS.iter().any(|tag| cursor.0[*at..].starts_with(tag));
-    let at = cursor.0.match_indices(['<', '[']).map(|(at, _)| at).find(closes)?;
-    let mut cursor = Cursor(&cursor.0[at..]);
-    while CLOSERS.iter().any(|tag| cursor.eat(tag)) {}
-    Some(cursor)
 }
 
 /// The name at the head of JSON that cannot be read to its end.
