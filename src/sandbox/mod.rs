@@ -1,1 +1,153 @@
-//! Runs commands, confined by the kernel where it can be.
+//! The one way that commands are run, confined by the kernel where they can be.
+//!
+//! On Unix a [`Sandbox`] keeps a helper process (this program, started with [`helper::FLAG`]) that
+//! starts each command and kills whatever is left when its socket to us closes. This side decides
+//! what a command may touch (`plan`), and the helper has the kernel enforce that.
+
+#[cfg(unix)]
+mod caches;
+mod decode;
+#[cfg(not(unix))]
+mod direct;
+#[cfg(unix)]
+mod gateway;
+#[cfg(unix)]
+mod guard;
+#[cfg(unix)]
+pub mod helper;
+mod hints;
+mod launch;
+mod output;
+#[cfg(unix)]
+pub mod plan;
+mod process;
+mod profile;
+#[cfg(unix)]
+mod remote;
+#[cfg(unix)]
+mod repository;
+#[cfg(unix)]
+mod runner;
+#[cfg(unix)]
+pub mod seatbelt;
+mod status;
+#[cfg(unix)]
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::launch::{Grant, Launch, LiveOutput, Placement, ProjectAccess};
+pub use self::process::{Ending, Outcome, Process};
+pub use self::profile::{AppliedProfile, Profile, ProfileError, ProfilePaths};
+pub use self::status::{Guarantee, Status};
+
+#[cfg(not(unix))]
+use self::direct::Runner;
+#[cfg(unix)]
+use self::runner::Runner;
+use crate::config::{DataDir, Environment};
+use crate::net::Net;
+use crate::protocol::{SandboxLevel, SandboxMode};
+
+/// What holds for every command of a session. All paths are absolute.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub mode: SandboxMode,
+    pub profile: Profile,
+    /// With links resolved.
+    pub project: PathBuf,
+    /// Always hidden, but for the commands' own cache inside it.
+    pub data: DataDir,
+    /// The `tera-pilot` executable.
+    pub helper: PathBuf,
+    /// The commands' variables, with the secret ones already removed.
+    pub env: Environment,
+    /// Unreadable. They need not exist.
+    pub hidden: Vec<PathBuf>,
+    /// Readable although they are, or lie in, a hidden path.
+    pub revealed: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub read_only: Vec<PathBuf>,
+    pub net: Net,
+    /// Ports of the host's loopback that commands reach under the same number.
+    pub forwarded_ports: Vec<u16>,
+}
+
+impl Spec {
+    fn wants_confinement(&self) -> bool {
+        self.mode != SandboxMode::Off && self.profile != Profile::Off
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SandboxError {
+    #[error(
+        "commands are refused, as --sandbox on is set and there is no kernel sandbox: {0}. Run `tera-pilot doctor`, or use --sandbox auto to approve each command."
+    )]
+    Unavailable(String),
+    #[error("there is no shell to run commands with. Put bash or sh on PATH.")]
+    NoShell,
+    #[error("the command {0}. Write it to a file, and run that file.")]
+    BadScript(&'static str),
+    #[error("cannot start {}, which runs commands: {cause}. Run `tera-pilot doctor`.", path.display())]
+    Helper { path: PathBuf, cause: std::io::Error },
+    #[error("the command was not run: {0}. Run `tera-pilot doctor`.")]
+    NotStarted(String),
+    #[error(transparent)]
+    Data(#[from] crate::config::ConfigError),
+}
+
+/// Clones share one sandbox. When the last is dropped, every process in it is killed.
+#[derive(Clone)]
+pub struct Sandbox {
+    spec: Arc<Spec>,
+    runner: Arc<Runner>,
+}
+
+impl Sandbox {
+    /// Starts nothing and touches no file.
+    pub fn new(spec: Spec) -> Self {
+        let spec = Arc::new(spec);
+        Self { runner: Arc::new(Runner::new(spec.clone())), spec }
+    }
+
+    /// Starts the sandbox and tries a command in it. The answer never changes afterwards. An error
+    /// says nothing of the kernel, so it is no reason to run commands unconfined.
+    pub async fn status(&self) -> Result<Status, SandboxError> {
+        if !self.spec.wants_confinement() {
+            return Ok(Status::unconfined("the sandbox is switched off"));
+        }
+        self.runner.status().await
+    }
+
+    pub async fn spawn(&self, mut launch: Launch) -> Result<Process, SandboxError> {
+        launch.check()?;
+        let status = self.status().await?;
+        if status.level == SandboxLevel::None {
+            if self.spec.mode == SandboxMode::On {
+                return Err(SandboxError::Unavailable(status.reason.unwrap_or_default()));
+            }
+            launch.grant.placement = Placement::Outside;
+        }
+        if self.spec.profile != Profile::Workspace {
+            launch.grant.project = ProjectAccess::ReadOnly;
+        }
+        if self.spec.profile == Profile::Strict {
+            launch.gatekeeper = None;
+            if launch.grant.placement == Placement::SandboxWithSockets {
+                launch.grant.placement = Placement::Sandbox;
+            }
+        }
+        let child = self.runner.spawn(&launch).await?;
+        let confined = launch.grant.placement != Placement::Outside;
+        let level = if confined { status.level } else { SandboxLevel::None };
+        let explainer = hints::Explainer { spec: self.spec.clone(), level, grant: launch.grant };
+        Ok(Process::watch(child, explainer, launch.live))
+    }
+
+    /// Kills every process, and returns once they are gone. A later command starts afresh.
+    pub async fn shutdown(&self) {
+        self.runner.shutdown().await;
+    }
+}

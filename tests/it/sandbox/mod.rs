@@ -1,1 +1,6 @@
-//! Tests of sandbox.
+//! Commands and their confinement, against the real kernel.
+
+#[cfg(target_os = "linux")]
+mod grants;
+mod process;
+mod session;

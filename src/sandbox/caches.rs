@@ -1,0 +1,129 @@
+//! Lets toolchains use their caches without ever changing the user's.
+//!
+//! With namespaces, each real cache gets an overlay in its own place, so paths stay the same and
+//! builds stay fresh. Any other cache is redirected by its variable to a folder of ours.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::plan::resolve;
+use crate::config::Environment;
+
+struct Cache {
+    variable: &'static str,
+    /// Under the home folder. None if it lies in another cache unless its variable is set.
+    default: Option<&'static str>,
+}
+
+const fn cache(variable: &'static str, default: &'static str) -> Cache {
+    Cache { variable, default: Some(default) }
+}
+
+const fn nested(variable: &'static str) -> Cache {
+    Cache { variable, default: None }
+}
+
+/// Maven has no variable for its folder, so this name stands for options in `MAVEN_OPTS`.
+const MAVEN: &str = "MAVEN_USER_HOME";
+
+const CACHES: &[Cache] = &[
+    cache("XDG_CACHE_HOME", ".cache"),
+    cache("CARGO_HOME", ".cargo"),
+    cache("npm_config_cache", ".npm"),
+    cache("GOPATH", "go"),
+    cache(MAVEN, ".m2"),
+    cache("GRADLE_USER_HOME", ".gradle"),
+    cache("YARN_GLOBAL_FOLDER", ".yarn/berry"),
+    cache("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
+    cache("NUGET_PACKAGES", ".nuget/packages"),
+    nested("PIP_CACHE_DIR"),
+    nested("UV_CACHE_DIR"),
+    nested("GOCACHE"),
+    nested("GOMODCACHE"),
+    nested("CCACHE_DIR"),
+];
+
+impl Cache {
+    fn real(&self, env: &Environment) -> Option<PathBuf> {
+        let named = env.get_os(self.variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(resolve(&named.or_else(|| Some(env.home()?.join(self.default?)))?))
+    }
+}
+
+/// The real caches that exist, apart from those that lie in another.
+pub fn real_caches(env: &Environment) -> Vec<PathBuf> {
+    let mut found: Vec<_> = CACHES.iter().filter_map(|cache| cache.real(env)).collect();
+    found.retain(|path| path.is_dir());
+    found.sort();
+    found.dedup_by(|inner, outer| inner.starts_with(outer));
+    found
+}
+
+/// Whether a command can download what a cache lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Downloads {
+    Possible,
+    Impossible,
+}
+
+/// Variables that send each cache that commands cannot write to a folder in `ours`.
+pub fn redirects(
+    env: &Environment,
+    ours: &Path,
+    writable: &[PathBuf],
+    downloads: Downloads,
+) -> Vec<(OsString, OsString)> {
+    let mut variables = Vec::new();
+    let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
+    for cache in CACHES {
+        let real = cache.real(env);
+        let needless = match &real {
+            Some(real) => writable.iter().any(|folder| real.starts_with(folder)),
+            // On macOS these default to ~/Library/Caches, whatever XDG_CACHE_HOME says.
+            None => cache.default.is_none() && cfg!(target_os = "linux"),
+        };
+        if needless {
+            continue;
+        }
+        let own = ours.join(cache.variable.to_ascii_lowercase());
+        let real = real.filter(|real| real.is_dir());
+        match (cache.variable, real) {
+            // Cargo works from a read-only home until it has something to download.
+            ("CARGO_HOME", Some(_))
+                if downloads == Downloads::Impossible
+                    && !["registry", "git"].iter().any(|name| own.join(name).exists()) =>
+            {
+                continue;
+            }
+            ("CARGO_HOME", Some(real)) => link_config(ours, &own, &real.join("config.toml")),
+            ("GOPATH", Some(real)) => {
+                let next = env.get("GOPROXY").unwrap_or("https://proxy.golang.org,direct");
+                let modules = real.join("pkg/mod/cache/download");
+                set("GOPROXY", format!("file://{},{next}", modules.display()).into());
+            }
+            ("GRADLE_USER_HOME", Some(real)) => {
+                set("GRADLE_RO_DEP_CACHE", real.join("caches").into())
+            }
+            (MAVEN, real) => {
+                let given = env.get("MAVEN_OPTS").unwrap_or_default();
+                let mut options = format!("-Dmaven.repo.local={}/repository", own.display());
+                if let Some(real) = real {
+                    options += &format!(" -Dmaven.repo.local.tail={}/repository", real.display());
+                }
+                set("MAVEN_OPTS", format!("{options} {given}").trim().into());
+            }
+            _ => {}
+        }
+        set(cache.variable, own.into());
+    }
+    variables
+}
+
+/// Through a directory handle, as commands can plant links in `ours`.
+fn link_config(ours: &Path, own: &Path, config: &Path) {
+    let opened = cap_std::fs::Dir::open_ambient_dir(ours, cap_std::ambient_authority());
+    if let (Ok(ours), Some(name), true) = (opened, own.file_name(), config.is_file()) {
+        let _ = ours.create_dir(name);
+        let _ = ours.symlink_contents(config, Path::new(name).join("config.toml"));
+    }
+}

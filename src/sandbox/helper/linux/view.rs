@@ -1,0 +1,221 @@
+//! Builds the file tree that one command sees: the host's, read-only, with a mount for each rule.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::mount::MountAttrFlags;
+use rustix::thread::UnshareFlags;
+
+use super::mounts::{self, NO_DEVICES, READ_ONLY, open_path};
+use super::stage::Stage;
+use crate::sandbox::helper::Doing;
+use crate::sandbox::plan::{Access, Rules, nearest};
+
+/// What is kept of /run: NixOS has its programs there, and desktops their removable disks.
+const KEPT_IN_RUN: &[&str] =
+    &["current-system", "booted-system", "opengl-driver", "wrappers", "media"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// The host's own files.
+    Host(Access),
+    /// An overlay on the host's files.
+    Cache,
+    /// A file system of the sandbox's, in which we may make places to mount on.
+    Private(Access),
+    /// Stands in for something hidden.
+    Cover,
+}
+
+struct Entry {
+    kind: Kind,
+    tree: OwnedFd,
+}
+
+/// Every mount is copied from the host's tree first, and only then is that tree covered.
+pub struct View<'a> {
+    stage: &'a Stage,
+    entries: BTreeMap<PathBuf, Entry>,
+}
+
+impl<'a> View<'a> {
+    pub fn plan(stage: &'a Stage, mut rules: Rules, sockets: &[PathBuf]) -> io::Result<Self> {
+        let mut view = Self { stage, entries: BTreeMap::new() };
+        view.add("/tmp", Kind::Private(Access::Writable), &stage.tmp, NO_DEVICES)?;
+        view.add("/dev", Kind::Private(Access::ReadOnly), &stage.dev, MountAttrFlags::empty())?;
+        view.add("/dev/shm", Kind::Private(Access::Writable), &stage.shm, NO_DEVICES)?;
+        for name in KEPT_IN_RUN {
+            let path = Path::new("/run").join(name);
+            if let Ok(real) = std::fs::File::open(&path) {
+                view.add(path, Kind::Host(Access::ReadOnly), real, READ_ONLY | NO_DEVICES)?;
+            }
+        }
+        for (real, overlay) in &stage.overlays {
+            let decided =
+                |(path, access): (&PathBuf, &Access)| path == real || *access != Access::ReadOnly;
+            if !nearest(&rules, real).is_some_and(decided) {
+                // The user may have fetched something since the last command.
+                let _ = mounts::refresh(overlay);
+                view.add(real, Kind::Cache, overlay, NO_DEVICES)?;
+            }
+        }
+        rules.entry("/run".into()).or_insert(Access::Hidden);
+        for socket in sockets {
+            // Most lie in /run or /tmp, and cost no look-up.
+            if view.shows(&rules, socket)
+                && let Ok(socket) = socket.canonicalize()
+                && socket
+                    .metadata()
+                    .is_ok_and(|it| std::os::unix::fs::FileTypeExt::is_socket(&it.file_type()))
+            {
+                rules.entry(socket).or_insert(Access::Hidden);
+            }
+        }
+        for (path, &access) in &rules {
+            match view.add_rule(&rules, path, access) {
+                // What is not there, or is out of our reach, is out of the command's too.
+                Err(error) if is_unreachable(&error) => {}
+                other => other.doing(format_args!("preparing {}", path.display()))?,
+            }
+        }
+        Ok(view)
+    }
+
+    /// Whether a command would see the host's `path`, but for a rule on that path itself.
+    fn shows(&self, rules: &Rules, path: &Path) -> bool {
+        let decides = |folder: &Path| match (rules.get(folder), self.entries.get(folder)) {
+            (Some(access), _) => Some(*access != Access::Hidden),
+            (None, Some(entry)) => Some(matches!(entry.kind, Kind::Host(_) | Kind::Cache)),
+            (None, None) => None,
+        };
+        path.ancestors().skip(1).find_map(decides).unwrap_or(true)
+    }
+
+    fn add_rule(&mut self, rules: &Rules, path: &Path, access: Access) -> io::Result<()> {
+        let real = open_path(CWD, path)?;
+        let kind = file_type(&real)?;
+        let locked = READ_ONLY | NO_DEVICES;
+        match access {
+            Access::ReadOnly => self.add(path, Kind::Host(access), real, locked),
+            Access::Writable if path.starts_with("/dev") => {
+                self.add(path, Kind::Host(access), real, MountAttrFlags::empty())
+            }
+            Access::Writable => self.add(path, Kind::Host(access), real, NO_DEVICES),
+            Access::Hidden if !self.shows(rules, path) && !self.entries.contains_key(path) => {
+                Ok(())
+            }
+            Access::Hidden if kind != FileType::Directory => {
+                let maven = path.ends_with(".m2/settings.xml");
+                let cover = if maven { &self.stage.no_settings } else { &self.stage.null };
+                self.add(path, Kind::Cover, cover, locked)
+            }
+            Access::Hidden => {
+                let inside = |other: &PathBuf| other != path && other.starts_with(path);
+                let shown = rules.iter().filter(|(_, access)| **access != Access::Hidden);
+                if !shown.map(|(other, _)| other).chain(self.entries.keys()).any(inside) {
+                    return self.add(path, Kind::Cover, &self.stage.empty, locked);
+                }
+                let tree = mounts::create("tmpfs", &[("mode", "111")])?;
+                self.entries.insert(path.into(), Entry { kind: Kind::Private(access), tree });
+                Ok(())
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        path: impl Into<PathBuf>,
+        kind: Kind,
+        source: impl AsFd,
+        flags: MountAttrFlags,
+    ) -> io::Result<()> {
+        let tree = mounts::copy(source)?;
+        mounts::limit(&tree, flags)?;
+        self.entries.insert(path.into(), Entry { kind, tree });
+        Ok(())
+    }
+
+    /// Moves this process into a new mount namespace with this view. Returns the writable trees.
+    pub fn enter(self) -> io::Result<Vec<OwnedFd>> {
+        // SAFETY: this process has one thread, and its file descriptors stay shared.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
+        let root = open_path(CWD, Path::new("/"))?;
+        mounts::limit(&root, READ_ONLY | NO_DEVICES).doing("making the host's files read-only")?;
+        for folder in self.pins() {
+            let place = open_path(CWD, folder)?;
+            mounts::attach(mounts::copy(&place)?, place)?;
+        }
+        let mut attached: BTreeMap<PathBuf, Entry> = BTreeMap::new();
+        for (path, entry) in self.entries {
+            let above = nearest(&attached, &path);
+            let rest = path.strip_prefix(above.map_or(Path::new("/"), |it| it.0)).unwrap_or(&path);
+            let place = match above.map(|(_, above)| above) {
+                Some(Entry { kind: Kind::Private(_), tree }) => make_place(tree, rest, &entry.tree),
+                Some(above) => open_path(&above.tree, rest),
+                None => open_path(&root, rest),
+            };
+            match place.and_then(|place| mounts::attach(&entry.tree, place)) {
+                Ok(()) => drop(attached.insert(path, entry)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error).doing(format_args!("mounting {}", path.display())),
+            }
+        }
+        let mut writable = Vec::new();
+        for Entry { kind, tree } in attached.into_values() {
+            match kind {
+                Kind::Host(Access::Writable) | Kind::Private(Access::Writable) | Kind::Cache => {
+                    writable.push(tree);
+                }
+                Kind::Private(_) => mounts::limit_top(tree, READ_ONLY)?,
+                Kind::Host(_) | Kind::Cover => {}
+            }
+        }
+        Ok(writable)
+    }
+
+    /// The folders between a writable tree and a mount in it. Renaming one would take a protected
+    /// file out of the next command's rules. A folder cannot be renamed while anything is mounted
+    /// on it, even in a tree that is covered, where the mount does not get in the way of `mv`.
+    fn pins(&self) -> BTreeSet<&Path> {
+        let mut pins = BTreeSet::new();
+        for path in self.entries.keys() {
+            let above = path.parent().and_then(|parent| nearest(&self.entries, parent));
+            if let Some((top, Entry { kind: Kind::Host(Access::Writable), .. })) = above {
+                pins.extend(path.ancestors().skip(1).take_while(|folder| folder != top));
+            }
+        }
+        pins
+    }
+}
+
+fn is_unreachable(error: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    matches!(error.kind(), NotFound | NotADirectory | PermissionDenied)
+}
+
+fn file_type(file: impl AsFd) -> io::Result<FileType> {
+    Ok(FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode))
+}
+
+/// Makes `path` in `folder`, as something that `tree` can be mounted on.
+fn make_place(folder: &OwnedFd, path: &Path, tree: &OwnedFd) -> io::Result<OwnedFd> {
+    if let Ok(place) = open_path(folder, path) {
+        return Ok(place);
+    }
+    let is_folder = file_type(tree)? == FileType::Directory;
+    let (mut place, mut names) = (folder.try_clone()?, path.iter().peekable());
+    while let Some(name) = names.next() {
+        // If this fails for a reason that matters, so does the look-up below.
+        if is_folder || names.peek().is_some() {
+            let _ = rustix::fs::mkdirat(&place, name, Mode::from(0o755));
+        } else {
+            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let _ = rustix::fs::openat(&place, name, flags, Mode::empty());
+        }
+        place = open_path(&place, name.as_ref())?;
+    }
+    Ok(place)
+}

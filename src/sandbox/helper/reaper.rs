@@ -1,0 +1,77 @@
+//! Sees to it that nothing comes into the helper by accident, and that nothing is left after it.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, WaitOptions};
+
+/// A process that runs as another user cannot be killed, so the attempt has to end.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A descriptor that our starter left open would be a way past every rule.
+pub fn close_inherited() {
+    let listing = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
+    let names = fs::read_dir(listing).into_iter().flatten().flatten();
+    let open: Vec<i32> = names.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    let open = if open.is_empty() { (0..4096).collect() } else { open };
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process owns a descriptor above 2 yet.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+/// Makes daemons that lose their parent our children, where the system can.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    {
+        let _ = rustix::thread::set_name(super::NAME);
+        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    }
+}
+
+/// Kills our children, and theirs as they become ours, until there are none.
+pub fn kill_descendants() {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
+            Ok(None) => {
+                for child in children() {
+                    let _ = rustix::process::kill_process_group(child, Signal::KILL);
+                    let _ = rustix::process::kill_process(child, Signal::KILL);
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            Err(_) => return,
+        }
+    }
+}
+
+fn children() -> Vec<Pid> {
+    let us = std::process::id().to_string();
+    let child = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The name, in brackets, may hold anything. The state and the parent follow it.
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        (after_name.split(|&byte| byte == b' ').nth(2)? == us.as_bytes()).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+}
+
+/// Also where a command has left folders that it made read-only.
+pub fn remove_folder(folder: &Path) {
+    if fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    let mut pending = vec![folder.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        pending.extend(inner.map(|entry| entry.path()));
+    }
+    let _ = fs::remove_dir_all(folder);
+}

@@ -1,0 +1,96 @@
+//! One command, and the rights that it alone gets.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::SandboxError;
+use crate::config::Environment;
+use crate::net::proxy::Gatekeeper;
+
+/// Linux takes no longer argument.
+const SCRIPT_LIMIT: usize = (128 << 10) - 1;
+
+/// Tells programs that nobody will answer a prompt, page through output or see colours.
+pub(super) const UNATTENDED: &[(&str, &str)] = &[
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_ASKPASS", ""),
+    ("GCM_INTERACTIVE", "never"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("PIP_NO_INPUT", "1"),
+];
+
+/// Hears of output as it arrives. It must not block.
+pub type LiveOutput = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Launch {
+    /// Run by bash, or by sh where there is no bash, in the project's root.
+    pub script: String,
+    pub stdin: Option<Vec<u8>>,
+    pub env: Vec<(String, String)>,
+    pub grant: Grant,
+    /// Asked about each host that the command wants. Without one it gets no proxy.
+    pub gatekeeper: Option<Arc<dyn Gatekeeper>>,
+    pub live: Option<LiveOutput>,
+}
+
+/// Nothing here reaches any other command, running or later.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    pub placement: Placement,
+    pub project: ProjectAccess,
+    /// Absolute paths, hidden besides the session's.
+    pub hide: Vec<PathBuf>,
+    /// Absolute paths, spelled as in the lists that hide them.
+    pub reveal: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    Sandbox,
+    /// May open IP sockets to any host, where the sandbox has no network of its own. With
+    /// namespaces it counts as `Sandbox`.
+    SandboxWithSockets,
+    Outside,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ProjectAccess {
+    ReadOnly,
+    /// Writable, but for `.git` and `.tera_pilot`.
+    #[default]
+    Write,
+    /// Also git's index, objects and refs, but never its hooks or config.
+    GitWrite,
+}
+
+impl Launch {
+    pub fn new(script: impl Into<String>) -> Self {
+        Self { script: script.into(), ..Self::default() }
+    }
+
+    pub(super) fn check(&self) -> Result<(), SandboxError> {
+        if self.script.contains('\0') {
+            return Err(SandboxError::BadScript("holds a NUL character"));
+        }
+        if self.script.len() > SCRIPT_LIMIT {
+            return Err(SandboxError::BadScript("is longer than 128 KiB"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn find_shell(env: &Environment) -> Result<PathBuf, SandboxError> {
+    let standard = || Some(PathBuf::from("/bin/sh")).filter(|path| path.exists());
+    let found = env.which("bash").or_else(|| env.which("sh")).or_else(standard);
+    found.ok_or(SandboxError::NoShell)
+}

@@ -1,0 +1,248 @@
+//! A running command: its output, its end, and how it is stopped.
+
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::LiveOutput;
+use super::decode::whole_characters;
+use super::hints::Explainer;
+use super::output::{Capture, Spills, Stream};
+use crate::cancel::CancelToken;
+use crate::protocol::SandboxLevel;
+
+/// How long output is awaited after the shell has exited, when a child still holds the pipe.
+const DRAIN: Duration = Duration::from_millis(100);
+/// The largest pipe buffer: all that can have been written before the shell exited.
+const DRAIN_LIMIT: usize = 1 << 20;
+/// Between TERM and KILL.
+const GRACE: Duration = Duration::from_millis(500);
+/// A process that is stuck in the kernel does not die even of KILL.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+const LIVE_LIMIT: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// A death by signal n counts as 128 + n, as in a shell.
+    Exited(i32),
+    TimedOut,
+    /// By [`Process::stop`], or by cancellation.
+    Stopped,
+    /// The sandbox ended while the command ran, and took the command with it.
+    Lost,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Standard output and error, merged.
+    pub output: String,
+    /// What was denied or put back, and how to allow it. Worded for the model and the user.
+    pub hints: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stop {
+    Term,
+    Kill,
+}
+
+/// What a runner hands over for a command that it has started.
+pub(super) struct Child {
+    pub output: Pin<Box<dyn AsyncRead + Send>>,
+    /// The shell's end, and what was put back after it.
+    pub exit: BoxFuture<'static, (Ending, Vec<String>)>,
+    /// Signals the process group.
+    pub signal: Box<dyn Fn(Stop) + Send + Sync>,
+    pub spills: Arc<Spills>,
+    /// Cancelled when the call is over, which closes its proxy.
+    pub call: CancelToken,
+}
+
+#[derive(Default)]
+struct State {
+    ending: Option<Ending>,
+    /// Why it is being stopped.
+    stopping: Option<Ending>,
+    notes: Vec<String>,
+}
+
+/// Dropping it kills the command, unless its shell has exited: what that left in the background
+/// runs until the session ends.
+pub struct Process {
+    capture: Arc<Mutex<Option<Capture>>>,
+    state: watch::Sender<State>,
+    signal: Box<dyn Fn(Stop) + Send + Sync>,
+    explainer: Explainer,
+    call: CancelToken,
+}
+
+impl Process {
+    pub(super) fn watch(child: Child, explainer: Explainer, live: Option<LiveOutput>) -> Self {
+        let capture = Arc::new(Mutex::new(Some(Capture::new(child.spills))));
+        let state = watch::Sender::new(State::default());
+        let live = live.map(|listener| Live { listener, pending: Vec::new(), sent: 0 });
+        let buffer = Vec::with_capacity(64 << 10);
+        let pump = Pump { output: child.output, buffer, capture: capture.clone(), live };
+        tokio::spawn(pump.run(child.exit, state.clone()));
+        Self { capture, state, signal: child.signal, explainer, call: child.call }
+    }
+
+    /// The confinement that this command really runs under.
+    pub fn level(&self) -> SandboxLevel {
+        self.explainer.level
+    }
+
+    /// None while the shell runs.
+    pub fn ending(&self) -> Option<Ending> {
+        self.state.borrow().ending
+    }
+
+    /// Waits until the shell has exited and its output has been read.
+    pub async fn wait(&self) -> Ending {
+        let mut state = self.state.subscribe();
+        let ended = state.wait_for(|state| state.ending.is_some()).await;
+        ended.ok().and_then(|state| state.ending).unwrap_or(Ending::Lost)
+    }
+
+    /// TERM and then KILL to the whole process group, also when the shell has already exited.
+    pub async fn stop(&self) -> Ending {
+        self.stop_as(Ending::Stopped).await
+    }
+
+    async fn stop_as(&self, ending: Ending) -> Ending {
+        self.state.send_modify(|state| state.stopping = state.stopping.or(Some(ending)));
+        (self.signal)(Stop::Term);
+        let _ = timeout(GRACE, self.wait()).await;
+        (self.signal)(Stop::Kill);
+        timeout(KILL_PATIENCE, self.wait()).await.unwrap_or(ending)
+    }
+
+    /// The output since the last call, in at most `budget` bytes: its two ends, if it is longer.
+    pub fn take_output(&self, budget: usize) -> String {
+        let stream = if self.ending().is_some() { Stream::Ended } else { Stream::Open };
+        lock(&self.capture).as_mut().map(|capture| capture.take(budget, stream)).unwrap_or_default()
+    }
+
+    /// What `output` shows to have been denied, and what was put back after the command.
+    pub fn hints(&self, output: &str) -> Vec<String> {
+        let mut hints = Vec::new();
+        self.state.send_modify(|state| hints = std::mem::take(&mut state.notes));
+        hints.extend(self.explainer.explain(output, self.ending()));
+        hints
+    }
+
+    /// Waits for the end, and brings it about when `limit` passes or `cancel` fires.
+    pub async fn finish(
+        &self,
+        limit: Option<Duration>,
+        cancel: &CancelToken,
+        budget: usize,
+    ) -> Outcome {
+        let ending = match cancel.guard(timeout(limit.unwrap_or(Duration::MAX), self.wait())).await
+        {
+            Some(Ok(ending)) => ending,
+            Some(Err(_)) => self.stop_as(Ending::TimedOut).await,
+            None => self.stop().await,
+        };
+        let output = self.take_output(budget);
+        Outcome { ending, hints: self.hints(&output), output }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.ending().is_none() {
+            (self.signal)(Stop::Kill);
+        }
+        self.call.cancel("the call is over");
+        *lock(&self.capture) = None;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Pump {
+    output: Pin<Box<dyn AsyncRead + Send>>,
+    buffer: Vec<u8>,
+    capture: Arc<Mutex<Option<Capture>>>,
+    live: Option<Live>,
+}
+
+impl Pump {
+    async fn run(
+        mut self,
+        mut exit: BoxFuture<'static, (Ending, Vec<String>)>,
+        state: watch::Sender<State>,
+    ) {
+        let mut open = true;
+        let (ending, notes) = loop {
+            tokio::select! {
+                biased;
+                ended = &mut exit => break ended,
+                length = self.read(), if open => open = length > 0,
+            }
+        };
+        drop(exit);
+        let (mut deadline, mut drained) = (pin!(sleep(DRAIN)), 0);
+        while open && drained < DRAIN_LIMIT {
+            tokio::select! {
+                biased;
+                length = self.read() => (open, drained) = (length > 0, drained + length),
+                () = &mut deadline => break,
+            }
+        }
+        self.live = None;
+        state.send_modify(|state| {
+            state.ending = state.stopping.or(Some(ending));
+            state.notes = notes;
+        });
+        // A server left in the background would die of SIGPIPE if nobody read its log.
+        while open {
+            open = self.read().await > 0;
+        }
+    }
+
+    async fn read(&mut self) -> usize {
+        self.buffer.clear();
+        let length = self.output.read_buf(&mut self.buffer).await.unwrap_or(0);
+        if let Some(capture) = lock(&self.capture).as_mut() {
+            capture.push(&self.buffer);
+        }
+        if let Some(live) = &mut self.live {
+            live.push(&self.buffer);
+        }
+        length
+    }
+}
+
+struct Live {
+    listener: LiveOutput,
+    pending: Vec<u8>,
+    sent: usize,
+}
+
+impl Live {
+    fn push(&mut self, bytes: &[u8]) {
+        if self.sent >= LIVE_LIMIT {
+            return;
+        }
+        self.pending.extend(bytes);
+        let whole = whole_characters(&self.pending);
+        if whole > 0 {
+            (self.listener)(&String::from_utf8_lossy(&self.pending[..whole]));
+        }
+        self.pending.drain(..whole);
+        self.sent += whole;
+        if self.sent >= LIVE_LIMIT {
+            (self.listener)("\n[... further output is not shown live ...]\n");
+        }
+    }
+}

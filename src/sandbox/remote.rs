@@ -1,0 +1,160 @@
+//! One helper process, seen from the library.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+
+use super::gateway::Gateway;
+use super::launch::UNATTENDED;
+use super::output::Spills;
+use super::wire::{self, Ready, Request, Setup, Started};
+use super::{SandboxError, Spec, helper};
+
+/// How long the helper may take over any answer.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Remote {
+    control: UnixStream,
+    process: Mutex<Option<std::process::Child>>,
+    pub ready: Ready,
+    pub folder: PathBuf,
+    pub spills: Arc<Spills>,
+    pub gateway: Gateway,
+}
+
+/// A command that the helper has started.
+pub struct Job {
+    pub socket: UnixStream,
+    pub output: pipe::Receiver,
+    pub proxy: Option<OwnedFd>,
+}
+
+impl Remote {
+    /// The inner error is the helper's word that this machine lacks what the level needs.
+    pub async fn start(spec: &Spec, setup: Setup) -> Result<Result<Self, String>, SandboxError> {
+        let started = patiently(Self::connect(spec, setup)).await;
+        started.map_err(|cause| SandboxError::Helper { path: spec.helper.clone(), cause })
+    }
+
+    async fn connect(spec: &Spec, setup: Setup) -> io::Result<Result<Self, String>> {
+        let (control, theirs) = socket_pair()?;
+        let process = Command::new(&spec.helper)
+            .arg(helper::FLAG)
+            .env_clear()
+            .envs(spec.env.iter())
+            .envs(UNATTENDED.iter().copied())
+            .current_dir("/")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .arg0(helper::NAME.to_string_lossy().as_ref())
+            .spawn()?;
+        let folder = PathBuf::from(&setup.folder);
+        let mut remote = Self {
+            control,
+            process: Mutex::new(Some(process)),
+            ready: Ready::default(),
+            spills: Spills::new(spill_folder(&folder)),
+            folder,
+            gateway: Gateway::new(spec.net.clone()),
+        };
+        wire::ask(&mut remote.control, &setup).await?;
+        let (ready, listeners): (Result<Ready, String>, _) =
+            wire::hear(&mut remote.control).await?;
+        for listener in listeners {
+            remote.gateway.forward(listener.into())?;
+        }
+        Ok(ready.map(|ready| {
+            remote.ready = ready;
+            remote
+        }))
+    }
+
+    /// The helper says nothing on this socket once it is ready, so anything to read is its end.
+    pub fn is_alive(&self) -> bool {
+        let flags = rustix::net::RecvFlags::PEEK | rustix::net::RecvFlags::DONTWAIT;
+        matches!(
+            rustix::net::recv(&self.control, &mut [0; 1], flags),
+            Err(rustix::io::Errno::AGAIN)
+        )
+    }
+
+    pub async fn run(&self, request: &Request, stdin: Option<Vec<u8>>) -> io::Result<Job> {
+        patiently(async {
+            let (mut socket, theirs) = socket_pair()?;
+            let (output, sink) = io::pipe()?;
+            let mut descriptors = vec![theirs, sink.into()];
+            if let Some(bytes) = stdin {
+                let (source, input) = io::pipe()?;
+                let mut input = pipe::Sender::from_owned_fd(input.into())?;
+                tokio::spawn(async move { input.write_all(&bytes).await });
+                descriptors.push(source.into());
+            }
+            let borrowed: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+            let send = || wire::send_descriptors(&self.control, &borrowed);
+            self.control.async_io(Interest::WRITABLE, send).await?;
+            drop(descriptors);
+            wire::ask(&mut socket, request).await?;
+            // Without an answer the command may still have run, and have ended the helper.
+            let unanswered = (Started::Ok(()), Vec::new());
+            let (started, mut listeners) = wire::hear(&mut socket).await.unwrap_or(unanswered);
+            started.map_err(io::Error::other)?;
+            let output = pipe::Receiver::from_owned_fd(output.into())?;
+            Ok(Job { socket, output, proxy: listeners.pop() })
+        })
+        .await
+    }
+
+    /// Returns once the helper has killed every command and has gone.
+    pub async fn shutdown(&self) {
+        if let Some(mut process) = self.hang_up() {
+            let _ = timeout(PATIENCE, tokio::task::spawn_blocking(move || process.wait())).await;
+        }
+        self.gateway.close().await;
+    }
+
+    fn hang_up(&self) -> Option<std::process::Child> {
+        let _ = rustix::net::shutdown(&self.control, rustix::net::Shutdown::Both);
+        self.process.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.hang_up() {
+            // A thread, as tokio may wait for a child by means of a signal handler.
+            let _ = std::thread::Builder::new().spawn(move || process.wait());
+        }
+    }
+}
+
+pub fn spill_folder(helper_folder: &Path) -> PathBuf {
+    helper_folder.join("output")
+}
+
+/// Our end, and the helper's, which blocks.
+fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
+}
+
+async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(PATIENCE, work).await?.map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof
+        | io::ErrorKind::BrokenPipe
+        | io::ErrorKind::ConnectionReset => {
+            io::Error::other("the helper ended without an answer (is it another version?)")
+        }
+        _ => error,
+    })
+}

@@ -1,0 +1,315 @@
+//! Chooses the best backend that works, keeps its helper alive, and hands it commands.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, OnceCell, oneshot};
+
+use super::caches::{self, Downloads};
+use super::guard::{Guard, Hold};
+use super::launch::find_shell;
+use super::plan::{self, Access, Plan, Rules};
+use super::process::{Child, Ending, Stop};
+use super::remote::{Job, Remote, spill_folder};
+use super::wire::{self, Request, Setup};
+use super::{Launch, Placement, Profile, SandboxError, Spec, Status, gateway, seatbelt};
+use crate::cancel::CancelToken;
+use crate::config::project_key;
+use crate::protocol::SandboxLevel;
+
+const BEST_FIRST: &[(SandboxLevel, &str)] = if cfg!(target_os = "macos") {
+    &[(SandboxLevel::Seatbelt, "Seatbelt")]
+} else {
+    &[(SandboxLevel::Namespaces, "user namespaces"), (SandboxLevel::Landlock, "Landlock")]
+};
+
+/// A helper, and the rules that go with its folders.
+struct Backend {
+    remote: Remote,
+    level: SandboxLevel,
+    standing: Rules,
+    cache: PathBuf,
+}
+
+type Slot = Mutex<Option<Arc<Backend>>>;
+
+pub struct Runner {
+    spec: Arc<Spec>,
+    status: OnceCell<Status>,
+    shell: OnceLock<PathBuf>,
+    confined: Slot,
+    unconfined: Slot,
+    guard: Guard,
+}
+
+impl Runner {
+    pub fn new(spec: Arc<Spec>) -> Self {
+        Self {
+            spec,
+            status: OnceCell::new(),
+            shell: OnceLock::new(),
+            confined: Slot::default(),
+            unconfined: Slot::default(),
+            guard: Guard::default(),
+        }
+    }
+
+    pub async fn status(&self) -> Result<Status, SandboxError> {
+        self.status.get_or_try_init(|| self.probe()).await.cloned()
+    }
+
+    async fn probe(&self) -> Result<Status, SandboxError> {
+        let mut reasons = Vec::new();
+        for &(level, name) in BEST_FIRST {
+            let tried = match self.start(level).await? {
+                Ok(backend) => self.try_out(&backend).await?.map(|()| backend),
+                Err(reason) => Err(reason),
+            };
+            match tried {
+                Ok(backend) => {
+                    let landlock = backend.remote.ready.landlock;
+                    *self.confined.lock().await = Some(Arc::new(backend));
+                    return Ok(Status { level, reason: reasons.pop(), landlock });
+                }
+                Err(reason) => reasons.push(format!("{name} cannot be used ({reason})")),
+            }
+        }
+        Ok(Status::unconfined(reasons.join(", and ")))
+    }
+
+    /// The trial leaves the project out, so that nothing in it can talk us into a weaker level.
+    async fn try_out(&self, backend: &Backend) -> Result<Result<(), String>, SandboxError> {
+        let rules = Rules::from([(plan::resolve(self.spec.data.path()), Access::Hidden)]);
+        let mut request = self.request("exit 0", Path::new("/"))?;
+        self.confine(&mut request, backend.level, rules, None);
+        let ended =
+            async { wire::hear(&mut backend.remote.run(&request, None).await?.socket).await };
+        Ok(match ended.await {
+            Ok((wire::Exit { code: 0, .. }, _)) => Ok(()),
+            Ok((wire::Exit { code, .. }, _)) => {
+                Err(format!("a trial command ended with code {code}"))
+            }
+            Err(error) => Err(error.to_string()),
+        })
+    }
+
+    async fn start(&self, level: SandboxLevel) -> Result<Result<Backend, String>, SandboxError> {
+        let spec = &self.spec;
+        let run = Path::new("sandbox/run").join(format!("{:010x}", fastrand::u64(..1 << 40)));
+        let kept = Path::new("sandbox").join(project_key(&spec.project));
+        let ensure = |path: PathBuf| spec.data.ensure(path).map(|path| plan::resolve(&path));
+        let folder = plan::resolve(spec.data.path()).join(&run);
+        let (mut cache, mut standing) = (PathBuf::new(), Rules::new());
+        let mut setup = Setup {
+            version: crate::VERSION.into(),
+            level,
+            folder: folder.clone().into(),
+            layers: OsString::new(),
+            caches: Vec::new(),
+            forwarded_ports: Vec::new(),
+        };
+        let output = ensure(spill_folder(&run));
+        if level != SandboxLevel::None {
+            cache = ensure(kept.join("cache"))?;
+            let mut own = vec![(cache.clone(), Access::Writable), (output?, Access::ReadOnly)];
+            if level == SandboxLevel::Namespaces {
+                setup.layers = ensure(kept.join("layers"))?.into();
+                if spec.profile != Profile::Strict {
+                    setup.caches =
+                        caches::real_caches(&spec.env).into_iter().map(Into::into).collect();
+                    setup.forwarded_ports.clone_from(&spec.forwarded_ports);
+                }
+            } else {
+                own.push((ensure(run.join("tmp"))?, Access::Writable));
+            }
+            standing = plan::standing_rules(spec, &own);
+        }
+        let started = Remote::start(spec, setup).await;
+        if !matches!(started, Ok(Ok(_))) {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+        Ok(started?.map(|remote| Backend { remote, level, standing, cache }))
+    }
+
+    /// A helper that has died is replaced by one of the same level, never by a weaker one.
+    async fn backend(
+        &self,
+        slot: &Slot,
+        level: SandboxLevel,
+    ) -> Result<Arc<Backend>, SandboxError> {
+        let mut slot = slot.lock().await;
+        if let Some(backend) = slot.as_ref().filter(|backend| backend.remote.is_alive()) {
+            return Ok(backend.clone());
+        }
+        let backend = self.start(level).await?.map_err(SandboxError::NotStarted)?;
+        Ok(slot.insert(Arc::new(backend)).clone())
+    }
+
+    fn request(&self, script: &str, folder: &Path) -> Result<Request, SandboxError> {
+        let shell = match self.shell.get() {
+            Some(shell) => shell,
+            None => find_shell(&self.spec.env).map(|shell| self.shell.get_or_init(|| shell))?,
+        };
+        Ok(Request {
+            words: vec![shell.into(), "-c".into(), "--".into(), script.into()],
+            folder: folder.into(),
+            env: vec![("PWD".into(), folder.into())],
+            rules: Vec::new(),
+            ip_sockets: false,
+            proxy_password: None,
+        })
+    }
+
+    fn confine(
+        &self,
+        request: &mut Request,
+        level: SandboxLevel,
+        rules: Rules,
+        proxy: Option<u16>,
+    ) {
+        if level != SandboxLevel::Seatbelt {
+            request.rules = rules.into_iter().map(|(path, access)| (path.into(), access)).collect();
+            return;
+        }
+        let forwarded = self.spec.forwarded_ports.iter().copied();
+        let ports = forwarded.filter(|_| self.spec.profile != Profile::Strict).chain(proxy);
+        let network = match request.ip_sockets {
+            true => seatbelt::Network::Open,
+            false => seatbelt::Network::Ports(ports.collect()),
+        };
+        request.words.splice(..0, seatbelt::wrapper(&rules, &network));
+    }
+
+    pub async fn spawn(&self, launch: &Launch) -> Result<Child, SandboxError> {
+        let mut request = self.request(&launch.script, &self.spec.project)?;
+        let backend = match launch.grant.placement {
+            Placement::Outside => self.backend(&self.unconfined, SandboxLevel::None).await?,
+            _ => self.backend(&self.confined, self.status().await?.level).await?,
+        };
+        // Undoes what a background job has done since, before this command can act on it.
+        self.guard.restore();
+        let started = async {
+            let password = gateway::password()?;
+            let (hold, listener) = match backend.level {
+                SandboxLevel::None => (None, None),
+                _ => self.prepare(&backend, launch, &password, &mut request).await?,
+            };
+            request.env.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
+            let mut job = backend.remote.run(&request, launch.stdin.clone()).await?;
+            let listener = listener.or(job.proxy.take().map(TcpListener::from));
+            let call = match listener.zip(launch.gatekeeper.clone()) {
+                Some((listener, asked)) => {
+                    backend.remote.gateway.proxy(listener, &password, asked)?
+                }
+                None => CancelToken::new(),
+            };
+            self.follow(job, hold, &backend, call)
+        };
+        started.await.map_err(|error| SandboxError::NotStarted(error.to_string()))
+    }
+
+    /// Completes the request for a confined command. Returns the proxy's listener if it is ours.
+    async fn prepare(
+        &self,
+        backend: &Backend,
+        launch: &Launch,
+        password: &str,
+        request: &mut Request,
+    ) -> io::Result<(Option<Hold>, Option<TcpListener>)> {
+        let (spec, level) = (&self.spec, backend.level);
+        let mut plan = Plan::new(spec, &backend.standing, &launch.grant, level);
+        if let Some(outside) = &*self.unconfined.lock().await {
+            plan.rules.insert(spill_folder(&outside.remote.folder), Access::ReadOnly);
+        }
+        let own_network = level == SandboxLevel::Namespaces;
+        request.ip_sockets =
+            !own_network && launch.grant.placement == Placement::SandboxWithSockets;
+        let tmp = if own_network { "/tmp".into() } else { backend.remote.folder.join("tmp") };
+        request.env.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), tmp.clone().into())));
+
+        let mut writable: Vec<_> =
+            backend.remote.ready.overlaid.iter().map(PathBuf::from).collect();
+        let open = plan.rules.iter().filter(|(_, access)| **access == Access::Writable);
+        writable.extend(open.map(|(path, _)| path.clone()));
+        let downloads =
+            if request.ip_sockets { Downloads::Possible } else { Downloads::Impossible };
+        request.env.extend(caches::redirects(&spec.env, &backend.cache, &writable, downloads));
+
+        let (mut listener, mut port) = (None, None);
+        if launch.gatekeeper.is_some() && own_network {
+            request.proxy_password = Some(password.to_owned());
+        } else if launch.gatekeeper.is_some() && level == SandboxLevel::Seatbelt {
+            let bound = listener.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+            request
+                .env
+                .extend(gateway::variables(*port.insert(bound.local_addr()?.port()), password));
+        }
+        self.confine(request, level, plan.rules, port);
+        Ok((Some(self.guard.hold(plan.watched)?), listener))
+    }
+
+    fn follow(
+        &self,
+        job: Job,
+        hold: Option<Hold>,
+        backend: &Arc<Backend>,
+        call: CancelToken,
+    ) -> io::Result<Child> {
+        let Job { mut socket, output, .. } = job;
+        let line = socket.as_fd().try_clone_to_owned()?;
+        let signal = move |stop| {
+            let byte = match stop {
+                Stop::Term => wire::TERM,
+                Stop::Kill => wire::KILL,
+            };
+            let _ = rustix::io::write(&line, &[byte]);
+        };
+        let (guard, (report, exit)) = (self.guard.clone(), oneshot::channel());
+        let helper = Arc::downgrade(backend);
+        tokio::spawn(async move {
+            let heard = wire::hear::<wire::Exit>(&mut socket).await.ok().map(|(exit, _)| exit);
+            if let Some(lost) = helper.upgrade().filter(|_| heard.is_none()) {
+                lost.remote.shutdown().await;
+            }
+            let ending = heard.map_or(Ending::Lost, |exit| Ending::Exited(exit.code));
+            let hold = match hold {
+                // The last hold restores as it goes, and lets the user's next change stand.
+                Some(_) if heard.is_some_and(|exit| exit.was_last) => {
+                    drop(hold);
+                    None
+                }
+                Some(hold) => Some(hold),
+                None => {
+                    guard.accept();
+                    None
+                }
+            };
+            guard.restore();
+            let _ = report.send((ending, guard.take_notes()));
+            let _ = socket.read(&mut [0]).await;
+            drop(hold);
+        });
+        Ok(Child {
+            output: Box::pin(output),
+            exit: Box::pin(async { exit.await.unwrap_or((Ending::Lost, Vec::new())) }),
+            signal: Box::new(signal),
+            spills: backend.remote.spills.clone(),
+            call,
+        })
+    }
+
+    pub async fn shutdown(&self) {
+        for slot in [&self.confined, &self.unconfined] {
+            let backend = slot.lock().await.take();
+            if let Some(backend) = backend {
+                backend.remote.shutdown().await;
+            }
+        }
+        self.guard.restore();
+    }
+}
