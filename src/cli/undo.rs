@@ -1,13 +1,131 @@
-//! `undo, redo and diff`.
+//! `undo`, `redo` and `diff`.
 
-use super::Exit;
-use crate::config::Environment;
+use std::io::{self, Write};
+
+use super::{Exit, Project};
+use crate::checkpoint::{Asker, CheckpointError, Checkpoints, Outcome, Restore};
+use crate::config::{Environment, Overrides, Settings};
+use crate::policy::Secrets;
+use crate::protocol::{ChangeKind, OnConflict};
+use crate::text::{count, harmless, harmless_line};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Take back what the latest turn changed in the project, by tools or by commands
+    Undo {
+        #[command(flatten)]
+        flags: RestoreFlags,
+        /// List what would be done, and change nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Reverse the latest undo
+    Redo(RestoreFlags),
+    /// Show the changes that undo would take back
+    Diff(DiffFlags),
+}
+
+#[derive(clap::Args)]
+pub struct RestoreFlags {
+    #[command(flatten)]
+    project: Project,
+    /// Go ahead even if files have changed since or git's HEAD has moved; this can be reversed too
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct DiffFlags {
+    #[command(flatten)]
+    project: Project,
+}
+
+/// The words of a report: its first one, then those for a path created, modified and deleted.
+type Wording = (&'static str, [&'static str; 3]);
+
+const PAST: [&str; 3] = ["recreated", "restored", "removed"];
+const UNDONE: Wording = ("Undid", PAST);
+const REDONE: Wording = ("Redid", PAST);
+const PLANNED: Wording = ("Would undo", ["recreate", "restore", "remove"]);
 
 impl Command {
-    pub fn run(self, _env: Environment) -> anyhow::Result<Exit> {
-        match self {}
+    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        let (Self::Undo { flags: RestoreFlags { project, .. }, .. }
+        | Self::Redo(RestoreFlags { project, .. })
+        | Self::Diff(DiffFlags { project })) = &self;
+        let (root, settings) = (project.root()?, Settings::load(env, Overrides::default())?);
+        let checkpoints = Checkpoints::open(&settings.data, &root, &settings.saved.undo);
+        let restore = |request, flags: &RestoreFlags| {
+            checkpoints.restore(request, flags.on_conflict(), Asker::CommandLine)
+        };
+        let (outcome, wording) = match &self {
+            Self::Undo { flags, dry_run: true } => {
+                (checkpoints.dry_run(flags.on_conflict()), PLANNED)
+            }
+            Self::Undo { flags, .. } => (restore(Restore::Undo, flags), UNDONE),
+            Self::Redo(flags) => (restore(Restore::Redo, flags), REDONE),
+            Self::Diff(_) => {
+                let secrets = Secrets::new(&settings, &root)?;
+                return match checkpoints.diff(None, &|path| secrets.covers(path)) {
+                    Ok(diff) => print(&harmless(&diff)).map(|()| Exit::Success),
+                    Err(error @ CheckpointError::NothingTo(_)) => {
+                        refuse(error).map(|_| Exit::Success)
+                    }
+                    Err(error) => refuse(error),
+                };
+            }
+        };
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(error) => return refuse(error),
+        };
+        print(&describe(&outcome, wording))?;
+        Ok(if outcome.has_leftovers && wording != PLANNED { Exit::Failed } else { Exit::Success })
     }
+}
+
+impl RestoreFlags {
+    fn on_conflict(&self) -> OnConflict {
+        if self.force { OnConflict::Force } else { OnConflict::Keep }
+    }
+}
+
+/// Sets the cases in which nothing is broken apart from errors.
+fn refuse(error: CheckpointError) -> anyhow::Result<Exit> {
+    use CheckpointError::{HeadMoved, NothingTo, Running};
+    if !matches!(error, NothingTo(_) | HeadMoved { .. } | Running(_)) {
+        return Err(error.into());
+    }
+    writeln!(io::stderr(), "{}", harmless_line(&error.to_string()))?;
+    Ok(Exit::Failed)
+}
+
+fn print(text: &str) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
+}
+
+fn describe(outcome: &Outcome, (done, [created, modified, deleted]): Wording) -> String {
+    let Outcome { session, turn, restoration, .. } = outcome;
+    let mut totals = count(restoration.changes.len(), "path");
+    if !restoration.left_alone.is_empty() {
+        totals += &format!(", with {} left alone", restoration.left_alone.len());
+    }
+    let mut lines = vec![format!("{done} turn {turn} of session {session}: {totals}.")];
+    for change in &restoration.changes {
+        let verb = match change.kind {
+            ChangeKind::Created => created,
+            ChangeKind::Modified => modified,
+            ChangeKind::Deleted => deleted,
+        };
+        lines.push(format!("  {verb:<10} {}", change.path));
+    }
+    for left in &restoration.left_alone {
+        lines.push(format!("  left alone {} ({})", left.path, left.reason));
+    }
+    lines.extend(restoration.notes.iter().cloned());
+    if done == UNDONE.0 && !restoration.changes.is_empty() {
+        lines.push("`tera-pilot redo` puts back what this replaced.".into());
+    }
+    lines.iter().map(|line| format!("{}\n", harmless_line(line))).collect()
 }

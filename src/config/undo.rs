@@ -7,8 +7,22 @@ use serde::Deserialize;
 pub struct UndoSection {
     /// The largest file whose content is kept.
     pub max_file_mib: Option<u64>,
-    /// The size to which the store is pruned.
+    /// The size of the store, for all projects together.
     pub max_store_mib: Option<u64>,
     /// In a project with more files, undo covers only those that file tools touch.
     pub max_files: Option<u64>,
+}
+
+impl UndoSection {
+    pub fn file_bytes(&self) -> u64 {
+        self.max_file_mib.unwrap_or(16).saturating_mul(1 << 20)
+    }
+
+    pub fn store_bytes(&self) -> u64 {
+        self.max_store_mib.unwrap_or(2048).saturating_mul(1 << 20)
+    }
+
+    pub fn files(&self) -> u64 {
+        self.max_files.unwrap_or(200_000)
+    }
 }
