@@ -1,13 +1,65 @@
 //! `doctor`.
 
-use super::Exit;
+use std::io::{self, Write};
+
+use anyhow::Context;
+
+use super::{Exit, Project, block_on};
 use crate::config::Environment;
+use crate::doctor::{self, Report, Status};
+use crate::text::{count, harmless};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Check this machine and the project, and say what to mend
+    Doctor(Doctor),
+}
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    project: Project,
+}
 
 impl Command {
-    pub fn run(self, _env: Environment) -> anyhow::Result<Exit> {
-        match self {}
+    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        let Self::Doctor(Doctor { json, project }) = self;
+        // Not `Project::root`: a missing folder is a failed check here, not an error.
+        let project = project.project.unwrap_or_else(|| ".".into());
+        let helper = std::env::current_exe().context("cannot find this program's own file")?;
+        let report = block_on(async { Ok(doctor::examine(&env, &project, &helper).await) })?;
+        let text = if json { serde_json::to_string_pretty(&report)? } else { table(&report) };
+        match writeln!(io::stdout(), "{text}") {
+            // `doctor | head` still tells by its exit code whether a check failed.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(if report.ready { Exit::Success } else { Exit::Failed }),
+        }
     }
+}
+
+fn table(report: &Report) -> String {
+    let width = report.checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
+    let indent = format!("\n{}", " ".repeat("warn  ".len() + width + 2));
+    let mut text = String::new();
+    for check in &report.checks {
+        let status = match check.status {
+            Status::Ok => "ok  ",
+            Status::Warn => "warn",
+            Status::Fail => "FAIL",
+        };
+        let advice = if check.hint.is_empty() { "" } else { "\n-> " };
+        let body =
+            harmless(&format!("{}{advice}{}", check.detail, check.hint)).replace('\n', &indent);
+        text += &format!("{status}  {:width$}  {body}\n", check.name);
+    }
+    let (verdict, counts) = (if report.ready { "Ready" } else { "Not ready" }, report.counts);
+    format!(
+        "{text}\n{verdict}: {} ok, {}, {}.",
+        counts.ok,
+        count(counts.warn, "warning"),
+        count(counts.fail, "failure")
+    )
 }
