@@ -96,8 +96,7 @@ fn pathspec(given: &str, workspace: &Workspace) -> Result<String, ToolError> {
             clip(given, 120)
         )));
     }
-    let outside = |error: crate::workspace::Error| Failure::OutsideProject.with(error.to_string());
-    let path = shown(&workspace.resolve_entry(given).map_err(outside)?);
+    let path = shown(&workspace.resolve_entry(given)?);
     // `*` is left to git as a pattern. Brackets are common in real names.
     let special = path.starts_with(':') || (path.contains(['[', '?', '\\']) && !path.contains('*'));
     quote(&if special { format!(":(literal){path}") } else { path })
