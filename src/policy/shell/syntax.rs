@@ -18,7 +18,7 @@ const MAX_EFFORT: u32 = 10_000;
 const MAX_REPAIRS: usize = 3;
 
 pub fn read(source: &str, nesting: usize) -> Script {
-    let (mut source, mut repairs) = (source.to_owned(), 0);
+    let (mut source, mut round) = (source.to_owned(), 0);
     loop {
         let Some(tree) = parse(&source) else {
             return Script { doubt: Some(Doubt::Syntax), ..Script::default() };
@@ -28,23 +28,23 @@ pub fn read(source: &str, nesting: usize) -> Script {
             script: Script::default(),
             nesting,
             depth: 0,
-            joined: Vec::new(),
+            repairs: Vec::new(),
         };
         let root = tree.root_node();
         walk.check_gap(0, root.start_byte());
         walk.check_gap(root.end_byte(), source.len());
         walk.visit(root, Vec::new());
-        let Walk { mut script, mut joined, .. } = walk;
-        if joined.is_empty() || repairs == MAX_REPAIRS {
-            if root.has_error() || !joined.is_empty() || source.contains('\0') {
+        let Walk { mut script, mut repairs, .. } = walk;
+        if repairs.is_empty() || round == MAX_REPAIRS {
+            if root.has_error() || !repairs.is_empty() || source.contains('\0') {
                 script.doubt = Some(Doubt::Syntax);
             }
             return script;
         }
-        joined.sort_unstable();
-        joined.dedup();
-        joined.iter().rev().for_each(|&end| source.insert_str(end, " ;"));
-        repairs += 1;
+        repairs.sort_unstable();
+        repairs.dedup();
+        repairs.iter().rev().for_each(|&(at, text)| source.insert_str(at, text));
+        round += 1;
     }
 }
 
@@ -69,8 +69,8 @@ struct Walk<'a> {
     script: Script,
     nesting: usize,
     depth: usize,
-    /// The ends of lines that the grammar ran on into the next. A `;` there sets it right.
-    joined: Vec<usize>,
+    /// Text to insert that means nothing to bash, and sets the grammar right.
+    repairs: Vec<(usize, &'static str)>,
 }
 
 impl<'a> Walk<'a> {
@@ -92,6 +92,10 @@ impl<'a> Walk<'a> {
         let gap = self.slice(start, end);
         if gap.is_empty() {
             return;
+        }
+        // It also drops a lone `-` before a redirection, as in `python3 - <<END`.
+        if let Some(at) = gap.find(" - ") {
+            return self.repairs.push((start + at + 2, "''"));
         }
         let rest = gap.replace("\\\n", "");
         let blank = |c| matches!(c, ' ' | '\t' | '\n');
@@ -122,7 +126,8 @@ impl<'a> Walk<'a> {
                 || self.text(pair[1]).starts_with('\n')
                 || pair[1].kind() == "comment";
             if one_line && new_line && pair[0].kind() != "comment" {
-                self.joined.push(start);
+                // The grammar has run one line on into the next.
+                self.repairs.push((start, " ;"));
             }
         }
         children

@@ -22,7 +22,8 @@ fn approve(policy: &Policy, command: &str, situation: Situation, scope: Scope) {
 
 #[test]
 fn the_offer_is_as_wide_as_the_command_makes_safe() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let rows = [
         ("cargo test --lib x", "cargo test ..."),
         ("CI=1 npm run build -- -w", "npm run build ..."),
@@ -50,7 +51,8 @@ fn the_offer_is_as_wide_as_the_command_makes_safe() {
 
 #[test]
 fn a_prefix_never_covers_what_is_chained_to_it() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     for command in ["cargo test", "git commit -m a", "git push", "cat a.log"] {
         approve(&policy, command, ASKING, Scope::Session);
     }

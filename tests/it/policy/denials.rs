@@ -14,7 +14,8 @@ fn with_rules(rules: serde_json::Value) -> World {
 
 #[test]
 fn a_denied_program_is_refused_wherever_it_stands() {
-    let policy = load(&with_rules(json!({ "extra_denied": ["curl"], "extra_allowed": ["curl"] })));
+    let world = with_rules(json!({ "extra_denied": ["curl"], "extra_allowed": ["curl"] }));
+    let policy = load(&world);
     let commands = [
         "curl x",
         "/usr/bin/curl x",
@@ -53,7 +54,8 @@ fn a_denied_program_is_refused_wherever_it_stands() {
 fn with_denials_in_force_what_cannot_be_decided_is_refused() {
     let undecided =
         ["$tool x", "echo 'open", "echo x | sh", "eval \"$x\"", "cu\\\nrl x", "/bin/cur?"];
-    let policy = load(&with_rules(json!({ "extra_denied": ["curl"] })));
+    let world = with_rules(json!({ "extra_denied": ["curl"] }));
+    let policy = load(&world);
     check_commands(&policy, USUAL, "refuse", &undecided);
     assert_has(wording(&policy.judge(&[run("$tool")], &USUAL)), "cannot be checked");
     check_commands(&load(&project()), USUAL, "allow", &undecided);
@@ -62,7 +64,8 @@ fn with_denials_in_force_what_cannot_be_decided_is_refused() {
 #[test]
 fn a_dangerous_argument_is_refused_in_any_position() {
     let rules = json!({ "extra_dangerous_flags": { "npm": ["publish", "--global"] } });
-    let policy = load(&with_rules(rules));
+    let world = with_rules(rules);
+    let policy = load(&world);
     let refused = [
         "npm publish",
         "npm --tag x 'publish'",

@@ -83,7 +83,8 @@ fn each_level_lets_through_what_its_row_says() {
 
 #[test]
 fn without_a_sandbox_every_command_asks() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let rows = [
         (run("ls"), "ask ask ask allow"),
         (read_only("git status"), "ask ask ask allow"),
@@ -109,7 +110,8 @@ fn policy_guards_named_secrets_where_no_sandbox_can_unless_it_was_switched_off()
 
 #[test]
 fn sandbox_on_refuses_whatever_would_run_unconfined() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let on = Situation { sandbox: SandboxMode::On, ..UNCONFINED };
     check_levels(
         &policy,
@@ -123,7 +125,8 @@ fn sandbox_on_refuses_whatever_would_run_unconfined() {
 
 #[test]
 fn plan_mode_changes_nothing_at_any_level() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let rows = [
         (read("src/main.rs"), "allow"),
         (create("new"), "refuse"),
@@ -190,7 +193,8 @@ fn file_tools_never_write_git_or_our_settings() {
 
 #[test]
 fn git_reads_are_not_writes() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let reads = [
         "git status && git diff HEAD | head",
         "git --no-pager log -5 --oneline",
@@ -233,7 +237,8 @@ fn git_reads_are_not_writes() {
 
 #[test]
 fn the_right_to_write_git_goes_to_git_alone_unless_the_user_has_seen_the_rest() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let never = Situation { autonomy: Autonomy::NeverAsk, ..USUAL };
     let plain = [
         "cd src && git add . && git commit -qm 'a; b' 2>&1 | tail -1; git log -1",
@@ -403,7 +408,8 @@ fn under_landlock_only_approved_commands_get_sockets() {
 
 #[test]
 fn a_question_names_the_flag_that_answers_it() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let always = Situation { autonomy: Autonomy::AlwaysAsk, ..USUAL };
     let rows = [
         (write("a.log"), always, "--autonomy sandboxed"),

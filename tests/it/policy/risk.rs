@@ -19,7 +19,8 @@ fn fetch(url: &str) -> Effect {
 
 #[test]
 fn commands_are_high_risk_by_what_they_do_and_not_by_what_they_mention() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let high = [
         "rm -rf src",
         "ls && rm -r --force src",
@@ -58,7 +59,8 @@ fn commands_are_high_risk_by_what_they_do_and_not_by_what_they_mention() {
 
 #[test]
 fn files_and_urls_are_rated_by_their_names() {
-    let policy = load(&project());
+    let world = project();
+    let policy = load(&world);
     let write = |path: &str| Effect::Write { path: path.into() };
     let high =
         ["Cargo.toml", "web/package-lock.json", "uv.lock", "requirements-dev.txt", "a/.env.ci"];

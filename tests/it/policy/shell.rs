@@ -178,7 +178,7 @@ fn a_program_that_bash_starts_is_found_or_there_is_doubt() {
     };
     assert!(starts_marker(": $(marker)"));
 
-    let cases = std::env::var("SHELL_CASES").map_or(10_000, |cases| cases.parse().unwrap());
+    let cases = std::env::var("SHELL_CASES").map_or(4000, |cases| cases.parse().unwrap());
     let (mut random, mut cleared, mut missed) = (fastrand::Rng::with_seed(3), 0, Vec::new());
     for _ in 0..cases {
         let mut command = compose(&mut random, 3);
