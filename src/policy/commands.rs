@@ -24,8 +24,6 @@ struct Case<'a> {
     confined: bool,
     /// What a lasting yes would record.
     lasting: Option<Vec<Approval>>,
-    /// Whether all of that is on record.
-    approved: bool,
 }
 
 impl Policy {
@@ -52,7 +50,6 @@ impl Policy {
             changed: changed.collect(),
             places,
             confined: has_sandbox && !leaves,
-            approved: lasting.as_ref().is_some_and(|lasting| self.is_approved(lasting)),
             lasting,
         };
         let is_read =
@@ -157,8 +154,12 @@ impl Case<'_> {
         places.into_iter().find(leaves).map(|word| word.text)
     }
 
+    fn is_approved(&self, ruling: &mut Ruling) -> bool {
+        self.lasting.as_ref().is_some_and(|lasting| self.policy.is_approved(lasting, ruling))
+    }
+
     fn ask_unless_approved(&self, reason: impl Into<String>, remedy: &str, ruling: &mut Ruling) {
-        if !self.approved && self.situation.autonomy != Autonomy::NeverAsk {
+        if self.situation.autonomy != Autonomy::NeverAsk && !self.is_approved(ruling) {
             ruling.ask(reason, remedy, self.lasting.as_deref());
         }
     }
@@ -306,7 +307,7 @@ impl Case<'_> {
             "It needs the network, and this machine's sandbox cannot limit it to some hosts.";
         if self.policy.local_only {
             ruling.refuse(format!("{reason} With local_only set, that is refused."));
-        } else if !self.approved {
+        } else if !self.is_approved(ruling) {
             let remedy = "Approve the command once for always in a terminal, or pass --sandbox off \
                           with --autonomy never_ask.";
             ruling.widen(self.situation.autonomy, reason, remedy, self.lasting.as_deref());

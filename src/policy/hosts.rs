@@ -32,7 +32,7 @@ impl Policy {
             ruling.refuse(format!(
                 "{value} is not on this machine, and local_only is set. Unset it to allow that."
             ));
-        } else if !self.hosts.allows(host, port) && !self.is_approved(&approval) {
+        } else if !self.hosts.allows(host, port) && !self.is_approved(&approval, ruling) {
             let reason = format!("{value} is not an allowed host.");
             let remedy = format!("Pass --allow-host {value} to allow it.");
             ruling.widen(at, &reason, &remedy, Some(&approval));

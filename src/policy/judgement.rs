@@ -29,6 +29,8 @@ pub struct Judgement {
     pub reasons: Vec<String>,
     /// What this one call gets if it goes ahead.
     pub grants: Grants,
+    /// The remembered approval that answered a question in the user's place.
+    pub by_rule: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +72,7 @@ pub(super) struct Ruling {
     remedy: String,
     /// None once any question is of a kind that must be asked each time.
     lasting: Option<Vec<Approval>>,
+    by_rule: Option<String>,
     risk: Risk,
     reasons: Vec<String>,
     pub grants: Grants,
@@ -88,6 +91,7 @@ impl Ruling {
             questions: Vec::new(),
             remedy: String::new(),
             lasting: Some(Vec::new()),
+            by_rule: None,
             risk: Risk::Low,
             reasons: Vec::new(),
             grants: Grants::default(),
@@ -123,6 +127,10 @@ impl Ruling {
         }
     }
 
+    pub fn answered_by(&mut self, approvals: &[Approval]) {
+        self.by_rule = Some(Remember(approvals.to_vec()).to_string());
+    }
+
     /// Keeps the reasons of the highest risk alone.
     pub fn rate(&mut self, risk: Risk, reason: impl Into<String>) {
         if risk > self.risk {
@@ -144,6 +152,7 @@ impl Ruling {
                 (Decision::Ask(Question { reason, remember, remedy: self.remedy }), self.grants)
             }
         };
-        Judgement { decision, risk: self.risk, reasons: self.reasons, grants }
+        let by_rule = self.by_rule.filter(|_| decision == Decision::Allow);
+        Judgement { decision, risk: self.risk, reasons: self.reasons, grants, by_rule }
     }
 }

@@ -177,9 +177,14 @@ impl Policy {
         if scope == Scope::Always { self.approval_file.change(add) } else { Ok(()) }
     }
 
-    fn is_approved(&self, approvals: &[Approval]) -> bool {
+    /// Whether all of these are remembered. If so, the ruling names them.
+    fn is_approved(&self, approvals: &[Approval], ruling: &mut Ruling) -> bool {
         let given = self.approvals.read().unwrap_or_else(PoisonError::into_inner);
-        approvals.iter().all(|approval| given.contains(approval))
+        let approved = approvals.iter().all(|approval| given.contains(approval));
+        if approved {
+            ruling.answered_by(approvals);
+        }
+        approved
     }
 
     /// Of an absolute path.

@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
@@ -38,6 +39,8 @@ struct Listing {
     folders: Vec<PathBuf>,
     env_files: Vec<PathBuf>,
     is_cache: bool,
+    /// It has never been readable, so all of it is hidden.
+    is_closed: bool,
 }
 
 pub fn is_env_name(name: &OsStr) -> bool {
@@ -84,7 +87,11 @@ impl EnvFiles {
         if self.is_tracked(entry.strip_prefix(&self.root).ok()?) {
             return None;
         }
-        let target = dunce::canonicalize(entry).ok().filter(|target| target.is_file())?;
+        let target = match dunce::canonicalize(entry) {
+            // A command can take a folder's permissions away, and give them back later.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => entry.to_owned(),
+            target => target.ok().filter(|target| target.is_file())?,
+        };
         if target != entry
             && let Ok(inside) = target.strip_prefix(&self.root)
         {
@@ -95,23 +102,31 @@ impl EnvFiles {
 
     pub fn scan(&self) -> Vec<PathBuf> {
         let mut known = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_first = known.is_empty();
         let settled = SystemTime::now() - CLOCK_GRAIN;
         let (mut waiting, mut found) = (VecDeque::from([self.root.clone()]), BTreeSet::new());
         for _ in 0..MAX_FOLDERS {
             let Some(folder) = waiting.pop_front() else { break };
-            let Ok(metadata) = folder.symlink_metadata() else { continue };
-            let changed = change_time(&metadata);
+            let changed = match folder.symlink_metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                metadata => metadata.ok().as_ref().and_then(change_time),
+            };
             let searched = known.get(&folder).is_some_and(|listing| !listing.is_cache);
             let listing = known.entry(folder.clone()).or_default();
             if changed.is_none() || listing.changed != changed {
-                // A folder that cannot be listed now keeps what was found in it before.
                 if let Some(fresh) = list(&folder) {
                     *listing = fresh;
                     listing.changed = changed.filter(|time| *time < settled);
                     listing.is_cache &= !searched && folder != self.root;
+                } else if is_first {
+                    // It may hold a secret. Later on, what was found in it before is kept instead.
+                    listing.is_closed = true;
                 }
             }
             found.extend(listing.env_files.iter().filter_map(|file| self.secret_target(file)));
+            if listing.is_closed {
+                found.insert(folder);
+            }
             if !listing.is_cache {
                 waiting.extend(listing.folders.iter().cloned());
             }

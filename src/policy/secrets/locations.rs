@@ -170,8 +170,17 @@ const MOVED_BY: &[(&str, &[&str])] = &[
     ("PGPASSFILE", &[""]),
 ];
 
-/// Where containers are handed their secrets.
-const ON_MACHINE: &[&str] = &["/run/secrets"];
+/// The machine's own, which root and the users of a container can read.
+const ON_MACHINE: [&str; 8] = [
+    "/run/secrets",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/ssl/private",
+    "/etc/ssh/ssh_host_rsa_key",
+    "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key",
+];
 
 pub fn built_in(env: &Environment) -> Vec<PathBuf> {
     let mut paths = Vec::new();
@@ -198,7 +207,7 @@ pub fn built_in(env: &Environment) -> Vec<PathBuf> {
         }
     }
     if cfg!(unix) {
-        add(Path::new("/"), ON_MACHINE);
+        add(Path::new("/"), &ON_MACHINE);
     }
     for (variable, names) in MOVED_BY {
         let places = env.get_os(variable).into_iter().flat_map(std::env::split_paths);

@@ -63,6 +63,8 @@ fn a_prefix_never_covers_what_is_chained_to_it() {
         &["cargo test --all 2>&1", "cargo test a; cargo test b"],
     );
     check_commands(&policy, ASKING, "allow+git", &["git commit -am b && git push origin"]);
+    let by_rule = |situation| policy.judge(&[run("cargo test a")], &situation).by_rule;
+    assert_eq!([ASKING, USUAL].map(by_rule), [Some("cargo test ...".into()), None]);
     let beyond = [
         "cargo testify",
         "cargo publish",

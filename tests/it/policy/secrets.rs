@@ -167,3 +167,26 @@ fn commands_get_no_secret_variables_and_keep_the_rest() {
     let redacted = secrets.redactor(["Provider-1"]).redact(output);
     assert_eq!(redacted, "[redacted] ".repeat(5) + "/tmp/x wanted");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_without_permissions_keeps_its_secrets_hidden() {
+    use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+
+    let world = World::new();
+    ["a/b/.env", "c/d/.env"].iter().for_each(|file| world.write(file, ""));
+    world.sh("chmod 000 c");
+    let secrets = secrets(&world, &[]);
+    // Capabilities belong to a thread, and without them root too is bound by permissions.
+    let as_a_user = || {
+        let mut own = capabilities(None).unwrap();
+        own.effective = CapabilitySet::empty();
+        set_capabilities(None, own).unwrap();
+        files(&world, &secrets)
+    };
+    let found = || std::thread::scope(|scope| scope.spawn(as_a_user).join().unwrap());
+    assert_eq!(found(), ["a/b/.env", "c"]);
+    world.sh("chmod 400 a; chmod 700 c");
+    assert_eq!(found(), ["a/b/.env", "c/d/.env"]);
+    world.sh("chmod 700 a");
+}
