@@ -1,19 +1,19 @@
 //! The ignore rules in force in a folder. Their files are read through handles like any other, so
 //! one that is a pipe or a link is passed over.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{Error, Missing, Workspace, open_regular, read_whole};
+use super::{Kind, Missing, Workspace, open_regular, read_whole};
 
 /// Later files overrule earlier ones.
 pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 const MAX_BYTES: u64 = 1 << 20;
 
+/// Paths here are absolute.
 #[derive(Clone, Default)]
 pub struct Ignores(Option<Arc<Layer>>);
 
@@ -24,28 +24,33 @@ struct Layer {
 }
 
 impl Ignores {
-    /// The rules that the folders above `start` bring. A folder that is ignored, and asked for by
-    /// name all the same, is free of them.
-    pub fn above(workspace: &Workspace, start: &Path) -> Result<Self, Error> {
-        let mut folder = PathBuf::new();
-        let exclude = workspace.read(Path::new(".git/info/exclude"), MAX_BYTES);
-        let mut ignores = Self::default().with(&folder, exclude.ok().into_iter());
-        for name in start {
-            ignores = ignores.inside(&workspace.folder(&folder, Missing::Fail)?, &folder);
+    /// The rules that the folders above `start` bring, from the top of the repository that holds the
+    /// project. A folder that is ignored, and asked for by name all the same, is free of them.
+    pub fn above(workspace: &Workspace, start: &Path) -> Self {
+        let root = workspace.root();
+        let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
+        let open = |folder: &Path| match folder.strip_prefix(root) {
+            Ok(inside) => workspace.folder(inside, Missing::Fail).ok(),
+            Err(_) => Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok(),
+        };
+        let exclude = open(&top.join(".git/info")).and_then(|dir| read(&dir, "exclude"));
+        let mut ignores = Self::default().with(top, exclude.into_iter());
+        let mut folder = top.to_owned();
+        for name in root.join(start).iter().skip(top.iter().count()) {
+            if let Some(dir) = open(&folder) {
+                ignores = ignores.inside(&dir, &folder);
+            }
             folder.push(name);
-            if ignores.cover_folder(&folder) {
+            if ignores.cover(&folder, Kind::Folder) {
                 ignores = Self::default();
             }
         }
-        Ok(ignores)
+        ignores
     }
 
     /// These rules, and those of the ignore files in `folder`.
     pub fn inside(self, dir: &Dir, folder: &Path) -> Self {
-        let read = |name: &str| {
-            read_whole(open_regular(dir, OsStr::new(name), folder).ok()?, folder, MAX_BYTES).ok()
-        };
-        self.with(folder, IGNORE_FILES.into_iter().filter_map(read))
+        self.with(folder, IGNORE_FILES.into_iter().filter_map(|name| read(dir, name)))
     }
 
     fn with(self, folder: &Path, files: impl Iterator<Item = Vec<u8>>) -> Self {
@@ -64,22 +69,16 @@ impl Ignores {
         }
     }
 
-    pub fn cover_folder(&self, path: &Path) -> bool {
-        self.cover(path, |rules, path| rules.matched(path, true))
-    }
-
-    pub fn cover_file(&self, path: &Path) -> bool {
-        self.cover(path, |rules, path| rules.matched(path, false))
-    }
-
-    fn cover<'a, T>(
-        &'a self,
-        path: &Path,
-        ask: impl Fn(&'a Gitignore, &Path) -> ignore::Match<T>,
-    ) -> bool {
+    pub fn cover(&self, path: &Path, kind: Kind) -> bool {
         std::iter::successors(self.0.as_deref(), |layer| layer.outer.0.as_deref())
-            .map(|layer| ask(&layer.rules, path.strip_prefix(&layer.folder).unwrap_or(path)))
+            .filter_map(|layer| Some((layer, path.strip_prefix(&layer.folder).ok()?)))
+            .map(|(layer, below)| layer.rules.matched(below, kind == Kind::Folder))
             .find(|verdict| !verdict.is_none())
             .is_some_and(|verdict| verdict.is_ignore())
     }
+}
+
+fn read(dir: &Dir, name: &str) -> Option<Vec<u8>> {
+    let path = Path::new(name);
+    read_whole(open_regular(dir, path.as_os_str(), path).ok()?, path, MAX_BYTES).ok()
 }

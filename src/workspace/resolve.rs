@@ -35,6 +35,9 @@ pub fn path_would_be_writable(root: &Path, path: &Path) -> bool {
 
 /// `start` holds no link.
 fn resolve_from(start: PathBuf, path: &Path) -> io::Result<PathBuf> {
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it holds a NUL character"));
+    }
     let mut resolver = Resolver { at: start, links: 0, missing: 0 };
     resolver.follow(path)?;
     Ok(resolver.at)
@@ -81,7 +84,6 @@ impl Resolver {
                 self.follow(dunce::simplified(&target))?;
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.missing = 1,
-            Err(error) if self.at.as_os_str().as_encoded_bytes().contains(&0) => return Err(error),
             Err(_) => {}
         }
         Ok(())

@@ -95,7 +95,7 @@ impl Workspace {
     ) -> Result<usize, Error> {
         let dir = self.folder(start, Missing::Fail)?;
         let ignores = match scope {
-            Scope::Searchable => Ignores::above(self, start)?,
+            Scope::Searchable => Ignores::above(self, start),
             Scope::Everything => Ignores::default(),
         };
         let walk = Walk { workspace: self, scope, visit, quit: false.into(), unread: 0.into() };
@@ -123,7 +123,8 @@ impl Walk<'_> {
         if self.scope == Scope::Searchable
             && entries.iter().any(|(name, _)| IGNORE_FILES.iter().any(|file| name == file))
         {
-            folder.ignores = folder.ignores.inside(&folder.dir, &folder.path);
+            let absolute = self.workspace.root().join(&folder.path);
+            folder.ignores = folder.ignores.inside(&folder.dir, &absolute);
         }
         let folder = Arc::new(folder);
         while entries.len() > ENTRIES_PER_TASK {
@@ -173,10 +174,7 @@ impl Walk<'_> {
     }
 
     fn leaves_out(&self, entry: &Entry, ignores: &Ignores) -> bool {
-        let ignored = || match entry.kind {
-            Kind::Folder => ignores.cover_folder(entry.path),
-            _ => ignores.cover_file(entry.path),
-        };
+        let ignored = || ignores.cover(&self.workspace.root().join(entry.path), entry.kind);
         self.scope == Scope::Searchable
             && (entry.name == ".git" || ignored() || self.workspace.is_hidden(entry.path))
     }

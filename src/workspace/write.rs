@@ -77,10 +77,6 @@ impl Drop for Temporary {
 }
 
 impl Staged {
-    pub fn replaces_a_file(&self) -> bool {
-        self.replaces
-    }
-
     /// Puts the content in place. What was staged as a new file never replaces one.
     pub fn commit(self) -> Result<(), Error> {
         let Self { temporary, path, name, replaces } = self;

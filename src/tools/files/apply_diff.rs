@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::change::{Change, Editor, Original, Plan};
 use super::closest;
 use super::document::{Document, Splice};
+use super::indent::width;
 use super::matcher::{Likeness, Lines, line_list};
 use super::patch::{self, FilePatch, Hunk, Operation};
 use super::target::{Place, Target};
@@ -202,8 +203,12 @@ fn locate(
     let by_section = || {
         let is_heading = |(_, line): &(usize, &str)| line.trim().starts_with(&hunk.section);
         let headings: Vec<_> = lines.iter().enumerate().filter(is_heading).take(2).collect();
-        let [(heading, _)] = headings[..] else { return None };
-        places.iter().copied().find(|&place| place >= heading)
+        let [(heading, title)] = headings[..] else { return None };
+        let mut below = lines.iter().enumerate().skip(heading + 1);
+        let end = below.find(|(_, line)| !line.trim().is_empty() && width(line) <= width(title));
+        let section = heading..end.map_or(lines.count(), |(end, _)| end);
+        let mut inside = places.iter().copied().filter(|place| section.contains(place));
+        inside.next().filter(|_| inside.next().is_none())
     };
     let chosen = if let [only] = places[..] { Some(only) } else { by_number().or_else(by_section) };
     chosen.map(|at| (likeness, at)).ok_or_else(|| {

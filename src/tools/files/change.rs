@@ -1,6 +1,8 @@
 //! What the editing tools share: a plan is made from the files as they are, may be shown to a person,
 //! and is carried out only if the files are still the same.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use serde::Deserialize;
@@ -198,8 +200,27 @@ impl Plan {
         (!diff.is_empty()).then_some(diff)
     }
 
-    /// All that needs disk space comes first, so that a full disk leaves every file as it was.
     pub fn carry_out(&self, workspace: &Workspace) -> Result<Output, ToolError> {
+        let created = self.changes.iter().filter(|change| change.original.bytes.is_none());
+        let folders = created.flat_map(|change| change.original.place.path.ancestors().skip(1));
+        let missing = |folder: &&Path| matches!(workspace.metadata(folder), Ok(None));
+        let new_folders: BTreeSet<&Path> = folders.filter(missing).collect();
+        self.write_all(workspace).inspect_err(|_| {
+            for folder in new_folders.iter().rev() {
+                if matches!(workspace.metadata(folder), Ok(Some(found)) if found.is_dir()) {
+                    let _ = workspace.remove(folder);
+                }
+            }
+        })?;
+        let mut text = self.report.clone();
+        for error in self.changes.iter().filter_map(|change| change.follow_up(workspace).err()) {
+            text += &format!("\nA hard link kept the old content: {error}");
+        }
+        Ok(Output { text, diff: self.diff(), ..Output::default() })
+    }
+
+    /// All that needs disk space comes first, so that a full disk leaves every file as it was.
+    fn write_all(&self, workspace: &Workspace) -> Result<(), ToolError> {
         let mut steps = Vec::new();
         for change in self.changes.iter().filter(|change| !change.changes_nothing()) {
             let stage = |bytes: &Vec<u8>| workspace.stage(&change.original.place.path, bytes);
@@ -218,11 +239,7 @@ impl Plan {
             outcome.map_err(|error| undone(error, workspace, &done))?;
             done.push(&change.original);
         }
-        let mut text = self.report.clone();
-        for error in self.changes.iter().filter_map(|change| change.follow_up(workspace).err()) {
-            text += &format!("\nA hard link kept the old content: {error}");
-        }
-        Ok(Output { text, diff: self.diff(), ..Output::default() })
+        Ok(())
     }
 }
 

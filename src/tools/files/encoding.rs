@@ -130,6 +130,10 @@ fn decode_legacy(bytes: &[u8]) -> (String, Form) {
 
 /// Looks at the lines that are not plain ASCII, up to a sample's worth.
 fn guess_code_page(bytes: &[u8]) -> &'static encoding_rs::Encoding {
+    const LEAST_EVIDENCE: usize = 4;
+    if bytes.iter().filter(|byte| !byte.is_ascii()).take(LEAST_EVIDENCE).count() < LEAST_EVIDENCE {
+        return WINDOWS_1252;
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let mut room = 8 * SAMPLE_BYTES;
     for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.is_ascii()) {

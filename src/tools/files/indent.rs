@@ -6,7 +6,7 @@ fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
-fn width(line: &str) -> isize {
+pub fn width(line: &str) -> isize {
     indentation(line).bytes().map(|byte| if byte == b'\t' { TAB } else { 1 }).sum()
 }
 

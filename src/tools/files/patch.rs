@@ -1,5 +1,5 @@
-//! Reads a diff as models write one. Counts are ignored and line numbers are hints. Headers may be
-//! missing, and fences and `*** Update File:` envelopes are understood.
+//! Reads a diff as models write one. Counts and line numbers are only hints. Headers may be
+//! missing, and fences, `*** Update File:` envelopes and SEARCH/REPLACE blocks are understood.
 
 use super::document::End;
 
@@ -37,13 +37,20 @@ pub enum PatchError {
          to keep it, or use str_replace."
     )]
     Empty,
+    #[error("A SEARCH block has no end. It needs a ======= line, then a >>>>>>> REPLACE line.")]
+    OpenBlock,
     #[error("A diff cannot {0}. Use {1} for that.")]
     Unsupported(&'static str, &'static str),
 }
 
-/// Lines of git's that say nothing about content.
-const IGNORED_HEADERS: [&str; 5] =
-    ["index ", "new file mode ", "deleted file mode ", "similarity index ", "Index: "];
+/// A line about a file that says nothing of its content.
+fn is_header(line: &str) -> bool {
+    ["--- ", "+++ ", "index ", "new file mode ", "deleted file mode ", "similarity ", "Index: "]
+        .iter()
+        .any(|header| line.starts_with(header))
+}
+
+const SEARCH: &str = "<<<<<<< SEARCH";
 
 #[derive(Default)]
 struct Parser<'a> {
@@ -54,6 +61,9 @@ struct Parser<'a> {
 
 pub fn parse(diff: &str) -> Result<Vec<FilePatch>, PatchError> {
     let lines: Vec<&str> = diff.trim_start_matches('\u{feff}').lines().collect();
+    if lines.iter().any(|line| line.starts_with(SEARCH)) {
+        return parse_blocks(&lines);
+    }
     let has_hunk_lines = lines.iter().any(|line| line.starts_with("@@"));
     let is_fence = |line: &str| line.starts_with("```");
     let first_fence = lines.iter().position(|line| is_fence(line));
@@ -71,8 +81,7 @@ pub fn parse(diff: &str) -> Result<Vec<FilePatch>, PatchError> {
             continue;
         } else if let (Some(from), [next, body @ ..]) = (line.strip_prefix("--- "), after)
             && let Some(to) = next.strip_prefix("+++ ")
-            // Inside a hunk these could be a removed `-- x` and an added `++ y`.
-            && (parser.open.is_none() || !has_hunk_lines || body.first().is_some_and(|l| l.starts_with("@@")))
+            && (!has_hunk_lines || parser.expects_header(body.first()))
         {
             let (path, operation) = read_header(from, to);
             parser.start_file(path, operation);
@@ -92,17 +101,35 @@ pub fn parse(diff: &str) -> Result<Vec<FilePatch>, PatchError> {
             return Err(PatchError::Unsupported("change a file's mode", "chmod"));
         } else if line.starts_with("Binary files ") || *line == "GIT binary patch" {
             return Err(PatchError::Unsupported("change a binary file", "a shell command"));
-        } else if line.starts_with(['+', '-', ' '])
-            && !line.starts_with("--- ")
-            && !line.starts_with("+++ ")
-            || !has_hunk_lines && !IGNORED_HEADERS.iter().any(|header| line.starts_with(header))
-        {
+        } else if !is_header(line) && (!has_hunk_lines || line.starts_with(['+', '-', ' '])) {
             parser.open = Some(("", vec![line]));
         }
     }
     parser.close_hunk();
     parser.files.retain(|file| file.operation != Operation::Update || !file.hunks.is_empty());
     if parser.files.is_empty() { Err(PatchError::Empty) } else { Ok(parser.files) }
+}
+
+/// A block's file is named by the last line before it that is not a fence, if that is one word.
+fn parse_blocks(mut lines: &[&str]) -> Result<Vec<FilePatch>, PatchError> {
+    let mut files: Vec<FilePatch> = Vec::new();
+    while let Some(start) = lines.iter().position(|line| line.starts_with(SEARCH)) {
+        let (before, block) = (&lines[..start], &lines[start + 1..]);
+        let end = block.iter().position(|line| line.starts_with(">>>>>>> REPLACE"));
+        let end = end.ok_or(PatchError::OpenBlock)?;
+        let middle = block[..end].iter().position(|line| line.trim_end() == "=======");
+        let middle = middle.ok_or(PatchError::OpenBlock)?;
+        let owned = |lines: &[&str]| lines.iter().map(|&line| line.into()).collect();
+        let (old, new) = (owned(&block[..middle]), owned(&block[middle + 1..end]));
+        let mut names = before.iter().map(|line| line.trim());
+        let name = names.rfind(|line| !line.is_empty() && !line.starts_with("```"));
+        let path = name.filter(|name| !name.contains(' ')).map(str::to_owned);
+        let path = path.or_else(|| files.last()?.path.clone());
+        let hunks = vec![Hunk { old, new, ..Hunk::default() }];
+        files.push(FilePatch { path, operation: Operation::Update, hunks });
+        lines = &block[end + 1..];
+    }
+    Ok(files)
 }
 
 /// Takes off a time stamp, quotes, and git's `a/` and `b/` where both names have them.
@@ -126,6 +153,20 @@ impl Parser<'_> {
         self.files.push(FilePatch { path: Some(path), operation, hunks: Vec::new() });
     }
 
+    /// Inside a hunk, a `---` and `+++` pair could also be a removed `-- x` and an added `++ y`. It is
+    /// a header if a hunk follows, unless the pair makes this hunk's counts come out right.
+    fn expects_header(&self, following: Option<&&str>) -> bool {
+        let Some((header, body)) = &self.open else { return true };
+        let stated = |sign: char| {
+            let range = header.split(' ').find_map(|word| word.strip_prefix(sign))?;
+            range.split_once(',').map_or(Some(1), |(_, count)| count.parse().ok())
+        };
+        let without = |sign: char| body.iter().filter(|line| !line.starts_with(sign)).count();
+        let completes_hunk =
+            stated('-') == Some(without('+') + 1) && stated('+') == Some(without('-') + 1);
+        following.is_some_and(|line| line.starts_with("@@")) && !completes_hunk
+    }
+
     fn envelope(&mut self, command: &str) -> Result<(), PatchError> {
         match command.split_once(':').map(|(verb, path)| (verb, path.trim().to_owned())) {
             Some(("Update File", path)) => self.start_file(path, Operation::Update),
@@ -141,7 +182,11 @@ impl Parser<'_> {
 
     fn close_hunk(&mut self) {
         let Some((header, body)) = self.open.take() else { return };
-        let hunk = read_hunk(header, &body);
+        let mut hunk = read_hunk(header, &body);
+        // A new file has no context, so such lines only lost their `+`.
+        if self.files.last().is_some_and(|file| file.operation == Operation::Create) {
+            hunk.old.clear();
+        }
         if hunk.old == hunk.new && hunk.end.is_none() {
             return;
         }
