@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::limits::{MAX_RECORD, fit};
-use super::record::{NO_HASH, Record, Signed, VERSION, timestamp};
+use super::record::{NO_HASH, Record, Signed, VERSION, open_record, timestamp};
 use super::{AuditError, Defect, Entry, Hashed, Key};
 use crate::config::{DataDir, create_private_dir, private_file, project_key};
 
@@ -135,8 +135,7 @@ impl Log {
 
     fn tip_after(&self, line: &[u8], length: u64) -> Result<Tip, AuditError> {
         let bad = |defect: Defect| self.damaged(format!("its last record is bad: {defect}"));
-        let signed = Signed::parse(line).map_err(bad)?;
-        let record: Record = signed.content().map_err(bad)?;
+        let (signed, record) = open_record(line).map_err(bad)?;
         if !self.key.public().signed(&signed.bytes, &signed.signature) {
             return Err(bad(Defect::Signature));
         }

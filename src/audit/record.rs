@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::canonical::stored_form;
+use super::limits::MAX_RECORD;
 use super::{Defect, Key};
 
 /// The export of Tera Pilot 2.x is version 1.
@@ -23,6 +24,13 @@ pub struct Record {
     pub session: String,
     pub time: String,
     pub version: u64,
+}
+
+impl Record {
+    /// `data` as a tree. It was parsed once already, so this does not fail.
+    pub fn fields(&self) -> serde_json::Value {
+        serde_json::from_str(self.data.get()).unwrap_or_default()
+    }
 }
 
 /// Stored bytes and a signature that is not yet checked.
@@ -97,4 +105,13 @@ pub fn parse_signature(text: &str) -> Result<[u8; 64], Defect> {
 /// Of a fixed width, so that times compare as text.
 pub fn timestamp(time: jiff::Timestamp) -> String {
     format!("{time:.6}")
+}
+
+pub fn open_record(json: &[u8]) -> Result<(Signed, Record), Defect> {
+    let signed = Signed::parse(json)?;
+    let record: Record = signed.content()?;
+    if signed.bytes.len() > MAX_RECORD || !record.data.get().starts_with('{') {
+        return Err(Defect::malformed("it is too long, or its data is not an object"));
+    }
+    Ok((signed, record))
 }
