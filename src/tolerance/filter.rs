@@ -3,33 +3,17 @@
 //! Text passes through until something may be a call. From there on it is held, and read in one go
 //! when the reply is complete. The result is the same however the reply is cut into deltas.
 
-use super::forms::{self, Evidence, Found};
+use super::MAX_TEXT_CALLS;
+use super::body::Evidence;
+use super::forms::{self, Found};
 use super::literal::{Cursor, is_name_char};
 use super::quoting::{Quoting, introduces_example};
-use super::{MAX_TEXT_CALLS, alias};
+use super::tags::{
+    AFTER_NAME, FUNCTION, HEADERS, MESSAGE, MESSAGE_ENDS, OPENERS, RECIPIENTS, RESULTS,
+    STRIPPED_CHANNELS, THINKING,
+};
 use crate::protocol::{ToolCall, ToolSpec};
 
-/// The opening and closing tags of reasoning. A tag comes before any that it starts with.
-const THINKING: [(&str, &str); 8] = [
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("<seed:think>", "</seed:think>"),
-    ("◁think▷", "◁/think▷"),
-    ("[THINK]", "[/THINK]"),
-    ("<|START_THINKING|>", "<|END_THINKING|>"),
-    ("<|channel>thought", "<channel|>"),
-    ("<|channel>", "<channel|>"),
-];
-/// Where gpt-oss leaves its reasoning, once a server has stripped the special tokens.
-const STRIPPED_CHANNELS: [&str; 2] = ["assistantfinal", "assistantcommentary"];
-const HEADERS: [&str; 2] = ["<|start|>assistant", "<|channel|>"];
-const MESSAGE: &str = "<|message|>";
-const MESSAGE_ENDS: [&str; 2] = ["<|end|>", "<|return|>"];
-const RESULTS: [(&str, &str); 3] = [
-    ("<tool_response>", "</tool_response>"),
-    ("<tool_result>", "</tool_result>"),
-    ("[TOOL_RESULTS]", "[/TOOL_RESULTS]"),
-];
 /// How far ahead a header or a tool's name may reach.
 const LOOKAHEAD: usize = 200;
 /// Each search that finds nothing may have read the whole reply, so their number is bounded.
@@ -198,7 +182,8 @@ impl<'a> Filter<'a> {
 
     fn markup(&mut self, rest: &str, next: char) -> Step {
         self.quoting.look_at(next);
-        let may_open = matches!(next, '<' | '[' | '{' | '◁' | 'a' | 't')
+        let may_open = matches!(next, '<' | '[' | '{' | '◁')
+            || (next == 'a' && self.quoting.after_punctuation())
             || (self.quoting.at_line_start() && is_name_char(next));
         if !may_open || self.quoting.in_code() || self.quoting.in_quotation() {
             return Ok(None);
@@ -315,12 +300,12 @@ impl<'a> Filter<'a> {
         if !self.may_call() {
             return Ok(None);
         }
-        if let Some(opener) = self.first_of(rest, forms::OPENERS)? {
+        if let Some(opener) = self.first_of(rest, OPENERS)? {
             self.await_end()?;
             let is_call = self.quoting.at_line_start() || forms::starts_body(&rest[opener.len()..]);
             return if is_call { self.read_call(rest, Evidence::Tagged) } else { Ok(None) };
         }
-        if self.first_of(rest, [forms::FUNCTION, forms::RECIPIENT])?.is_some() {
+        if self.first_of(rest, RECIPIENTS.into_iter().chain([FUNCTION]))?.is_some() {
             let evidence =
                 if self.quoting.at_line_start() { Evidence::Tagged } else { Evidence::Bare };
             return self.read_call(rest, evidence);
@@ -349,8 +334,12 @@ impl<'a> Filter<'a> {
             cursor.eat("call:");
         }
         let name = cursor.name();
-        let follows = if listed { &["("][..] } else { &forms::AFTER_NAME };
-        Ok(sees(cursor.0, follows)? && alias::tool(name, self.known).is_some())
+        let follows = if listed { &["("][..] } else { &AFTER_NAME };
+        // No alias counts here: `run` and `list` are ordinary words.
+        let mut names = self.known.iter().map(|spec| spec.name.as_str());
+        let may_be =
+            |known: &str| known == name || (cursor.0.is_empty() && known.starts_with(name));
+        Ok(names.any(may_be) && sees(cursor.0, follows)?)
     }
 
     fn read_call(&mut self, rest: &str, evidence: Evidence) -> Step {
@@ -369,17 +358,17 @@ impl<'a> Filter<'a> {
                 self.out.calls.extend(calls);
                 used
             }
-            Found::Answer(answer) => {
+            Found::Answer(answer) if !example && !self.is_inside_sentence(rest, evidence) => {
                 self.prose(&answer);
                 used
             }
-            Found::Broken(call) if !example => {
+            Found::Broken(call) if !example && !self.is_inside_sentence(rest, evidence) => {
                 self.out.calls.push(call);
                 // A closing tag on a line of its own is no part of the call, which was a mere draft.
                 let end = self.reasoning_end(&rest[..used]);
                 end.filter(|end| rest[..*end].ends_with('\n')).unwrap_or(used)
             }
-            Found::Broken(_) | Found::Nothing => {
+            Found::Answer(_) | Found::Broken(_) | Found::Nothing => {
                 self.vain_searches += 1;
                 return Ok(None);
             }
@@ -390,6 +379,12 @@ impl<'a> Filter<'a> {
             return Ok(Some(rest.len()));
         }
         Ok(Some(used))
+    }
+
+    /// Whether braces have prose on both sides, which makes them a sketch of a call at most.
+    fn is_inside_sentence(&self, rest: &str, evidence: Evidence) -> bool {
+        let prose_follows = !rest.trim_end().ends_with(['}', ']', '>']) && rest.contains('}');
+        evidence == Evidence::Bare && !self.quoting.at_line_start() && prose_follows
     }
 
     /// Passes `text` on as part of the answer, and returns its length.

@@ -5,12 +5,14 @@
 //! fails with the right form, so that the model can try again.
 
 mod alias;
+mod body;
 mod filter;
 mod forms;
 mod literal;
 pub mod plain;
 mod quoting;
 mod repair;
+mod tags;
 mod watch;
 
 pub use filter::{Filter, Filtered, Piece, filter};

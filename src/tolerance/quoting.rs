@@ -89,6 +89,10 @@ impl Quoting {
         !self.line.started
     }
 
+    pub fn after_punctuation(&self) -> bool {
+        self.line.previous.is_some_and(|c| c.is_ascii_punctuation())
+    }
+
     pub fn after_space(&self) -> bool {
         self.line.previous == Some(' ')
     }

@@ -144,7 +144,7 @@ fn fit(mut arguments: Map<String, Value>, spec: &ToolSpec) -> Result<Map<String,
     let listed = |name: &str| schema["properties"].get(name).is_some();
     if arguments.len() == 1
         && let Some((key, Value::Object(inner))) = arguments.iter_mut().next()
-        && super::forms::ARGUMENT_KEYS.contains(&key.as_str())
+        && super::body::ARGUMENT_KEYS.contains(&key.as_str())
         && properties(schema).next().is_some()
         && !listed(key)
     {

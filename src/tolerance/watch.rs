@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::protocol::{ToolCall, ToolResult};
+use crate::protocol::{ToolCall, ToolResult, ToolSpec};
 
 /// The longest cycle of steps that is noticed.
 const LONGEST_CYCLE: usize = 5;
@@ -35,6 +35,7 @@ pub struct Watch {
     /// At index n: how many steps in a row were the same as the step n + 1 before them.
     echoes: [usize; LONGEST_CYCLE],
     empty_replies: usize,
+    asked_about_fence: bool,
 }
 
 #[derive(Debug)]
@@ -82,6 +83,19 @@ impl Watch {
         Advice::GoOn
     }
 
+    /// A reply without calls. `GoOn` means that it stands as the answer.
+    pub fn answer(&mut self, text: &str, known: &[ToolSpec]) -> Advice {
+        if text.trim().is_empty() {
+            return self.empty_reply();
+        }
+        self.empty_replies = 0;
+        // A fenced call never runs. When it is the whole reply, only the model knows what it meant.
+        if is_fenced_call(text, known) && !std::mem::replace(&mut self.asked_about_fence, true) {
+            return Advice::Nudge("A call inside a code fence is not run. If you meant to make it, send it without the fence. If it is your answer, give it again.".into());
+        }
+        Advice::GoOn
+    }
+
     /// A reply with neither text nor calls.
     pub fn empty_reply(&mut self) -> Advice {
         self.empty_replies += 1;
@@ -96,6 +110,14 @@ impl Watch {
 }
 
 const NEXT_STEP: &str = "Give it a hint, or try another model.";
+
+fn is_fenced_call(text: &str, known: &[ToolSpec]) -> bool {
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    fenced.and_then(|block| block.split_once('\n')).is_some_and(|(_, code)| {
+        let inside = super::filter(code, known);
+        inside.text.is_empty() && !inside.calls.is_empty()
+    })
+}
 
 /// Whether the call looks at a background job, or sleeps.
 fn waits(call: &ToolCall) -> bool {

@@ -12,6 +12,7 @@ const PART_SEPARATOR: &str = "\n\n---\n\n";
 /// About 1,000 words for a whole summary, and 200 for that of a chunk.
 pub(super) const SUMMARY_TOKENS: u64 = 1500;
 pub(super) const PART_TOKENS: u64 = 300;
+const REASONING_TOKENS: u64 = 4096;
 /// How often the requests are halved when the server finds one too long.
 const HALVINGS: u32 = 3;
 
@@ -139,8 +140,8 @@ impl Writer<'_> {
             let mut notes = String::new();
             while !chunk.is_empty() {
                 let (prompt, taken) = self.prompt(&notes, chunk);
-                let size = estimate(&prompt) + self.part_tokens;
-                match self.sampler.sample(prompt, self.part_tokens).await {
+                let size = estimate(&prompt) + self.reply_tokens();
+                match self.sampler.sample(prompt, self.reply_tokens()).await {
                     Ok(reply) => (notes, chunk) = (self.accept(&reply)?, &chunk[taken..]),
                     Err(SampleError::Overflow) if halvings < HALVINGS => {
                         halvings += 1;
@@ -154,6 +155,11 @@ impl Writer<'_> {
             parts.push(notes);
         }
         Ok(parts.join(PART_SEPARATOR))
+    }
+
+    /// A model may reason before it writes, and that counts against the cap.
+    fn reply_tokens(&self) -> u64 {
+        self.part_tokens + self.window.map_or(0, |window| (window / 4).min(REASONING_TOKENS))
     }
 
     fn accept(&self, reply: &str) -> Result<String, CompactionError> {
@@ -179,7 +185,7 @@ impl Writer<'_> {
         if !notes.is_empty() {
             prompt += &line(&Item::new("earlier summary", notes));
         }
-        let spent = estimate(&prompt) + estimate(&task) + self.part_tokens;
+        let spent = estimate(&prompt) + estimate(&task) + self.reply_tokens();
         let mut room = self.window.map_or(u64::MAX, |window| window.saturating_sub(spent));
         let mut taken = 0;
         for line in items.iter().map(line) {

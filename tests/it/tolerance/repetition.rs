@@ -3,7 +3,7 @@
 use tera_pilot::protocol::{CallStatus, ToolResult};
 use tera_pilot::tolerance::{Advice, Watch};
 
-use super::tool_call;
+use super::{tool_call, tools};
 
 /// Feeds steps until the watch stops them. Returns the steps, from 1, of the nudges and the stop.
 fn watch(step: impl Fn(usize) -> (&'static str, String, String)) -> (Vec<usize>, Option<usize>) {
@@ -82,4 +82,14 @@ fn only_empty_replies_in_a_row_stop_the_turn() {
     assert!(
         matches!(watch.empty_reply(), Advice::Stop(reason) if reason.contains("nothing 3 times"))
     );
+}
+
+#[test]
+fn a_reply_that_is_only_a_fenced_call_is_queried_once() {
+    let fenced = "```json\n{\"name\": \"git_status\", \"arguments\": {}}\n```";
+    let mut watch = Watch::default();
+    assert_eq!(watch.answer(&format!("It looks so:\n{fenced}"), &tools()), Advice::GoOn);
+    assert_eq!(watch.answer("```json\n{\"a\": 1}\n```", &tools()), Advice::GoOn);
+    assert!(matches!(watch.answer(fenced, &tools()), Advice::Nudge(_)));
+    assert_eq!(watch.answer(fenced, &tools()), Advice::GoOn);
 }

@@ -95,6 +95,10 @@ fn every_form_is_read_and_the_prose_around_it_is_kept() {
 
 #[test]
 fn a_tagged_call_is_read_in_the_middle_of_a_line() {
+    let function = "<function=read_file><parameter=path>a</parameter></function>";
+    assert_eq!(read(&format!("Looking: {function} One moment.")).calls.len(), 1);
+    let stripped = r#"Hmm.assistantcommentary to=functions.read_file json{"path":"a"}"#;
+    assert_eq!((read(stripped).calls.len(), read(stripped).text.as_str()), (1, ""));
     let filtered = read(&format!("Let's see what's there. {CALL} One moment."));
     assert_eq!(
         (filtered.calls.len(), filtered.text.as_str()),
@@ -138,6 +142,8 @@ fn ordinary_text_passes_byte_for_byte() {
         "a < b, [x], {y} and <div>\r\n\r\n文字 ~ 'it' at <tool",
         "Qwen wraps calls in <tool_call> tags, and reasoning in <think> and </think> tags.",
         "Use `</think>` to close it.",
+        r#"Send {"tool": "read_file", "args": {...}} or {"final_answer": "text"} to it."#,
+        "{\"name\": \"run\", ...}\nview{color: red}\n[list(x=1)]",
         r#"{"name": "read_file", "version": "1.0"}"#,
         r#"{"name": "read_file", "description": "Reads.", "parameters": {"path": "a"}}"#,
         r#"{"name": "no_such_tool", "arguments": {"path": "a"}}"#,
@@ -157,7 +163,9 @@ fn ordinary_text_passes_byte_for_byte() {
 fn prose_streams_at_once_and_a_call_is_never_shown() {
     let tools = tools();
     let mut filter = Filter::new(&tools);
-    assert_eq!(filter.push("I will look. <tool"), [Piece::Text("I will look.".into())]);
+    assert_eq!(filter.push("First"), [Piece::Text("First".into())]);
+    assert_eq!(filter.push(" a look at a"), [Piece::Text(" a look at a".into())]);
+    assert_eq!(filter.push(". <tool"), [Piece::Text(".".into())]);
     assert_eq!(filter.push(&CALL["<tool".len()..]), []);
     assert_eq!(filter.finish().rest, []);
 }
