@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
-use super::places::{Places, is_under, resolve};
+use super::places::{Places, resolve};
 use super::prefix::{is_transparent, prefixes};
 use super::shell::{Doubt, Invocation, Script, Shape, Word};
 use super::{Approval, Policy, Protected, Ruling, Situation, files, programs, quoted, risk};
@@ -279,7 +279,7 @@ impl Case<'_> {
             for path in paths {
                 if let Ok(inside) = path.strip_prefix(&self.policy.root) {
                     self.policy.judge_read(inside, self.situation, ruling);
-                } else if self.policy.secrets.hidden().iter().any(|it| is_under(&path, it)) {
+                } else if self.policy.secrets.hides(&path) {
                     self.credentials(&path, ruling);
                 }
             }

@@ -91,17 +91,23 @@ impl Policy {
         }
     }
 
-    /// `path` is relative to the project.
-    pub(super) fn rule_on_secret(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
-        let (name, absolute) = (quoted(&shown(path)), self.root.join(path));
+    /// `path` is relative to the project. A command may name a link, which anyone can have made, so
+    /// the question is about its target.
+    fn rule_on_secret(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
+        let target = super::resolve(&self.root.join(path));
+        let inside = target.strip_prefix(&self.root).ok();
+        let name = quoted(&inside.map_or_else(|| target.display().to_string(), shown));
         ruling.rate(Risk::High, format!("opens the secret file {name}"));
-        if absolute.starts_with(&self.data) {
+        if target.starts_with(&self.data) {
             return ruling
                 .refuse(format!("{name} is in Tera Pilot's data folder, which stays closed."));
         }
+        let reason = format!("{name} is a secret file.");
         let remedy = format!("Add {name} to sandbox.reveal in config.json to allow it.");
-        ruling.widen(situation.autonomy, &format!("{name} is a secret file."), &remedy, None);
-        let target = super::resolve(&absolute);
+        if inside.is_none() && self.secrets.hides(&target) {
+            return ruling.refuse(format!("{reason} {remedy}"));
+        }
+        ruling.widen(situation.autonomy, &reason, &remedy, None);
         if !ruling.grants.reveal.contains(&target) {
             ruling.grants.reveal.push(target);
         }

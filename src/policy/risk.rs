@@ -5,7 +5,6 @@ use std::path::Path;
 use url::Url;
 
 use super::git::Git;
-use super::places::is_under;
 use super::prefix::reads_code;
 use super::programs::downloads;
 use super::secrets::{is_env_name, is_secret_name};
@@ -43,7 +42,7 @@ pub fn rate_change(policy: &Policy, path: &Path, ruling: &mut Ruling) {
     let inside = path.strip_prefix(&policy.root).ok();
     let file = path.file_name().unwrap_or_default();
     let lower = file.to_string_lossy().to_lowercase();
-    let what = if policy.secrets.hidden().iter().any(|hidden| is_under(path, hidden)) {
+    let what = if policy.secrets.hides(path) {
         "a store of credentials"
     } else if inside.is_none() {
         if path.starts_with("/tmp") && !policy.root.starts_with(path) {

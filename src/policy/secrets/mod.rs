@@ -30,14 +30,16 @@ impl Secrets {
     /// `root` is the project's resolved path.
     pub fn new(settings: &Settings, root: &Path) -> Result<Self, ConfigError> {
         let section = &settings.saved.sandbox;
-        let revealed = configured_paths(settings, root, "reveal", &section.reveal)?;
+        // It holds the signing key and the user's approvals, so no entry lifts it.
+        let data = resolve(settings.data.path());
+        let mut revealed = configured_paths(settings, root, "reveal", &section.reveal)?;
+        revealed.retain(|path| !path.starts_with(&data));
         let mut hidden = locations::built_in(&settings.env);
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
         hidden.extend(configured_paths(settings, root, "hide", &section.hide)?);
         hidden.retain(|path| !revealed.iter().any(|lifted| path.starts_with(lifted)));
-        // It holds the signing key and the user's approvals, so no entry lifts it.
-        hidden.push(resolve(settings.data.path()));
+        hidden.push(data);
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
@@ -58,6 +60,11 @@ impl Secrets {
         &self.hidden
     }
 
+    /// The config's `sandbox.reveal`, as resolved paths. Some may lie inside a hidden folder.
+    pub fn revealed(&self) -> &[PathBuf] {
+        &self.revealed
+    }
+
     /// The absolute paths of the project's secret files as they are now. It costs one `stat` for
     /// each folder, and blocks.
     pub fn project_files(&self) -> Vec<PathBuf> {
@@ -76,6 +83,15 @@ impl Secrets {
     /// Whether a path of the project is on the hidden list.
     pub(super) fn lists(&self, path: &Path) -> bool {
         self.hidden_inside.iter().any(|hidden| is_under(path, hidden))
+            && self.hides(&self.root.join(path))
+    }
+
+    /// Whether an absolute path is on the hidden list.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let lifted = |hidden: &Path| {
+            self.revealed.iter().any(|open| open.starts_with(hidden) && path.starts_with(open))
+        };
+        self.hidden.iter().any(|hidden| is_under(path, hidden) && !lifted(hidden))
     }
 
     /// Whether a folder of the project holds a path of the hidden list, which moving the folder

@@ -51,7 +51,7 @@ fn credentials_are_hidden_wherever_they_were_moved_and_toolchains_are_not() {
 #[test]
 fn the_user_adds_and_lifts_entries_but_cannot_lift_our_data_folder() {
     let world = project();
-    let reveal = ["~/.npmrc", ".env", "~/.tera_pilot"];
+    let reveal = ["~/.npmrc", ".env", "~/.tera_pilot", "config/prod/open"];
     world.config(json!({ "sandbox": { "hide": ["~/diary", "config/prod"], "reveal": reveal } }));
     world.write("config/prod/db.yml", "");
     let secrets = secrets(&world, &[]);
@@ -59,6 +59,7 @@ fn the_user_adds_and_lifts_entries_but_cannot_lift_our_data_folder() {
     assert_eq!(["diary", ".npmrc", ".tera_pilot"].map(hidden), [true, false, true]);
     let covers = |path| secrets.covers(Path::new(path));
     assert_eq!(["config/prod/db.yml", "config/product", ".env"].map(covers), [true, false, false]);
+    assert!(!covers("config/prod/open") && !secrets.revealed().contains(&world.data()));
     assert_eq!(files(&world, &secrets), [] as [&str; 0]);
 
     let rename = [Effect::Delete { path: "config".into() }, Effect::Create { path: "x".into() }];
@@ -189,4 +190,14 @@ fn a_folder_without_permissions_keeps_its_secrets_hidden() {
     world.sh("chmod 400 a; chmod 700 c");
     assert_eq!(found(), ["a/b/.env", "c/d/.env"]);
     world.sh("chmod 700 a");
+}
+
+#[test]
+fn a_link_named_like_an_env_file_cannot_borrow_a_yes() {
+    let world = project();
+    world.write(world.home.join(".ssh/id"), "fake");
+    world.sh("ln -s ~/.ssh/id .env.key; ln -s .env .env.harmless");
+    let policy = load(&world);
+    check_commands(&policy, USUAL, "refuse", &["cat .env.key"]);
+    assert_has(wording(&policy.judge(&[run("cat .env.harmless")], &USUAL)), "`.env` is a secret");
 }
