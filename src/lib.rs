@@ -6,6 +6,9 @@
 pub mod cli;
 pub mod protocol;
 
+mod demo;
+mod headless;
+
 #[doc(hidden)]
 pub mod agent;
 #[doc(hidden)]
@@ -27,6 +30,8 @@ pub mod provider;
 #[doc(hidden)]
 pub mod sandbox;
 #[doc(hidden)]
+pub mod session;
+#[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
 pub mod tolerance;
@@ -35,6 +40,8 @@ pub mod tools;
 #[doc(hidden)]
 pub mod workspace;
 
+pub use agent::{Approver, Controller, EngineError, Options, Resume, Session};
 pub use cancel::CancelToken;
+pub use config::{Environment, ModelChoice, Overrides};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

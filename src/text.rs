@@ -38,6 +38,17 @@ pub fn harmless_line(text: &str) -> Cow<'_, str> {
     escape(text, |_| false)
 }
 
+/// The same JSON, with the control characters that JSON allows in a string written as escapes.
+pub fn harmless_json(json: &str) -> Cow<'_, str> {
+    let escaped = |c: char| c > ' ' && is_active(c);
+    if !json.contains(escaped) {
+        return Cow::Borrowed(json);
+    }
+    json.chars()
+        .map(|c| if escaped(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
+        .collect()
+}
+
 /// At most `limit` characters, with an ellipsis in place of the rest.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
@@ -74,6 +85,7 @@ mod tests {
             "a\\u{1b}[2J\\u{9b}\\u{202e}\\rb\n\t文"
         );
         assert_eq!(harmless_line("a\nb"), "a\\nb");
+        assert_eq!(harmless_json("[\n\"\u{9b}文\"]"), "[\n\"\\u009b文\"]");
     }
 
     #[test]

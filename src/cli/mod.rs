@@ -1,8 +1,15 @@
 //! Flags and exit codes. Each command's flags and printing live in a file of their own.
 
 mod audit;
+mod config;
 mod doctor;
+mod flags;
 mod models;
+mod report_file;
+mod run;
+mod schema;
+mod sessions;
+mod signals;
 mod trust;
 mod undo;
 
@@ -11,7 +18,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::config::Environment;
 use crate::text::harmless;
@@ -25,6 +32,10 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Do one task in a project, and print the answer
+    Run(Box<run::Args>),
+    /// Watch a small project being repaired. It needs no model and no key
+    Demo,
     #[command(flatten)]
     Undo(undo::Command),
     #[command(flatten)]
@@ -35,7 +46,22 @@ enum Command {
     Models(models::Command),
     #[command(flatten)]
     Trust(trust::Command),
+    /// List, show or delete stored conversations
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Read or change the saved settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Print the JSON Schema of the report or of the protocol
+    Schema { document: schema::Document },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
+
+/// A mistake in how the program was called.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
 
 /// How the process ends. An `Err` from a command is printed and ends as `Error`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,10 +103,32 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     result
 }
 
+/// This program's own file, which is also the sandbox's helper.
+fn executable() -> anyhow::Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program's own executable")
+}
+
+fn demo(env: Environment) -> anyhow::Result<Exit> {
+    block_on(crate::demo::play(&env, executable()?)).map(|()| Exit::Success)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tera-pilot", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(Exit::Success)
+}
+
 /// The whole program, but for the sandbox helper.
 pub fn main() -> ExitCode {
     let env = Environment::of_process();
     let result = match Cli::parse().command {
+        Command::Run(args) => args.run(env),
+        Command::Demo => demo(env),
+        Command::Sessions(command) => command.run(env),
+        Command::Config(command) => command.run(env),
+        Command::Schema { document } => document.print(),
+        Command::Completions { shell } => completions(shell),
         Command::Undo(command) => command.run(env),
         Command::Audit(command) => command.run(env),
         Command::Doctor(command) => command.run(env),
@@ -95,7 +143,7 @@ pub fn main() -> ExitCode {
             return Exit::Success;
         }
         let _ = writeln!(io::stderr(), "error: {}", harmless(&format!("{error:#}")));
-        Exit::Error
+        if error.is::<Usage>() { Exit::Usage } else { Exit::Error }
     });
     ExitCode::from(match exit {
         Exit::Success => 0,

@@ -27,6 +27,8 @@ pub enum ConfigError {
     Invalid { path: PathBuf, line: usize, cause: String },
     #[error("cannot {action} {}: {cause}. Check its permissions and the free space on its disk.", path.display())]
     Io { action: &'static str, path: PathBuf, cause: std::io::Error },
+    #[error("{0}. Nothing was saved.")]
+    Rejected(String),
     #[error("{name}: {cause}. Correct or unset that variable.")]
     Variable { name: String, cause: String },
     #[error("there is no home folder to keep data in. Set HOME or TERA_PILOT_HOME.")]

@@ -74,4 +74,31 @@ impl Saved {
         saved.agent_enable_planning.take_if(|value| *value);
         Ok(saved)
     }
+
+    /// Why a value that was just saved will have no effect, if that is so.
+    pub fn doubt(document: &Document, keys: &[&str]) -> Option<String> {
+        let value = document.get(keys)?;
+        let placeholder = match keys {
+            ["agent_max_iterations"] => *value == 8,
+            ["agent_run_timeout"] => *value == 15,
+            ["agent_max_output"] => *value == 2000,
+            ["providers", _, "max_tokens"] => *value == 4096,
+            ["providers", _, "temperature"] => *value == 0.2,
+            _ => false,
+        };
+        if placeholder {
+            return Some(format!(
+                "{value} counts as unset, as 2.x wrote it into every config. Choose a value near it."
+            ));
+        }
+        // A key is in use if a value that fits no type makes the config fail.
+        let misfit = serde_json::json!([[[0]]]);
+        let ignored = Self::from_document(&document.with(keys, &misfit).ok()?).is_ok();
+        ignored.then(|| {
+            format!(
+                "nothing reads {}. Check its spelling in docs/configuration.md.",
+                keys.join(".")
+            )
+        })
+    }
 }

@@ -33,6 +33,8 @@ pub enum Event {
     Reasoning {
         delta: String,
     },
+    /// The text of this step so far was reasoning: the model gave only a closing tag.
+    TextWasReasoning,
     /// The request failed and will be made again. Drop the text and reasoning of this step.
     Retrying {
         attempt: u32,
@@ -75,7 +77,8 @@ pub enum Event {
         approved: bool,
     },
     FilesChanged {
-        call_id: String,
+        /// Null for what background jobs changed.
+        call_id: Option<String>,
         changes: Vec<FileChange>,
     },
     Connection(Connection),

@@ -42,6 +42,47 @@ pub struct Report {
     pub output: String,
 }
 
+impl Report {
+    /// The report of a run that failed before its turn began.
+    pub fn not_started(project: &std::path::Path, error: String) -> Self {
+        Self {
+            schema_version: 1,
+            ok: false,
+            status: RunStatus::Error,
+            workspace: project.to_string_lossy().into_owned(),
+            provider: None,
+            model: None,
+            iterations: 0,
+            duration_sec: 0.0,
+            tokens: 0,
+            cost_usd: Some(0.0),
+            tools: Vec::new(),
+            verification: Verification {
+                self_verify_called: false,
+                status: VerificationStatus::NotRequested,
+            },
+            test_result: None,
+            final_output: String::new(),
+            error: Some(error),
+            audit_ref: None,
+            metadata: Metadata {
+                session: String::new(),
+                turn: 0,
+                stop_reason: StopReason::Error,
+                sandbox: SandboxLevel::None,
+                total_tokens_in: 0,
+                total_tokens_out: 0,
+                cached_tokens: 0,
+                changed_files: Vec::new(),
+                test_files_changed: false,
+                baseline_passed: None,
+            },
+            tool_calls: Vec::new(),
+            output: String::new(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
@@ -113,6 +154,7 @@ pub struct TestResult {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Metadata {
+    /// Empty, and `turn` is 0, when no session could be opened.
     pub session: String,
     pub turn: u32,
     pub stop_reason: StopReason,

@@ -8,8 +8,10 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Jobs;
 use crate::cancel::CancelToken;
-use crate::protocol::{CallStatus, Effect, Image, ToolSpec};
+use crate::protocol::{CallStatus, Effect, Image, PlanStep, ToolSpec};
+use crate::sandbox::Process;
 use crate::workspace::Workspace;
 
 pub trait Tool: Send + Sync {
@@ -78,17 +80,43 @@ pub struct Call {
     pub channel: Arc<dyn Channel>,
 }
 
+/// The part of a call's budget for a command's output, which leaves room to say how it ended.
+pub fn output_budget(budget: usize) -> usize {
+    budget - (budget / 4).min(1024)
+}
+
 /// A running call's line to the gate.
 #[async_trait]
 pub trait Channel: Send + Sync {
     /// Runs a command that the call declared, confined as the gate decided, and waits for its end.
     async fn run(&self, command: &str, timeout: Option<Duration>) -> Result<Finished, ToolError>;
+
+    /// As `run`, and the result counts as that of the project's tests.
+    async fn test(&self, command: &str) -> Result<Finished, ToolError> {
+        self.run(command, None).await
+    }
+
+    /// As `run`, but the command goes on after the call.
+    async fn start(&self, _command: &str) -> Result<Process, ToolError> {
+        Err(no_jobs())
+    }
+
+    fn jobs(&self) -> Result<&Jobs, ToolError> {
+        Err(no_jobs())
+    }
+
+    fn show_plan(&self, _steps: Vec<PlanStep>) {}
+}
+
+fn no_jobs() -> ToolError {
+    Failure::Refused.with("There are no background jobs here.")
 }
 
 /// A command that has ended.
 pub struct Finished {
     /// None when it was stopped.
     pub exit_code: Option<i32>,
+    pub output: String,
     /// Its output, then how it ended and what the sandbox denied it, worded for the model.
     pub text: String,
     pub failure: Option<Failure>,

@@ -1,8 +1,18 @@
 //! What the model can do. A tool declares its effects and the gate decides: none asks, logs or
 //! sandboxes for itself.
 
+mod command;
 mod contract;
 pub mod files;
 pub mod git;
+mod jobs;
+mod plan;
+pub mod test_command;
+mod toolbox;
+mod verify;
 
+pub use command::describe_outcome;
 pub use contract::*;
+pub use jobs::Jobs;
+pub use toolbox::Toolbox;
+pub use verify::{SELF_VERIFY, TestCommand};

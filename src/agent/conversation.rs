@@ -1,0 +1,256 @@
+//! What the model is sent. It only grows until a compaction, and is stored before it is used.
+
+use std::borrow::Cow;
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::compaction::{self, Gauge, SampleError, Sampler, Trigger};
+use super::instructions::Instructions;
+use super::ledger::{Ledger, Stop};
+use super::models::Audience;
+use super::services::Services;
+use super::{EngineError, prompt};
+use crate::audit::Entry;
+use crate::cancel::CancelToken;
+use crate::protocol::{Event, Message, ModelInfo, Origin, ToolSet, ToolSpec};
+use crate::provider::{ErrorKind, Model, Request};
+use crate::session::{Journal, Record, Replacement};
+
+/// The model, and what each request to it starts with.
+struct Frame {
+    model: Option<ModelInfo>,
+    set: ToolSet,
+    system: String,
+    tools: Vec<ToolSpec>,
+    gauge: Gauge,
+}
+
+pub struct Conversation {
+    journal: Journal,
+    messages: Vec<Message>,
+    turn: u32,
+    instructions: Instructions,
+    frame: Frame,
+}
+
+impl Conversation {
+    pub fn new(
+        journal: Journal,
+        messages: Vec<Message>,
+        turn: u32,
+        instructions: Instructions,
+    ) -> Self {
+        let frame = Frame {
+            model: None,
+            set: ToolSet::Core,
+            system: String::new(),
+            tools: Vec::new(),
+            gauge: Gauge::new(0, 0, 0),
+        };
+        Self { journal, messages, turn, instructions, frame }
+    }
+
+    pub fn next_turn(&self) -> u32 {
+        self.turn + 1
+    }
+
+    pub fn store(&mut self, record: &Record<'_>) -> Result<(), EngineError> {
+        Ok(self.journal.append(record)?)
+    }
+
+    pub fn push(&mut self, message: Message) -> Result<(), EngineError> {
+        self.store(&Record::Message { message: Cow::Borrowed(&message) })?;
+        self.messages.push(message);
+        Ok(())
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) -> Result<(), EngineError> {
+        self.push(Message::user(Origin::Engine, text))
+    }
+
+    /// Whether the latest of two opposite notes is `this`.
+    pub fn last_told(&self, this: &str, opposite: &str) -> bool {
+        let notes = self.messages.iter().rev().filter_map(|message| match message {
+            Message::User(note) if note.origin == Origin::Engine => Some(note.text.as_str()),
+            _ => None,
+        });
+        notes.into_iter().find(|note| *note == this || *note == opposite) == Some(this)
+    }
+
+    /// Answers the calls that a killed process left open.
+    pub fn close_open_calls(&mut self) -> Result<(), EngineError> {
+        if !compaction::is_paired(&self.messages) {
+            let mut repaired = self.messages.clone();
+            compaction::repair_pairing(&mut repaired);
+            match repaired.strip_prefix(self.messages.as_slice()) {
+                Some(answers) => answers.iter().try_for_each(|answer| self.push(answer.clone()))?,
+                None => self.replace(repaired, Replacement::Repair)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn begin_turn(&mut self) -> Result<(), EngineError> {
+        self.close_open_calls()?;
+        self.store(&Record::Turn { turn: self.next_turn(), at: Timestamp::now() })?;
+        self.turn += 1;
+        Ok(())
+    }
+
+    pub fn before_turn(&self, turn: u32) -> Result<Vec<Message>, EngineError> {
+        Ok(self.journal.before_turn(turn)?)
+    }
+
+    pub fn replace(
+        &mut self,
+        messages: Vec<Message>,
+        cause: Replacement,
+    ) -> Result<(), EngineError> {
+        self.store(&Record::Replaced { cause, messages: Cow::Borrowed(&messages) })?;
+        self.messages = messages;
+        self.frame.gauge.reset();
+        // The note that brought new instructions may be gone.
+        if cause == Replacement::Rewind {
+            self.frame.model = None;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the model differs from the last one, in which case the front end is told.
+    pub fn address(&mut self, model: &Model, services: &Services) -> bool {
+        let info = model.info();
+        let differs = self.frame.model.as_ref() != Some(&info);
+        if differs {
+            services.recorder.events.emit(Event::Model(info.clone()));
+            self.frame.model = Some(info);
+            self.frame.set = services.settings.tools.unwrap_or(model.default_tools());
+            self.frame.tools = services.advertised(self.frame.set);
+            self.reframe(model, services);
+        }
+        differs
+    }
+
+    fn system_prompt(&self, services: &Services) -> String {
+        services.recorder.redact(&prompt::system(
+            self.frame.set,
+            services.workspace.root(),
+            &self.instructions.text,
+        ))
+    }
+
+    fn reframe(&mut self, model: &Model, services: &Services) {
+        self.frame.system = self.system_prompt(services);
+        let fixed = compaction::fixed_tokens(&self.frame.system, &self.frame.tools);
+        self.frame.gauge = Gauge::new(model.info().context_window, fixed, model.reply_reserve());
+    }
+
+    /// A change comes as a message, since a new system prompt would void the server's cache.
+    pub fn reread_instructions(&mut self, services: &Services) -> Result<(), EngineError> {
+        if !self.instructions.may_have_changed() {
+            return Ok(());
+        }
+        let old = std::mem::replace(
+            &mut self.instructions,
+            Instructions::read(&services.settings.data, &services.workspace),
+        );
+        let news =
+            self.instructions.warnings.iter().filter(|warning| !old.warnings.contains(warning));
+        news.for_each(|warning| services.recorder.events.warn(warning));
+        if old.text == self.instructions.text || self.frame.model.is_none() {
+            return Ok(());
+        }
+        self.note(services.recorder.redact(&prompt::instructions_changed(&self.instructions.text)))
+    }
+
+    pub fn request<'a>(&'a self, served: &'a [ToolSpec]) -> Request<'a> {
+        Request {
+            system: &self.frame.system,
+            messages: &self.messages,
+            tools: &self.frame.tools,
+            served,
+            max_tokens: None,
+        }
+    }
+
+    /// Takes the server's count of the request just made.
+    pub fn counted(&mut self, input_tokens: u64) {
+        self.frame.gauge.correct(&self.messages, input_tokens);
+    }
+
+    pub fn tokens(&mut self) -> u64 {
+        self.frame.gauge.used(&self.messages)
+    }
+
+    /// The bytes that the next tool result may take, when `calls` still lack theirs.
+    pub fn result_budget(&mut self, calls: usize) -> usize {
+        self.frame.gauge.result_budget(&self.messages, calls)
+    }
+
+    /// At the threshold, a failure is only a warning while the request still fits.
+    pub async fn compact(
+        &mut self,
+        trigger: Trigger,
+        summariser: Summariser<'_>,
+    ) -> Result<(), Stop> {
+        let Summariser { services, model, cancel, .. } = summariser;
+        let gauge = &mut self.frame.gauge;
+        if trigger == Trigger::Threshold && !gauge.is_due(&self.messages) {
+            return Ok(());
+        }
+        let strategy = services.settings.saved.compaction.unwrap_or_default();
+        let work = compaction::compact(&self.messages, gauge, strategy, trigger, &summariser);
+        let done = match cancel.guard(work).await.ok_or_else(Stop::cancelled)? {
+            Ok(Some(done)) => done,
+            Ok(None) => return Ok(()),
+            Err(error) if trigger == Trigger::Threshold && gauge.fits(&self.messages) => {
+                services.recorder.events.warn(error.to_string());
+                return Ok(());
+            }
+            Err(error) => return Err(EngineError(error.to_string()).into()),
+        };
+        let (tokens_before, tokens_after) = (done.tokens_before, done.tokens_after);
+        services.recorder.record(Entry::Compaction { tokens_before, tokens_after })?;
+        // `compact` has set the gauge for the new list, which `replace` would undo.
+        let gauge = self.frame.gauge.clone();
+        self.replace(done.messages, Replacement::Compaction)?;
+        self.frame.gauge = gauge;
+        if self.frame.system != self.system_prompt(services) {
+            self.reframe(model, services);
+        }
+        services.recorder.events.emit(Event::Compacted { tokens_before, tokens_after });
+        Ok(())
+    }
+}
+
+/// The model that writes summaries, and the turn that pays for them.
+#[derive(Clone, Copy)]
+pub struct Summariser<'a> {
+    pub services: &'a Services,
+    pub model: &'a Model,
+    pub ledger: &'a Mutex<Ledger>,
+    pub cancel: &'a CancelToken,
+}
+
+#[async_trait]
+impl Sampler for Summariser<'_> {
+    async fn sample(&self, prompt: String, max_tokens: u64) -> Result<String, SampleError> {
+        let messages = [Message::user(Origin::Engine, prompt)];
+        let request =
+            Request { messages: &messages, max_tokens: Some(max_tokens), ..Request::default() };
+        match self
+            .services
+            .models
+            .complete(self.model, request, Audience::Engine, self.ledger, self.cancel)
+            .await
+        {
+            Ok(Ok(reply)) => Ok(self.services.recorder.redact(&reply.message.text)),
+            Ok(Err(error)) if matches!(error.kind, ErrorKind::ContextOverflow { .. }) => {
+                Err(SampleError::Overflow)
+            }
+            Ok(Err(error)) => Err(SampleError::Failed(error.summary())),
+            Err(error) => Err(SampleError::Failed(error.to_string())),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Carries out a session's commands, one after another.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::compaction::Trigger;
+use super::conversation::{Conversation, Summariser};
+use super::events::EventSink;
+use super::gate::Gate;
+use super::handle::{Controls, Options, Queued, Resume};
+use super::instructions::Instructions;
+use super::ledger::{Ledger, Stop};
+use super::services::Services;
+use super::turn::Turn;
+use super::{EngineError, Held, blocking, prompt};
+use crate::audit::{Entry, Hashed};
+use crate::cancel::CancelToken;
+use crate::checkpoint::{Asker, Restore};
+use crate::config::Settings;
+use crate::protocol::{
+    Command, Event, OnConflict, Prompt, Report, RunStatus, SandboxLevel, SandboxMode, StopReason,
+};
+use crate::session::{Journal, Record, Replacement, State, Stored};
+use crate::workspace::{SeenFile, Workspace};
+
+pub struct Engine {
+    services: Arc<Services>,
+    conversation: Conversation,
+}
+
+impl Engine {
+    pub fn open(options: Options, events: EventSink) -> Result<Self, EngineError> {
+        let settings = Settings::load(options.env, options.overrides)?;
+        let unusable = |cause| {
+            EngineError(format!("cannot open the project {}: {cause}", options.project.display()))
+        };
+        let workspace = Workspace::open(&options.project).map_err(unusable)?;
+        let (data, root) = (&settings.data, workspace.root());
+        let (journal, state) = match &options.resume {
+            Resume::New => (Journal::create(data, root), State::default()),
+            Resume::Latest => Journal::resume(Stored::latest(data, root)?, root)?,
+            Resume::Id(id) => Journal::resume(Stored::find_in(data, root, id)?, root)?,
+        };
+        let services = Services::new(
+            journal.id().into(),
+            settings,
+            workspace,
+            options.helper,
+            options.approver,
+            events,
+        )?;
+        services
+            .workspace
+            .seen()
+            .restore(state.seen.into_iter().map(|(path, sha256)| SeenFile { path, sha256 }));
+        let instructions = Instructions::read(&services.settings.data, &services.workspace);
+        instructions.warnings.iter().for_each(|warning| services.recorder.events.warn(warning));
+        Ok(Self {
+            services: Arc::new(services),
+            conversation: Conversation::new(journal, state.messages, state.turn, instructions),
+        })
+    }
+
+    pub fn session_id(&self) -> &str {
+        &self.services.session
+    }
+
+    pub fn controls(&self) -> Arc<Controls> {
+        self.services.controls.clone()
+    }
+
+    pub async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Queued>) {
+        let closed = self.services.controls.closed.clone();
+        while let Some(Some(Queued { command, cancel })) = closed.guard(queue.recv()).await {
+            if let Err(Stop { message, .. }) = self.carry_out(command, &cancel).await {
+                self.services.recorder.events.emit(Event::CommandFailed { message });
+            }
+        }
+        self.services.sandbox.shutdown().await;
+    }
+
+    async fn carry_out(&mut self, command: Command, cancel: &CancelToken) -> Result<(), Stop> {
+        let services = self.services.clone();
+        match command {
+            Command::Prompt(prompt) => {
+                let report = Box::new(self.turn(prompt, cancel).await);
+                services.recorder.events.emit(Event::Done { report });
+            }
+            Command::SetModel { provider, model } => {
+                let model = cancel
+                    .guard(services.models.choose(provider, model))
+                    .await
+                    .ok_or_else(Stop::cancelled)??;
+                services.recorder.record(Entry::SettingsChanged {
+                    settings: json!({ "model": model.info() }),
+                })?;
+                if !self.conversation.address(&model, &services) {
+                    services.recorder.events.emit(Event::Model(model.info()));
+                }
+            }
+            Command::Compact => {
+                let model =
+                    cancel.guard(services.models.chosen()).await.ok_or_else(Stop::cancelled)??;
+                self.conversation.address(&model, &services);
+                let summariser = Summariser {
+                    services: &services,
+                    model: &model,
+                    ledger: &Mutex::new(Ledger::new(0)),
+                    cancel,
+                };
+                self.conversation.compact(Trigger::OnDemand, summariser).await?;
+            }
+            Command::Undo { on_conflict } => self.restore(Restore::Undo, on_conflict).await?,
+            Command::Redo { on_conflict } => self.restore(Restore::Redo, on_conflict).await?,
+            Command::Rewind { turn, on_conflict } => {
+                self.restore(Restore::Rewind(turn), on_conflict).await?
+            }
+            Command::Diff => {
+                let diff = blocking(move || {
+                    let diff = services.checkpoints.diff(Some(&services.session), &|path| {
+                        services.workspace.is_hidden(path)
+                    })?;
+                    Ok::<_, EngineError>(services.recorder.redact(&diff))
+                });
+                self.services.recorder.events.emit(Event::Diff { diff: diff.await? });
+            }
+            // The controller acts on these itself.
+            Command::Interject { .. }
+            | Command::Answer { .. }
+            | Command::Cancel { .. }
+            | Command::Configure { .. } => {}
+        }
+        Ok(())
+    }
+
+    async fn restore(
+        &mut self,
+        request: Restore,
+        on_conflict: OnConflict,
+    ) -> Result<(), EngineError> {
+        let earlier = match request {
+            Restore::Rewind(turn) => Some(self.conversation.before_turn(turn)?),
+            Restore::Undo | Restore::Redo => None,
+        };
+        let services = self.services.clone();
+        let outcome = blocking(move || {
+            let asker = Asker::Session { id: &services.session, log: &*services.recorder.log()? };
+            Ok::<_, EngineError>(services.checkpoints.restore(request, on_conflict, asker)?)
+        });
+        let outcome = outcome.await?;
+        match earlier {
+            Some(messages) => self.conversation.replace(messages, Replacement::Rewind)?,
+            None => {
+                self.conversation.close_open_calls()?;
+                self.conversation.note(prompt::restored(request, &outcome.restoration.changes))?;
+            }
+        }
+        self.services.recorder.events.emit(Event::Restored(outcome.restoration));
+        Ok(())
+    }
+
+    /// Everything around the loop. However that ends, the turn is closed and reported.
+    async fn turn(&mut self, prompt: Prompt, from_user: &CancelToken) -> Report {
+        let (services, number) = (self.services.clone(), self.conversation.next_turn());
+        let gate = Gate {
+            checkpoint: Arc::new(services.checkpoints.begin_turn(&services.session, number)),
+            ledger: Arc::new(Mutex::new(Ledger::new(number))),
+            request: prompt.text.as_str().into(),
+            cancel: from_user.child(),
+            services: services.clone(),
+        };
+        let timer = services.settings.timeout.map(|limit| {
+            let cancel = gate.cancel.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(limit).await;
+                cancel.cancel("out of time");
+            })
+        });
+
+        let mut outcome = match self.begin(&gate, &prompt).await {
+            Ok(()) => Turn::run(&gate, &mut self.conversation, prompt).await,
+            Err(error) => Err(error.into()),
+        };
+        timer.inspect(|timer| timer.abort());
+        if let Err(stop @ Stop { reason: StopReason::Cancelled, .. }) = &mut outcome {
+            *stop = match from_user.reason() {
+                None => Stop::new(
+                    StopReason::TimeLimit,
+                    "out of time. Raise --timeout, or use --continue",
+                ),
+                Some("") => Stop::cancelled(),
+                Some(reason) => Stop::new(StopReason::Cancelled, reason),
+            };
+        }
+        gate.cancel.cancel("the turn is over");
+        self.end(gate, outcome).await
+    }
+
+    async fn begin(&self, gate: &Gate, prompt: &Prompt) -> Result<(), EngineError> {
+        let Services { recorder, settings, policy, session, .. } = &*self.services;
+        let levels = *self.services.controls.levels.held();
+        match policy.read_only(levels.mode) {
+            Some(reason) => recorder.events.inform(reason),
+            None => {
+                let (checkpoint, cancel) = (gate.checkpoint.clone(), gate.cancel.clone());
+                tokio::task::spawn_blocking(move || checkpoint.warm(&cancel));
+            }
+        }
+        let (sandbox, lack) = match self.services.sandbox.status().await {
+            Ok(status) => {
+                (status.level, status.reason.filter(|_| status.level == SandboxLevel::None))
+            }
+            Err(error) => (SandboxLevel::None, Some(error.to_string())),
+        };
+        if let Some(lack) = lack.filter(|_| settings.sandbox != SandboxMode::Off) {
+            recorder.events.warn(format!("no kernel sandbox is in force: {lack}"));
+        }
+        let turn = self.conversation.next_turn();
+        gate.ledger.held().sandbox = sandbox;
+        recorder.events.emit(Event::TurnStarted { session: session.clone(), turn, sandbox });
+        recorder.record(Entry::TurnStarted {
+            turn,
+            prompt: Hashed::of(&prompt.text),
+            autonomy: levels.autonomy,
+            mode: levels.mode,
+            sandbox,
+        })
+    }
+
+    async fn end(&mut self, gate: Gate, mut outcome: Result<(), Stop>) -> Report {
+        let Services { recorder, session, workspace, .. } = &*self.services;
+        let closing = gate.clone();
+        if let Err(error) =
+            blocking(move || closing.changed(None, closing.checkpoint.finish()?)).await
+        {
+            match outcome {
+                Ok(()) => outcome = Err(error.into()),
+                Err(_) => recorder.events.warn(error.to_string()),
+            }
+        }
+        let mut report = gate.ledger.held().report(
+            outcome,
+            session,
+            workspace.root(),
+            &gate.checkpoint.changes(),
+        );
+
+        let (turn, status) = (report.metadata.turn, report.status);
+        let (provider, model, usage) =
+            (report.provider.clone(), report.model.clone(), gate.ledger.held().usage);
+        // A turn that found no model has stored nothing, and has nothing to close.
+        let stored = if self.conversation.next_turn() > turn {
+            self.conversation.store(&Record::Done { status, provider, model, usage })
+        } else {
+            Ok(())
+        };
+        let (recorder, done) = (
+            recorder.clone(),
+            Entry::TurnDone { turn, status, stop_reason: report.metadata.stop_reason },
+        );
+        let logged = blocking(move || {
+            recorder.record(done)?;
+            let log = recorder.log()?;
+            log.sync()?;
+            Ok::<_, EngineError>(log.path().to_string_lossy().into_owned())
+        });
+        match logged.await.map(|path| report.audit_ref = Some(path)).and(stored) {
+            Err(error) if status != RunStatus::Error => {
+                (report.status, report.ok, report.metadata.stop_reason) =
+                    (RunStatus::Error, false, StopReason::Error);
+                report.error = Some(error.to_string());
+            }
+            _ => {}
+        }
+        self.services.recorder.redact_all(report)
+    }
+}

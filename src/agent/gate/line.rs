@@ -1,0 +1,236 @@
+//! A running call's line to the gate: its commands, their live output, and the hosts that they want.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::consent::{Reply, Subject, ask};
+use super::{Facts, Gate};
+use crate::agent::ledger::Ledger;
+use crate::agent::services::Services;
+use crate::agent::{EngineError, Held, blocking};
+use crate::audit::{Entry, Excerpt};
+use crate::cancel::CancelToken;
+use crate::net::HostRules;
+use crate::net::proxy::Gatekeeper;
+use crate::policy::{Decision, Grants, StreamRedactor};
+use crate::protocol::{Effect, Event, PlanStep};
+use crate::sandbox::{Grant, Launch, LiveOutput, Placement, Process, ProjectAccess};
+use crate::tools::{Channel, Failure, Finished, Jobs, ToolError, describe_outcome, output_budget};
+
+const COMMAND_TIMEOUT: u64 = 180;
+const TEST_TIMEOUT: u64 = 300;
+/// The report keeps this much of the tests' output, however little the model can take.
+const TEST_OUTPUT_BYTES: usize = 20_000;
+
+pub struct Line {
+    gate: Gate,
+    call_id: String,
+    tool: String,
+    effects: Vec<Effect>,
+    grants: Grants,
+    budget: usize,
+    started_job: AtomicBool,
+}
+
+impl From<EngineError> for ToolError {
+    fn from(error: EngineError) -> Self {
+        Failure::Io.with(error.to_string())
+    }
+}
+
+impl Line {
+    pub fn new(
+        gate: Gate,
+        facts: &Facts,
+        effects: Vec<Effect>,
+        grants: Grants,
+        budget: usize,
+    ) -> Self {
+        Self {
+            gate,
+            call_id: facts.id.clone(),
+            tool: facts.tool.clone(),
+            effects,
+            grants,
+            budget,
+            started_job: AtomicBool::new(false),
+        }
+    }
+
+    pub fn started_job(&self) -> bool {
+        self.started_job.load(Ordering::Relaxed)
+    }
+
+    async fn spawn(
+        &self,
+        command: &str,
+        live: Option<LiveOutput>,
+        cancel: CancelToken,
+    ) -> Result<Process, ToolError> {
+        if !self.effects.iter().any(
+            |effect| matches!(effect, Effect::Run { command: judged, .. } if judged == command),
+        ) {
+            return Err(Failure::Refused.with("Refused: the tool did not declare this command."));
+        }
+        let (services, grants) = (&self.gate.services, &self.grants);
+        let secrets = services.policy.secrets().clone();
+        let grant = Grant {
+            placement: match grants {
+                Grants { outside: true, .. } => Placement::Outside,
+                Grants { sockets: true, .. } => Placement::SandboxWithSockets,
+                _ => Placement::Sandbox,
+            },
+            project: match grants {
+                Grants { read_only: true, .. } => ProjectAccess::ReadOnly,
+                Grants { git_write: true, .. } => ProjectAccess::GitWrite,
+                _ => ProjectAccess::Write,
+            },
+            hide: blocking(move || Ok::<_, ToolError>(secrets.project_files())).await?,
+            reveal: grants.reveal.clone(),
+        };
+        let doorman = Doorman {
+            services: Arc::downgrade(services),
+            ledger: self.gate.ledger.clone(),
+            call_id: self.call_id.clone(),
+            tool: self.tool.clone(),
+            cancel,
+            settled: tokio::sync::Mutex::default(),
+        };
+        // Python trusts its cache while a file keeps its size and its second, as after a quick edit.
+        let env = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
+        let launch = Launch {
+            env,
+            grant,
+            gatekeeper: Some(Arc::new(doorman)),
+            live,
+            ..Launch::new(command)
+        };
+        services
+            .sandbox
+            .spawn(launch)
+            .await
+            .map_err(|error| Failure::Io.with(format!("Not run: {error}")))
+    }
+
+    async fn finish(
+        &self,
+        command: &str,
+        timeout: Duration,
+        budget: usize,
+    ) -> Result<Finished, ToolError> {
+        let (recorder, cancel) = (&self.gate.services.recorder, &self.gate.cancel);
+        let (events, call_id) = (recorder.events.clone(), self.call_id.clone());
+        let show = move |text: String| {
+            if !text.is_empty() {
+                events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
+            }
+        };
+        let stream: Arc<Mutex<StreamRedactor>> = Arc::new(Mutex::new(recorder.redactor().stream()));
+        let (shared, show_live) = (stream.clone(), show.clone());
+        let live = Arc::new(move |text: &str| show_live(shared.held().push(text)));
+        let outcome = self
+            .spawn(command, Some(live), cancel.clone())
+            .await?
+            .finish(Some(timeout), cancel, budget)
+            .await;
+        show(stream.held().finish());
+        Ok(describe_outcome(outcome, timeout))
+    }
+}
+
+#[async_trait]
+impl Channel for Line {
+    async fn run(&self, command: &str, timeout: Option<Duration>) -> Result<Finished, ToolError> {
+        let saved = self.gate.services.settings.saved.agent_run_timeout;
+        let timeout =
+            timeout.unwrap_or(Duration::from_secs(saved.map_or(COMMAND_TIMEOUT, u64::from)));
+        self.finish(command, timeout, output_budget(self.budget)).await
+    }
+
+    async fn test(&self, command: &str) -> Result<Finished, ToolError> {
+        let Services { settings, recorder, .. } = &*self.gate.services;
+        let timeout =
+            Duration::from_secs(settings.saved.test_timeout.map_or(TEST_TIMEOUT, u64::from));
+        let finished = self.finish(command, timeout, TEST_OUTPUT_BYTES).await?;
+        // A run that was stopped from outside says nothing of the tests.
+        if !matches!(finished.failure, Some(Failure::Cancelled | Failure::Io)) {
+            let (command, output) = (recorder.redact(command), recorder.redact(&finished.output));
+            let (passed, exit_code) = (finished.failure.is_none(), finished.exit_code);
+            recorder.record(Entry::TestRun {
+                command: command.clone(),
+                passed,
+                exit_code,
+                output: Excerpt::of(&output),
+            })?;
+            self.gate.ledger.held().tests_ran(&command, &finished, &output);
+        }
+        Ok(finished)
+    }
+
+    async fn start(&self, command: &str) -> Result<Process, ToolError> {
+        self.started_job.store(true, Ordering::Relaxed);
+        self.spawn(command, None, self.gate.services.controls.closed.clone()).await
+    }
+
+    fn jobs(&self) -> Result<&Jobs, ToolError> {
+        Ok(&self.gate.services.jobs)
+    }
+
+    fn show_plan(&self, steps: Vec<PlanStep>) {
+        let recorder = &self.gate.services.recorder;
+        recorder.events.emit(Event::Plan { steps: recorder.redact_all(steps) });
+    }
+}
+
+/// Answers the proxy for one command.
+struct Doorman {
+    /// Weak, as the services own the jobs that own this.
+    services: Weak<Services>,
+    ledger: Arc<Mutex<Ledger>>,
+    call_id: String,
+    tool: String,
+    cancel: CancelToken,
+    /// An answer holds for the whole command: a package manager opens dozens of connections at once.
+    settled: tokio::sync::Mutex<Vec<(String, Result<(), String>)>>,
+}
+
+#[async_trait]
+impl Gatekeeper for Doorman {
+    async fn may_connect(&self, host: &str, port: u16) -> Result<(), String> {
+        let services = self.services.upgrade().ok_or("The session has ended.")?;
+        let autonomy = services.controls.levels.held().autonomy;
+        let question = match services.policy.judge_host(host, port, autonomy) {
+            Decision::Allow => return Ok(()),
+            Decision::Refuse(reason) => return Err(reason),
+            Decision::Ask(question) => question,
+        };
+        let (mut settled, wanted) = (self.settled.lock().await, HostRules::value_for(host, port));
+        if let Some((_, answer)) = settled.iter().find(|(known, _)| *known == wanted) {
+            return answer.clone();
+        }
+        let subject = Subject {
+            call_id: &self.call_id,
+            tool: &self.tool,
+            summary: format!("connect to {wanted}"),
+            diff: None,
+            review: None,
+        };
+        let answer = match ask(&services, subject, question, &self.cancel)
+            .await
+            .map_err(|error| error.to_string())?
+        {
+            Reply::Yes => Ok(()),
+            Reply::UseFix => Err("The user did not allow this host.".into()),
+            Reply::No(error) => Err(error.message),
+            Reply::Unanswered(error) => {
+                self.ledger.held().went_unanswered = true;
+                Err(error.message)
+            }
+        };
+        settled.push((wanted, answer.clone()));
+        answer
+    }
+}

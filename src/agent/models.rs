@@ -1,0 +1,183 @@
+//! The session's models. Every request goes through here, so each is counted and logged.
+
+use std::sync::{Arc, Mutex};
+
+use secrecy::ExposeSecret;
+
+use super::ledger::Ledger;
+use super::recorder::Recorder;
+use super::{EngineError, Held};
+use crate::audit::Entry;
+use crate::cancel::CancelToken;
+use crate::config::{ModelChoice, Settings};
+use crate::net::Net;
+use crate::policy::Secrets;
+use crate::protocol::Event;
+use crate::provider::{self, Model, Progress, ProviderError, Reply, Request};
+use crate::session::append_token_history;
+
+/// Whether the front end sees a reply as it is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    User,
+    /// A summary or a review.
+    Engine,
+}
+
+pub struct Models {
+    session: String,
+    settings: Arc<Settings>,
+    secrets: Arc<Secrets>,
+    recorder: Arc<Recorder>,
+    net: Net,
+    /// The user's choice, as opposed to a fallback.
+    chosen: Mutex<ModelChoice>,
+    /// The fallback that has taken over for the rest of the turn.
+    stand_in: Mutex<Option<Arc<Model>>>,
+    /// Kept, as each holds its connections and its circuit breaker.
+    connected: Mutex<Vec<(ModelChoice, Arc<Model>)>>,
+}
+
+impl Models {
+    pub fn new(
+        session: String,
+        settings: Arc<Settings>,
+        secrets: Arc<Secrets>,
+        recorder: Arc<Recorder>,
+        net: Net,
+    ) -> Self {
+        let chosen = Mutex::new(settings.model.clone());
+        Self {
+            session,
+            settings,
+            secrets,
+            recorder,
+            net,
+            chosen,
+            stand_in: Mutex::default(),
+            connected: Mutex::default(),
+        }
+    }
+
+    /// Goes back to the user's choice.
+    pub async fn chosen(&self) -> Result<Arc<Model>, ProviderError> {
+        *self.stand_in.held() = None;
+        let choice = self.chosen.held().clone();
+        self.connect(choice).await
+    }
+
+    pub async fn stand_in(&self, choice: ModelChoice) -> Result<Arc<Model>, ProviderError> {
+        let model = self.connect(choice).await?;
+        *self.stand_in.held() = Some(model.clone());
+        Ok(model)
+    }
+
+    pub async fn in_use(&self) -> Result<Arc<Model>, ProviderError> {
+        let stand_in = self.stand_in.held().clone();
+        match stand_in {
+            Some(model) => Ok(model),
+            None => self.chosen().await,
+        }
+    }
+
+    /// The earlier choice stands unless the new one works.
+    pub async fn choose(
+        &self,
+        provider: Option<String>,
+        model: Option<String>,
+    ) -> Result<Arc<Model>, ProviderError> {
+        let old = self.chosen.held().clone();
+        let old_provider = self.find(&old).map(|model| model.info().provider).or(old.provider);
+        let provider = provider.map(|id| id.trim().to_lowercase()).or(old_provider.clone());
+        // A base URL belongs to its provider: another provider's key must not be sent there.
+        let api_base = old.api_base.filter(|_| provider == old_provider);
+        let choice = ModelChoice { provider, model, api_base, context_window: None };
+        let connected = self.connect(choice.clone()).await?;
+        *self.chosen.held() = choice;
+        Ok(connected)
+    }
+
+    fn find(&self, choice: &ModelChoice) -> Option<Arc<Model>> {
+        self.connected
+            .held()
+            .iter()
+            .find(|(made_for, _)| made_for == choice)
+            .map(|(_, model)| model.clone())
+    }
+
+    pub async fn connect(&self, choice: ModelChoice) -> Result<Arc<Model>, ProviderError> {
+        if let Some(model) = self.find(&choice) {
+            return Ok(model);
+        }
+        let model = Arc::new(Model::connect(&self.settings, &choice, &self.net).await?);
+        model.notices().iter().for_each(|notice| self.recorder.events.inform(notice));
+        let mut connected = self.connected.held();
+        connected.push((choice, model.clone()));
+        // A key command may have printed a key that we did not know.
+        let mut keys = provider::known_keys(&self.settings);
+        keys.extend(connected.iter().flat_map(|(_, model)| model.secrets()));
+        self.recorder
+            .set_redactor(self.secrets.redactor(keys.iter().map(ExposeSecret::expose_secret)));
+        Ok(model)
+    }
+
+    /// The outer error is the log's, and ends the turn. The inner one may be got round.
+    pub async fn complete(
+        &self,
+        model: &Model,
+        request: Request<'_>,
+        audience: Audience,
+        ledger: &Mutex<Ledger>,
+        cancel: &CancelToken,
+    ) -> Result<Result<Reply, ProviderError>, EngineError> {
+        let events = &self.recorder.events;
+        let fresh = || (self.recorder.redactor().stream(), self.recorder.redactor().stream());
+        let streams = Mutex::new(fresh());
+        let show = |delta: String, event: fn(String) -> Event| {
+            if audience == Audience::User && !delta.is_empty() {
+                events.emit(event(delta));
+            }
+        };
+        let (text, reasoning) = (|delta| Event::Text { delta }, |delta| Event::Reasoning { delta });
+        let progress = |progress: Progress<'_>| match progress {
+            Progress::Text(delta) => {
+                show(streams.held().1.finish(), reasoning);
+                show(streams.held().0.push(delta), text);
+            }
+            Progress::Reasoning(delta) => show(streams.held().1.push(delta), reasoning),
+            Progress::TextWasReasoning if audience == Audience::User => {
+                show(streams.held().0.finish(), text);
+                events.emit(Event::TextWasReasoning);
+            }
+            Progress::TextWasReasoning => {}
+            Progress::Retrying { attempt, delay, reason } => {
+                *streams.held() = fresh();
+                events.emit(Event::Retrying {
+                    attempt,
+                    delay_ms: delay.as_millis() as u64,
+                    reason: self.recorder.redact(reason),
+                });
+            }
+        };
+        let outcome = model.complete(request, &progress, cancel).await;
+        show(streams.held().1.finish(), reasoning);
+        show(streams.held().0.finish(), text);
+
+        let info = model.info();
+        if let Ok(reply) = &outcome {
+            ledger.held().usage += reply.usage;
+            // A convenience for scripts. The signed log is the record, and its failure is reported.
+            let _ = append_token_history(&self.settings.data, &self.session, &info, &reply.usage);
+        }
+        self.recorder.record(Entry::ModelRequest {
+            provider: info.provider,
+            model: info.model,
+            request: crate::audit::Hashed::of(
+                serde_json::to_vec(request.messages).unwrap_or_default(),
+            ),
+            usage: outcome.as_ref().ok().map(|reply| reply.usage),
+            error: outcome.as_ref().err().map(ProviderError::summary),
+        })?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,131 @@
+//! The parts of a session that last as long as it does, put together.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+
+use super::EngineError;
+use super::approvals::{Approvals, Approver};
+use super::events::EventSink;
+use super::handle::{Controls, Levels};
+use super::models::Models;
+use super::recorder::Recorder;
+use crate::checkpoint::Checkpoints;
+use crate::config::Settings;
+use crate::net::{Net, Reach};
+use crate::policy::Policy;
+use crate::protocol::{ToolSet, ToolSpec};
+use crate::provider;
+use crate::sandbox::{Profile, Sandbox, Spec};
+use crate::tools::{Jobs, TestCommand, Toolbox};
+use crate::workspace::Workspace;
+
+pub struct Services {
+    pub session: String,
+    pub settings: Arc<Settings>,
+    pub controls: Arc<Controls>,
+    pub recorder: Arc<Recorder>,
+    pub workspace: Arc<Workspace>,
+    pub policy: Arc<Policy>,
+    pub sandbox: Sandbox,
+    pub checkpoints: Checkpoints,
+    pub models: Models,
+    pub toolbox: Toolbox,
+    pub test_command: TestCommand,
+    pub jobs: Jobs,
+}
+
+impl Services {
+    /// Starts no process and opens no connection.
+    pub fn new(
+        session: String,
+        settings: Settings,
+        workspace: Workspace,
+        helper: PathBuf,
+        approver: Approver,
+        events: EventSink,
+    ) -> Result<Self, EngineError> {
+        let (settings, root) = (Arc::new(settings), workspace.root().to_owned());
+        let policy = Arc::new(Policy::load(&settings, &root)?);
+        policy.notices().iter().for_each(|notice| events.warn(notice));
+        let secrets = policy.secrets().clone();
+
+        let redactor = secrets
+            .redactor(provider::known_keys(&settings).iter().map(ExposeSecret::expose_secret));
+        let recorder = Arc::new(Recorder::new(
+            events.clone(),
+            settings.data.clone(),
+            root.clone(),
+            session.clone(),
+            redactor,
+        ));
+        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
+        let observer = recorder.clone();
+        let net = Net::new(
+            &settings.env,
+            reach,
+            Arc::new(move |connection| observer.connection(connection)),
+        );
+
+        // A provider's key variable may have any name, which need not look secret.
+        let key_variables = provider::key_variables(&settings);
+        let kept = |name: &std::ffi::OsStr| {
+            settings.saved.sandbox.keep_env.iter().any(|kept| name == kept.as_str())
+                || !key_variables.iter().any(|key| name == key.as_str())
+        };
+        let sandbox = Sandbox::new(Spec {
+            mode: settings.sandbox,
+            profile: Profile::Workspace,
+            project: root.clone(),
+            data: settings.data.clone(),
+            helper,
+            env: secrets.environment().iter().filter(|(name, _)| kept(name)).collect(),
+            hidden: secrets.hidden().to_vec(),
+            revealed: Vec::new(),
+            writable: policy.writable().to_vec(),
+            read_only: Vec::new(),
+            net: net.clone(),
+            forwarded_ports: policy.hosts().forwarded_ports(),
+        });
+
+        let levels = Levels {
+            autonomy: settings.autonomy,
+            mode: settings.mode,
+            guardian: settings.guardian,
+        };
+        let test_command = TestCommand::default();
+        Ok(Self {
+            controls: Arc::new(Controls::new(
+                levels,
+                Approvals::new(approver, events),
+                recorder.clone(),
+            )),
+            models: Models::new(
+                session.clone(),
+                settings.clone(),
+                secrets.clone(),
+                recorder.clone(),
+                net,
+            ),
+            workspace: Arc::new(workspace.hiding(move |path| secrets.covers(path))),
+            checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
+            toolbox: Toolbox::new(test_command.clone()),
+            jobs: Jobs::default(),
+            session,
+            settings,
+            recorder,
+            policy,
+            sandbox,
+            test_command,
+        })
+    }
+
+    pub fn advertised(&self, set: ToolSet) -> Vec<ToolSpec> {
+        let mut tools = self.toolbox.advertised(set);
+        if self.settings.saved.agent_enable_planning == Some(false) {
+            tools.retain(|tool| tool.name != "update_plan");
+        }
+        tools
+    }
+}

@@ -1,0 +1,380 @@
+//! The turn loop: ask the model, pass its calls through the gate, and repeat until it has finished
+//! and the tests agree.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::compaction::Trigger;
+use super::conversation::{Conversation, Summariser};
+use super::gate::{Allowance, Gate, Parsed};
+use super::ledger::{Stop, Tests};
+use super::models::Audience;
+use super::{Held, OWN_CALL_PREFIX, prompt};
+use crate::protocol::{
+    AssistantMessage, CallStatus, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult,
+    UserMessage,
+};
+use crate::provider::{self, ErrorKind, Model, ProviderError, Reply, parse_choice};
+use crate::session::Record;
+use crate::tolerance::{Advice, Watch};
+use crate::tools::{Failure, SELF_VERIFY};
+
+/// How often an answer that the token limit cut off is continued.
+const MAX_CONTINUATIONS: u32 = 3;
+
+pub struct Turn<'a> {
+    gate: &'a Gate,
+    conversation: &'a mut Conversation,
+    model: Arc<Model>,
+    fallbacks: std::slice::Iter<'a, String>,
+    test: Option<String>,
+    test_retries: u32,
+    test_runs: u32,
+    continuations: u32,
+    watch: Watch,
+}
+
+/// What a step leads to.
+#[derive(PartialEq, Eq)]
+enum Next {
+    Step,
+    Finish,
+}
+
+impl<'a> Turn<'a> {
+    pub async fn run(
+        gate: &'a Gate,
+        conversation: &'a mut Conversation,
+        prompt: Prompt,
+    ) -> Result<(), Stop> {
+        let services = &gate.services;
+        let mut fallbacks = services.settings.saved.fallback_models.iter();
+        let model =
+            match gate.cancel.guard(services.models.chosen()).await.ok_or_else(Stop::cancelled)? {
+                Ok(model) => model,
+                Err(error) => fall_back(gate, &mut fallbacks, error).await?,
+            };
+        let (test, test_retries) = (prompt.test, services.settings.test_retries);
+        let watch = Watch::default();
+        let mut turn = Self {
+            gate,
+            conversation,
+            model,
+            fallbacks,
+            test,
+            test_retries,
+            test_runs: 0,
+            continuations: 0,
+            watch,
+        };
+        turn.open(UserMessage { origin: Origin::Prompt, text: prompt.text, images: prompt.images })
+            .await?;
+        while turn.step().await? == Next::Step {}
+        Ok(())
+    }
+
+    async fn open(&mut self, request: UserMessage) -> Result<(), Stop> {
+        let services = &self.gate.services;
+        if !request.images.is_empty() && !self.model.takes_images() {
+            let provider = self.model.info().provider;
+            let advice = format!(
+                "this model takes no images. Choose one that does, or set providers.{provider}.vision to true."
+            );
+            return Err(Stop::new(StopReason::Error, advice));
+        }
+        self.check_limits()?;
+        self.conversation.begin_turn()?;
+        self.conversation.reread_instructions(services)?;
+        self.conversation.address(&self.model, services);
+        self.conversation.push(Message::User(request))?;
+        services.test_command.set(self.test.clone());
+        if let Some(command) = self.test.clone() {
+            let failure = self.run_tests().await?;
+            self.gate.ledger.held().baseline_passed = Some(failure.is_none());
+            self.conversation.note(match failure {
+                Some(output) => prompt::baseline_failed(&command, &output),
+                None => prompt::baseline_passed(&command),
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn step(&mut self) -> Result<Next, Stop> {
+        self.check_limits()?;
+        self.catch_up()?;
+        let Reply { message, stop, .. } = self.request().await?;
+        self.keep(&message)?;
+        let advice = match stop {
+            provider::Stop::Declined => {
+                return Err(Stop::new(
+                    StopReason::Declined,
+                    "the model or its provider declined to answer",
+                ));
+            }
+            _ if !message.calls.is_empty() => {
+                let results = self.run_calls(&message.calls, stop).await?;
+                self.watch.step(&message.calls, &results)
+            }
+            provider::Stop::Length if message.text.trim().is_empty() => self.watch.empty_reply(),
+            provider::Stop::Length if self.continuations < MAX_CONTINUATIONS => {
+                Advice::Nudge(prompt::CUT_TEXT.into())
+            }
+            provider::Stop::Length => {
+                Advice::Stop("the model's answer kept running into the token limit".into())
+            }
+            provider::Stop::End => {
+                match self.watch.answer(&message.text, self.gate.services.toolbox.served()) {
+                    Advice::GoOn => return self.conclude().await,
+                    advice => advice,
+                }
+            }
+        };
+        let continues = stop == provider::Stop::Length && message.calls.is_empty();
+        self.continuations = if continues { self.continuations + 1 } else { 0 };
+        match advice {
+            Advice::GoOn => {}
+            Advice::Nudge(text) => self.conversation.note(text)?,
+            Advice::Stop(reason) => return Err(Stop::new(StopReason::Stuck, reason)),
+        }
+        Ok(Next::Step)
+    }
+
+    fn check_limits(&self) -> Result<(), Stop> {
+        let (settings, ledger) = (&self.gate.services.settings, self.gate.ledger.held());
+        if self.gate.cancel.is_cancelled() {
+            return Err(Stop::cancelled());
+        }
+        if ledger.iterations >= settings.max_iterations {
+            let message = format!(
+                "stopped after {} steps. Raise --max-iterations, or use --continue",
+                ledger.iterations
+            );
+            return Err(Stop::new(StopReason::IterationLimit, message));
+        }
+        match (settings.max_cost_usd, ledger.usage.cost_usd.filter(|_| self.model.price_known())) {
+            (Some(limit), Some(cost)) if cost >= limit => Err(Stop::new(
+                StopReason::CostLimit,
+                format!("stopped at ${cost:.4}. Raise --max-cost, or use --continue"),
+            )),
+            (Some(_), None) => {
+                let provider = self.model.info().provider;
+                let message = format!(
+                    "--max-cost cannot be kept, as a model's price is unknown. Set providers.{provider}.prices in the config"
+                );
+                Err(Stop::new(StopReason::Error, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_read_only(&self) -> bool {
+        let services = &self.gate.services;
+        services.policy.read_only(services.controls.levels.held().mode).is_some()
+    }
+
+    /// Tells the model what has changed since its last step.
+    fn catch_up(&mut self) -> Result<(), Stop> {
+        let services = &self.gate.services;
+        self.conversation.reread_instructions(services)?;
+        match (
+            self.is_read_only(),
+            self.conversation.last_told(prompt::READ_ONLY, prompt::WRITABLE_AGAIN),
+        ) {
+            (true, false) => self.conversation.note(prompt::READ_ONLY)?,
+            (false, true) => self.conversation.note(prompt::WRITABLE_AGAIN)?,
+            _ => {}
+        }
+        if let Some(message) = services.controls.interjections.drain_formatted() {
+            self.conversation.push(message)?;
+            self.watch = Watch::default();
+        }
+        Ok(())
+    }
+
+    /// One reply, through compaction and fallback models where they are needed.
+    async fn request(&mut self) -> Result<Reply, Stop> {
+        let Gate { services, ledger, cancel, .. } = self.gate;
+        let iteration = ledger.held().iterations + 1;
+        let mut trigger = Trigger::Threshold;
+        loop {
+            self.conversation.address(&self.model, services);
+            self.conversation
+                .compact(trigger, Summariser { services, model: &self.model, ledger, cancel })
+                .await?;
+            ledger.held().iterations = iteration;
+            services
+                .recorder
+                .events
+                .emit(Event::Step { iteration, max: services.settings.max_iterations });
+            let request = self.conversation.request(services.toolbox.served());
+            match services
+                .models
+                .complete(&self.model, request, Audience::User, ledger, cancel)
+                .await?
+            {
+                Ok(reply) => {
+                    self.conversation.counted(reply.usage.input_tokens);
+                    let (turn, context_tokens) = (ledger.held().usage, self.conversation.tokens());
+                    ledger.held().served_by = Some(self.model.info());
+                    services.recorder.events.emit(Event::Usage {
+                        request: reply.usage,
+                        turn,
+                        context_tokens,
+                    });
+                    return Ok(reply);
+                }
+                // Each such compaction shrinks the request or fails, so this cannot loop.
+                Err(error) if matches!(error.kind, ErrorKind::ContextOverflow { .. }) => {
+                    trigger = Trigger::Overflow
+                }
+                Err(error) => {
+                    self.model = fall_back(self.gate, &mut self.fallbacks, error).await?;
+                    trigger = Trigger::Threshold;
+                    ledger.held().iterations = iteration - 1;
+                    self.check_limits()?;
+                }
+            }
+        }
+    }
+
+    /// Stores a reply before any of its calls runs. An empty one would only teach the model more of them.
+    fn keep(&mut self, message: &AssistantMessage) -> Result<(), Stop> {
+        let kept = self.gate.services.recorder.redact_all(message.clone());
+        let mut ledger = self.gate.ledger.held();
+        match (kept.calls.is_empty(), self.continuations) {
+            (true, 1..) => ledger.answer += &kept.text,
+            (true, 0) if kept.text.trim().is_empty() => {}
+            (true, 0) => ledger.answer.clone_from(&kept.text),
+            (false, _) => ledger.answer.clear(),
+        }
+        if !kept.calls.is_empty() || !kept.text.trim().is_empty() {
+            self.conversation.push(Message::Assistant(kept))?;
+        }
+        Ok(())
+    }
+
+    /// Calls run in order, but neighbours that only read run together.
+    async fn run_calls(
+        &mut self,
+        calls: &[ToolCall],
+        stop: provider::Stop,
+    ) -> Result<Vec<ToolResult>, Stop> {
+        let gate = self.gate;
+        // Parsed only when its turn is near, as what a call would do depends on those before it.
+        let parse = |at: usize| {
+            calls.get(at).map(|call| match stop {
+                provider::Stop::Length => {
+                    gate.parse(call).failed(Failure::BadArguments.with(prompt::CUT_CALL))
+                }
+                _ => gate.parse(call),
+            })
+        };
+        let mut results = Vec::new();
+        while let Some(first) = parse(results.len()) {
+            let mut batch = vec![first];
+            while batch[0].only_reads()
+                && let Some(next) = parse(results.len() + batch.len()).filter(Parsed::only_reads)
+            {
+                batch.push(next);
+            }
+            let allowance = self.allowance(calls.len() - results.len());
+            let mut health = Ok(());
+            for (result, after) in
+                join_all(batch.into_iter().map(|call| gate.pass(call, allowance))).await
+            {
+                health =
+                    health.and(after).and(self.conversation.push(Message::Tool(result.clone())));
+                results.push(result);
+            }
+            health?;
+        }
+        let seen = gate.services.workspace.seen().drain();
+        if !seen.is_empty() {
+            self.conversation.store(&Record::Seen {
+                files: seen.into_iter().map(|file| (file.path, file.sha256)).collect(),
+            })?;
+        }
+        if gate.cancel.is_cancelled() { Err(Stop::cancelled()) } else { Ok(results) }
+    }
+
+    fn allowance(&mut self, calls: usize) -> Allowance {
+        let room = self.conversation.result_budget(calls);
+        let wish = self.gate.services.settings.saved.agent_max_output;
+        Allowance {
+            bytes: wish.map_or(room, |wish| room.min(wish.get())),
+            vision: self.model.takes_images(),
+        }
+    }
+
+    /// The model says that it has finished.
+    async fn conclude(&mut self) -> Result<Next, Stop> {
+        self.continuations = 0;
+        let waiting = || self.gate.services.controls.interjections.pending_count() > 0;
+        if waiting() {
+            return Ok(Next::Step);
+        }
+        let outdated = self.gate.ledger.held().tests == Tests::Outdated;
+        if self.test.is_some() || outdated {
+            let failure = self.run_tests().await?;
+            if let Some((output, command)) = failure.zip(self.test.as_ref())
+                && self.test_retries > 0
+                && !self.is_read_only()
+            {
+                self.test_retries -= 1;
+                self.conversation.note(prompt::tests_failed(command, &output))?;
+                return Ok(Next::Step);
+            }
+        }
+        Ok(if waiting() { Next::Step } else { Next::Finish })
+    }
+
+    /// Calls `self_verify` through the gate, like the model. Returns its output if the tests did not pass.
+    async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
+        self.test_runs += 1;
+        let id = format!("{OWN_CALL_PREFIX}{}-{}", self.gate.ledger.held().turn, self.test_runs);
+        let call =
+            self.gate.parse(&ToolCall { id, name: SELF_VERIFY.into(), arguments: "{}".into() });
+        let (result, health) = self.gate.pass(call, self.allowance(1)).await;
+        health?;
+        match result.status {
+            CallStatus::Ok => Ok(None),
+            CallStatus::Cancelled => Err(Stop::cancelled()),
+            _ if self.test.is_some() && self.gate.ledger.held().tests != Tests::Failed => {
+                Err(Stop::new(
+                    StopReason::TestsFailed,
+                    "the test command could not be run; the refusal says why",
+                ))
+            }
+            _ => Ok(Some(result.text)),
+        }
+    }
+}
+
+/// The first model that the user listed and that can be reached, if the error is one to get round.
+async fn fall_back(
+    gate: &Gate,
+    fallbacks: &mut std::slice::Iter<'_, String>,
+    mut error: ProviderError,
+) -> Result<Arc<Model>, Stop> {
+    let (models, recorder) = (&gate.services.models, &gate.services.recorder);
+    if error.fallback_may_help() {
+        for next in fallbacks {
+            recorder.events.warn(recorder.redact(&format!("{error} Trying {next}.")));
+            match gate
+                .cancel
+                .guard(models.stand_in(parse_choice(next)))
+                .await
+                .ok_or_else(Stop::cancelled)?
+            {
+                Ok(model) => return Ok(model),
+                Err(failure) => error = failure,
+            }
+        }
+    }
+    // The server's words may quote the conversation, so they are shown but stay out of the report.
+    if error.to_string() != error.summary() {
+        recorder.events.warn(recorder.redact(&error.to_string()));
+    }
+    Err(error.into())
+}

@@ -1,0 +1,131 @@
+//! `config`.
+
+use std::io::{self, Read, Write};
+
+use serde_json::Value;
+
+use super::{Exit, Usage};
+use crate::config::jsonc::Document;
+use crate::config::{CONFIG_VERSION, ConfigError, DataDir, Environment, Saved};
+use crate::text::{harmless, harmless_json};
+
+const MAX_VALUE_BYTES: u64 = 64 << 10;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print one value, or the whole config. Keys and headers are masked
+    Get {
+        /// A dotted name, such as providers.ollama.model
+        key: Option<String>,
+    },
+    /// Save one value. Comments and other keys stay as they are
+    Set {
+        /// A dotted name, such as providers.ollama.model. Write a dot inside a name as \.
+        key: String,
+        /// Text or JSON. `null` removes the key, and `-` reads the value from standard input
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Print the config file's path
+    Path,
+}
+
+impl Command {
+    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        let path = DataDir::locate(&env)?.config_file();
+        match self {
+            Self::Path => writeln!(io::stdout(), "{}", path.display())?,
+            Self::Get { key } => {
+                let document = Document::read(&path)?;
+                Saved::from_document(&document)?;
+                let keys = key.as_deref().map(split).transpose()?.unwrap_or_default();
+                let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+                let Some(value) = document.get(&keys) else {
+                    writeln!(io::stderr(), "{} is not set.", harmless(&keys.join(".")))?;
+                    return Ok(Exit::Failed);
+                };
+                match masked(value, keys.iter().any(|key| is_secret(key)).into()) {
+                    Value::String(text) => writeln!(io::stdout(), "{}", harmless(&text))?,
+                    other => writeln!(io::stdout(), "{}", harmless_json(&format!("{other:#}")))?,
+                }
+            }
+            Self::Set { key, mut value } => {
+                if value == "-" {
+                    value.clear();
+                    io::stdin().take(MAX_VALUE_BYTES + 1).read_to_string(&mut value)?;
+                    anyhow::ensure!(
+                        value.len() as u64 <= MAX_VALUE_BYTES,
+                        Usage("the value is longer than 64 KiB".into())
+                    );
+                    value = value.trim_start_matches('\u{feff}').trim().to_owned();
+                }
+                let keys = split(&key)?;
+                let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+                Document::update(&path, |document| set(&document, &keys, &value))?;
+                if let Some(doubt) = Saved::doubt(&Document::read(&path)?, &keys) {
+                    writeln!(io::stderr(), "warning: saved, but {}", harmless(&doubt))?;
+                }
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn split(dotted: &str) -> Result<Vec<String>, Usage> {
+    let keys: Vec<_> =
+        dotted.replace("\\.", "\0").split('.').map(|key| key.trim().replace('\0', ".")).collect();
+    if keys.iter().any(String::is_empty) {
+        return Err(Usage(format!("{dotted:?} is no key; write one like providers.ollama.model")));
+    }
+    Ok(keys)
+}
+
+/// Stores the value as JSON if the key takes it so, and otherwise as text: a model may be named `7`.
+fn set(document: &Document, keys: &[&str], value: &str) -> Result<Document, ConfigError> {
+    let versioned = match document.get(&["version"]) {
+        Some(_) => document.clone(),
+        None => document.with(&["version"], &CONFIG_VERSION.into())?,
+    };
+    let attempt = |value: Value| {
+        let changed = versioned.with(keys, &value)?;
+        Saved::from_document(&changed).map(|_| changed)
+    };
+    let changed = match serde_json::from_str(value) {
+        Ok(json) => attempt(json).or_else(|error| attempt(value.into()).map_err(|_| error)),
+        Err(_) => attempt(value.into()),
+    };
+    changed.map_err(|error| match (error, Saved::from_document(document)) {
+        (ConfigError::Invalid { cause, .. }, Ok(_)) => ConfigError::Rejected(cause),
+        (error, before) => before.err().unwrap_or(error),
+    })
+}
+
+fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key == "headers"
+        || ["key", "token", "secret", "password"].iter().any(|word| key.ends_with(word))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Text {
+    Plain,
+    Secret,
+}
+
+impl From<bool> for Text {
+    fn from(secret: bool) -> Self {
+        if secret { Self::Secret } else { Self::Plain }
+    }
+}
+
+fn masked(value: &Value, kind: Text) -> Value {
+    match value {
+        Value::String(text) if kind == Text::Secret && !text.is_empty() => "[set]".into(),
+        Value::Array(items) => items.iter().map(|item| masked(item, kind)).collect(),
+        Value::Object(map) => {
+            let inner = |key: &str| if is_secret(key) { Text::Secret } else { kind };
+            map.iter().map(|(key, item)| (key.clone(), masked(item, inner(key)))).collect()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,88 @@
+//! The project, model, autonomy and sandbox flags, which every front end takes.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use super::Project;
+use crate::agent::Options;
+use crate::config::{Environment, ModelChoice, Overrides};
+use crate::net::HostRules;
+use crate::protocol::{Autonomy, GuardianLevel, Mode, SandboxMode, ToolSet};
+
+#[derive(clap::Args)]
+pub struct SessionFlags {
+    #[command(flatten)]
+    project: Project,
+
+    /// A provider id, such as ollama, lmstudio, local, openai or anthropic [default: discovered]
+    #[arg(long, short, value_name = "ID", help_heading = "Model")]
+    provider: Option<String>,
+    /// The model's name at that provider
+    #[arg(long, short, value_name = "NAME", help_heading = "Model")]
+    model: Option<String>,
+    /// The provider's base URL
+    #[arg(long, value_name = "URL", help_heading = "Model")]
+    api_base: Option<String>,
+    /// The window in tokens [default: what the server reports]
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    context_window: Option<NonZeroU64>,
+    /// The tools to advertise: core or full [default: core for local servers]
+    #[arg(long, value_name = "SET", help_heading = "Model")]
+    tools: Option<ToolSet>,
+
+    /// What goes ahead unasked: always_ask, new_files_only, sandboxed or never_ask [default: sandboxed]
+    #[arg(long, value_name = "LEVEL", help_heading = "Permissions")]
+    autonomy: Option<Autonomy>,
+    /// The kernel sandbox: auto, on (refuse commands without one) or off [default: auto]
+    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    sandbox: Option<SandboxMode>,
+    /// Let commands reach a host, *.domain, localhost:PORT, or `registries` (repeatable)
+    #[arg(long, value_name = "HOST", value_parser = host, help_heading = "Permissions")]
+    allow_host: Vec<String>,
+    /// Which calls a model reviews first: off, dangerous_only or all [default: off]
+    #[arg(long, value_name = "LEVEL", help_heading = "Permissions")]
+    guardian: Option<GuardianLevel>,
+    /// Read only: look around and propose a plan
+    #[arg(long, help_heading = "Permissions")]
+    plan: bool,
+
+    /// The most model requests in a turn [default: 200]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_iterations: Option<NonZeroU32>,
+    /// Stop once the turn has cost this much
+    #[arg(long, value_name = "USD", value_parser = positive, help_heading = "Limits")]
+    max_cost: Option<f64>,
+}
+
+impl SessionFlags {
+    pub fn into_options(self, env: Environment) -> anyhow::Result<Options> {
+        let mut options = Options::new(self.project.root()?, env, super::executable()?);
+        options.overrides = Overrides {
+            model: ModelChoice {
+                provider: self.provider,
+                model: self.model,
+                api_base: self.api_base,
+                context_window: self.context_window,
+            },
+            autonomy: self.autonomy,
+            mode: if self.plan { Mode::Plan } else { Mode::Work },
+            sandbox: self.sandbox,
+            guardian: self.guardian,
+            tools: self.tools,
+            allow_hosts: self.allow_host,
+            max_iterations: self.max_iterations,
+            max_cost_usd: self.max_cost,
+            ..Overrides::default()
+        };
+        Ok(options)
+    }
+}
+
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number| (f64::MIN_POSITIVE..=1e9).contains(number));
+    number.ok_or("expected a number above 0, such as 2.5")
+}
+
+fn host(text: &str) -> Result<String, String> {
+    let rule = text.to_owned();
+    HostRules::parse(std::slice::from_ref(&rule)).map(|_| rule).map_err(|error| error.to_string())
+}

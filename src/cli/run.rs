@@ -1,0 +1,161 @@
+//! `run`.
+
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::NonEmptyStringValueParser;
+
+use super::flags::{SessionFlags, positive};
+use super::report_file::ReportFile;
+use super::signals::Signals;
+use super::{Exit, Usage};
+use crate::agent::{Approver, Resume, Session};
+use crate::config::Environment;
+use crate::config::jsonc::read_bounded;
+use crate::headless::{self, JsonLines, Keyboard, Progress, Style, View};
+use crate::protocol::{Image, Prompt, Report, RunStatus};
+use crate::tools::files;
+
+const MAX_PROMPT_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The task. With `-` or nothing, it is read from standard input
+    prompt: Option<String>,
+    /// A command that must pass. It runs before the work, and whenever the model has finished
+    #[arg(long, value_name = "COMMAND", value_parser = command)]
+    test: Option<String>,
+    /// Write a JSON report of the run
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Print events as JSON Lines, the report last
+    #[arg(long)]
+    json: bool,
+    /// Attach an image (repeatable)
+    #[arg(long, value_name = "FILE")]
+    image: Vec<PathBuf>,
+    /// Carry on the project's latest session
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    latest: bool,
+    /// Carry on the session with this id
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    resume: Option<String>,
+    #[command(flatten)]
+    session: SessionFlags,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = positive, help_heading = "Limits")]
+    timeout: Option<f64>,
+    /// How often a test failure is fed back to the model [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    test_retries: Option<u32>,
+}
+
+impl Args {
+    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        let from_stdin = matches!(self.prompt.as_deref(), None | Some("-"));
+        let text = prompt_text(self.prompt)?;
+        let images =
+            self.image.iter().map(|path| attachment(path)).collect::<anyhow::Result<_>>()?;
+        let prompt = Prompt { text, images, test: self.test };
+        let destination = self.report.as_deref().map(ReportFile::reserve).transpose()?;
+
+        let attended = from_stdin || io::stdin().is_terminal();
+        let keyboard = attended.then(|| Keyboard::open(Style::of(&io::stderr(), &env))).flatten();
+        let mut view: Box<dyn View> =
+            if self.json { Box::new(JsonLines) } else { Box::new(Progress::new(&env)) };
+        let mut options = self.session.into_options(env)?;
+        options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
+        options.overrides.test_retries = self.test_retries;
+        options.approver = if keyboard.is_some() { Approver::FrontEnd } else { Approver::Nobody };
+        options.resume = match self.resume {
+            Some(id) => Resume::Id(id),
+            None if self.latest => Resume::Latest,
+            None => Resume::New,
+        };
+
+        super::block_on(async {
+            let project = options.project.clone();
+            let mut session = match Session::open(options).await {
+                Ok(session) => session,
+                Err(error) => {
+                    // A script finds a report whatever went wrong.
+                    let report = Box::new(Report::not_started(&project, error.to_string()));
+                    destination.map(|file| file.write(&report)).transpose()?;
+                    view.show(&crate::protocol::Event::Done { report })?;
+                    return Ok(Exit::Error);
+                }
+            };
+            let signals = Signals::cancel(session.controller())?;
+            let outcome =
+                headless::run(&mut session, prompt, view.as_mut(), keyboard.as_ref()).await;
+            session.close().await;
+            let outcome =
+                outcome.context("the engine stopped without a report; --continue carries on")?;
+            destination.map(|file| file.write(&outcome.report)).transpose()?;
+            if let Some(error) =
+                outcome.output_error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+            {
+                anyhow::bail!("cannot write to stdout: {error}");
+            }
+            Ok(match (signals.received(), outcome.report.status) {
+                (Some(signal), _) => Exit::Signal(signal),
+                (None, RunStatus::Success) => Exit::Success,
+                (None, RunStatus::Failed) => Exit::Failed,
+                (None, RunStatus::Error) => Exit::Error,
+            })
+        })
+    }
+}
+
+/// A blank command would pass, and prove nothing.
+fn command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() {
+        Err("expected a command, such as \"npm test\"")
+    } else {
+        Ok(text.into())
+    }
+}
+
+fn prompt_text(given: Option<String>) -> anyhow::Result<String> {
+    let text = match given {
+        Some(text) if text != "-" => text,
+        None if io::stdin().is_terminal() => String::new(),
+        _ => {
+            let mut bytes = Vec::new();
+            io::stdin()
+                .take(MAX_PROMPT_BYTES + 1)
+                .read_to_end(&mut bytes)
+                .context("cannot read the task")?;
+            if bytes.len() as u64 > MAX_PROMPT_BYTES {
+                return Err(Usage(
+                    "the task is longer than 4 MiB; put the bulk in a file and name that".into(),
+                )
+                .into());
+            }
+            match encoding_rs::UTF_8.decode(&bytes) {
+                (text, _, false) => text.into_owned(),
+                _ => {
+                    return Err(Usage(
+                        "the task on standard input is not UTF-8; convert it first".into(),
+                    )
+                    .into());
+                }
+            }
+        }
+    };
+    if text.trim().is_empty() {
+        return Err(
+            Usage("give a task, as in: tera-pilot run \"fix the failing test\"".into()).into()
+        );
+    }
+    Ok(text)
+}
+
+fn attachment(path: &Path) -> anyhow::Result<Image> {
+    let bytes =
+        read_bounded(path, files::MAX_IMAGE_BYTES as u64).map_err(|error| error.to_string());
+    let image = bytes.and_then(|bytes| files::image(&bytes).map_err(|error| error.to_string()));
+    image.map_err(|cause| Usage(format!("cannot attach {}: {cause}", path.display())).into())
+}

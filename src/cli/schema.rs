@@ -1,0 +1,31 @@
+//! `schema`.
+
+use std::io::{self, Write};
+
+use schemars::generate::SchemaSettings;
+
+use super::Exit;
+use crate::protocol;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Document {
+    /// What `run --report` writes
+    Report,
+    /// A line of `run --json`, and what a session tells a front end
+    Event,
+    /// What a front end sends to a session
+    Command,
+}
+
+impl Document {
+    pub fn print(self) -> anyhow::Result<Exit> {
+        let written = SchemaSettings::draft2020_12().for_serialize().into_generator();
+        let schema = match self {
+            Self::Report => written.into_root_schema_for::<protocol::Report>(),
+            Self::Event => written.into_root_schema_for::<protocol::Event>(),
+            Self::Command => schemars::schema_for!(protocol::Command),
+        };
+        writeln!(io::stdout(), "{:#}", schema.as_value())?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,91 @@
+//! Turns Ctrl-C, SIGTERM and SIGHUP into a cancel.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crate::agent::Controller;
+use crate::protocol::Command;
+
+/// How long a cancelled turn may take to write its report. Past that, or on a second signal, the
+/// process ends as if killed, which sessions, logs and the sandbox are built to survive.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub struct Signals(Arc<OnceLock<u8>>);
+
+impl Signals {
+    pub fn cancel(controller: Controller) -> io::Result<Self> {
+        let mut listener = Listener::new()?;
+        let received = Arc::new(OnceLock::new());
+        let shared = received.clone();
+        tokio::spawn(async move {
+            let (number, name) = listener.next().await;
+            shared.get_or_init(|| number);
+            controller.send(Command::Cancel { reason: format!("stopped by {name}") });
+            // A terminal sends Ctrl-C to a launcher too, which passes it on: that is no second signal.
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            let _ = tokio::time::timeout(Duration::from_millis(1), listener.next()).await;
+            let _ = tokio::time::timeout(GRACE, listener.next()).await;
+            std::process::exit(128 + i32::from(number));
+        });
+        Ok(Self(received))
+    }
+
+    pub fn received(&self) -> Option<u8> {
+        self.0.get().copied()
+    }
+}
+
+#[cfg(unix)]
+struct Listener(Vec<(tokio::signal::unix::Signal, u8, &'static str)>);
+
+#[cfg(unix)]
+impl Listener {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let wanted =
+            [(libc::SIGINT, "Ctrl-C"), (libc::SIGTERM, "SIGTERM"), (libc::SIGHUP, "SIGHUP")];
+        // Under nohup, a hang-up is meant to be ignored.
+        let wanted = wanted
+            .into_iter()
+            .filter(|(number, _)| *number != libc::SIGHUP || !is_ignored(*number));
+        let listen =
+            |(number, name)| Ok((signal(SignalKind::from_raw(number))?, number as u8, name));
+        wanted.map(listen).collect::<io::Result<_>>().map(Self)
+    }
+
+    async fn next(&mut self) -> (u8, &'static str) {
+        std::future::poll_fn(|context| {
+            let mut ready = self.0.iter_mut().filter_map(|(signal, number, name)| {
+                signal.poll_recv(context).is_ready().then_some((*number, *name))
+            });
+            ready.next().map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+        })
+        .await
+    }
+}
+
+#[cfg(unix)]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+#[cfg(windows)]
+struct Listener(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Listener {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) -> (u8, &'static str) {
+        self.0.recv().await;
+        (2, "Ctrl-C")
+    }
+}

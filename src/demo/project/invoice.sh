@@ -1,0 +1,7 @@
+# Prices are in cents.
+
+# total PRICE QUANTITY DISCOUNT_PERCENT
+total() {
+    full=$(($1 * $2))
+    echo $((full - $3))
+}

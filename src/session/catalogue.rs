@@ -1,0 +1,122 @@
+//! Finds, lists and deletes stored sessions.
+
+use std::cmp::Reverse;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Record, Records, SessionError, lock};
+use crate::config::{DataDir, project_key};
+use crate::protocol::Message;
+use crate::text::clip;
+
+const TITLE_CHARACTERS: usize = 80;
+
+pub(super) fn folder(data: &DataDir, project: &Path) -> PathBuf {
+    data.path().join("sessions").join(project_key(project))
+}
+
+/// A session's file, not yet read.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub id: String,
+    pub path: PathBuf,
+    updated: SystemTime,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub id: String,
+    pub project: String,
+    /// The start of the first request.
+    pub title: String,
+    pub updated_at: Timestamp,
+}
+
+impl Stored {
+    /// The sessions of one project, or of all, the latest first.
+    pub fn list(data: &DataDir, project: Option<&Path>) -> Result<Vec<Self>, SessionError> {
+        let folders = match project {
+            Some(project) => vec![folder(data, project)],
+            None => entries(&data.path().join("sessions"))?,
+        };
+        let mut found = Vec::new();
+        for folder in folders {
+            found.extend(entries(&folder)?.into_iter().filter_map(|path| {
+                let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();
+                Some(Self { id, updated: path.metadata().ok()?.modified().ok()?, path })
+            }));
+        }
+        found.sort_by_key(|stored| Reverse(stored.updated));
+        Ok(found)
+    }
+
+    pub fn latest(data: &DataDir, project: &Path) -> Result<Self, SessionError> {
+        let latest = Self::list(data, Some(project))?.into_iter().next();
+        latest.ok_or_else(|| SessionError::NoneYet(project.into()))
+    }
+
+    /// The session of any project whose id starts with `prefix`.
+    pub fn find(data: &DataDir, prefix: &str) -> Result<Self, SessionError> {
+        let wanted = prefix.trim().to_lowercase();
+        let all = Self::list(data, None)?.into_iter();
+        let mut matches = all.filter(|stored| !wanted.is_empty() && stored.id.starts_with(&wanted));
+        match (matches.next(), matches.next()) {
+            (Some(only), None) => Ok(only),
+            (Some(_), Some(_)) => Err(SessionError::Ambiguous(prefix.into())),
+            (None, _) => Err(SessionError::Unknown(prefix.into())),
+        }
+    }
+
+    /// As `find`, but a session of another project is refused: its history speaks of other files.
+    pub fn find_in(data: &DataDir, project: &Path, prefix: &str) -> Result<Self, SessionError> {
+        let stored = Self::find(data, prefix)?;
+        if stored.path.starts_with(folder(data, project)) {
+            return Ok(stored);
+        }
+        Err(SessionError::OtherProject { project: stored.summary()?.project, id: stored.id })
+    }
+
+    /// Reads only as far as the first message.
+    pub fn summary(&self) -> Result<Summary, SessionError> {
+        let updated_at = Timestamp::try_from(self.updated).unwrap_or_default();
+        let mut summary = Summary {
+            id: self.id.clone(),
+            project: String::new(),
+            title: String::new(),
+            updated_at,
+        };
+        for record in Records::open(&self.path)? {
+            match record? {
+                Record::Session { project, .. } => summary.project = project,
+                Record::Message { message } => {
+                    if let Message::User(user) = message.as_ref() {
+                        let line = user.text.trim().lines().next().unwrap_or_default();
+                        summary.title = clip(line, TITLE_CHARACTERS).into_owned();
+                    }
+                    break;
+                }
+                _ => {}
+            }
+        }
+        Ok(summary)
+    }
+
+    /// Removes the conversation. The session's audit log and snapshots stay.
+    pub fn delete(self) -> Result<(), SessionError> {
+        let _held = lock(&self)?;
+        std::fs::remove_file(&self.path).map_err(SessionError::io("delete", &self.path))
+    }
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, SessionError> {
+    match std::fs::read_dir(folder).and_then(|list| list.map(|entry| Ok(entry?.path())).collect()) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        listed => listed.map_err(SessionError::io("list", folder)),
+    }
+}

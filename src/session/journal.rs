@@ -1,0 +1,134 @@
+//! The one writer of a session file.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{FORMAT_VERSION, MAX_LINE_BYTES, Record, Records, SessionError, State, Stored, folder};
+use crate::config::{DataDir, create_private_dir, private_file};
+use crate::protocol::Message;
+
+/// Holds the file's lock, which the kernel releases however the process ends.
+pub struct Journal {
+    id: String,
+    path: PathBuf,
+    project: PathBuf,
+    /// None until the first record, so that a session in which nothing happened leaves no file.
+    file: Option<File>,
+    /// The length of the whole records. Whatever lies beyond is torn.
+    length: u64,
+    torn: bool,
+    unterminated: bool,
+}
+
+impl Journal {
+    pub fn create(data: &DataDir, project: &Path) -> Self {
+        let id = format!("{:012x}", fastrand::u64(..) >> 16);
+        let path = folder(data, project).join(format!("{id}.jsonl"));
+        Self {
+            id,
+            path,
+            project: project.into(),
+            file: None,
+            length: 0,
+            torn: false,
+            unterminated: false,
+        }
+    }
+
+    pub fn resume(stored: Stored, project: &Path) -> Result<(Self, State), SessionError> {
+        let file = lock(&stored)?;
+        let Stored { id, path, .. } = stored;
+        let mut records =
+            Records::of(&path, file.try_clone().map_err(SessionError::io("read", &path))?);
+        let mut state = State::default();
+        for record in &mut records {
+            state.apply(record?);
+        }
+        let (length, unterminated) = (records.whole, records.unterminated);
+        Ok((
+            Self {
+                id,
+                path,
+                project: project.into(),
+                file: Some(file),
+                length,
+                torn: true,
+                unterminated,
+            },
+            state,
+        ))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// On an error the record counts as not written, and a later append starts on a clean line.
+    pub fn append(&mut self, record: &Record<'_>) -> Result<(), SessionError> {
+        self.write(record)
+            .map_err(|cause| SessionError::io("write the session to", &self.path)(cause))
+    }
+
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        let mut bytes = if self.unterminated { vec![b'\n'] } else { Vec::new() };
+        let header = (self.length == 0).then(|| Record::Session {
+            version: FORMAT_VERSION,
+            id: self.id.clone(),
+            project: self.project.to_string_lossy().into_owned(),
+            created_at: Timestamp::now(),
+        });
+        for record in header.iter().chain([record]) {
+            serde_json::to_writer(&mut bytes, record)?;
+            bytes.push(b'\n');
+        }
+        if bytes.len() as u64 > MAX_LINE_BYTES {
+            return Err(io::Error::other(format!(
+                "a record is longer than {MAX_LINE_BYTES} bytes"
+            )));
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            empty => {
+                self.path.parent().map(create_private_dir).transpose()?;
+                let file = private_file().write(true).create_new(true).open(&self.path)?;
+                file.lock()?;
+                empty.insert(file)
+            }
+        };
+        if std::mem::replace(&mut self.torn, true) {
+            file.set_len(self.length)?;
+            file.seek(SeekFrom::Start(self.length))?;
+        }
+        file.write_all(&bytes)?;
+        self.length += bytes.len() as u64;
+        (self.torn, self.unterminated) = (false, false);
+        Ok(())
+    }
+
+    /// The conversation as it stood when a turn began.
+    pub fn before_turn(&self, wanted: u32) -> Result<Vec<Message>, SessionError> {
+        let mut state = State::default();
+        if self.file.is_some() {
+            for record in Records::open(&self.path)? {
+                match record? {
+                    Record::Turn { turn, .. } if turn == wanted => return Ok(state.messages),
+                    record => state.apply(record),
+                }
+            }
+        }
+        Err(SessionError::NoSuchTurn(wanted))
+    }
+}
+
+pub(super) fn lock(stored: &Stored) -> Result<File, SessionError> {
+    let opened = File::options().read(true).write(true).open(&stored.path);
+    let file = opened.map_err(SessionError::io("open", &stored.path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(SessionError::Busy(stored.id.clone())),
+        Err(TryLockError::Error(cause)) => Err(SessionError::io("lock", &stored.path)(cause)),
+    }
+}

@@ -1,0 +1,175 @@
+//! `execute_command`, and the 2.x `run_code`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Action, Builtin, Call, Failure, Finished, Output, ToolError};
+use crate::protocol::{CommandSource, Confinement, Effect};
+use crate::sandbox::{Ending, Outcome};
+use crate::workspace::Workspace;
+
+const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
+
+#[derive(Deserialize)]
+pub struct ExecuteCommand {
+    command: String,
+    timeout: Option<f64>,
+    #[serde(default)]
+    background: bool,
+    /// Not advertised: the sandbox's own denial tells the model of it, when it could help.
+    #[serde(default)]
+    outside_sandbox: bool,
+}
+
+impl Builtin for ExecuteCommand {
+    const NAME: &str = "execute_command";
+    const DESCRIPTION: &str = "Run a shell command in the project's root. It gets no input.";
+
+    fn parameters() -> Value {
+        json!({
+            "type": "object",
+            "properties": {
+                "command": { "type": "string" },
+                "timeout": { "type": "integer", "description": "Seconds" },
+                "background": { "type": "boolean", "description": "Keep it running, as for a server" },
+            },
+            "required": ["command"],
+        })
+    }
+}
+
+#[async_trait]
+impl Action for ExecuteCommand {
+    fn summary(&self) -> String {
+        self.command.clone()
+    }
+
+    fn effects(&self, _: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        if self.command.trim().is_empty() {
+            return Err(Failure::BadArguments.with("The command is empty. Give one, such as `ls`."));
+        }
+        let confinement =
+            if self.outside_sandbox { Confinement::Outside } else { Confinement::Sandbox };
+        Ok(vec![Effect::Run {
+            command: self.command.clone(),
+            source: CommandSource::Model,
+            confinement,
+        }])
+    }
+
+    async fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        if self.background {
+            return call.channel.jobs()?.start(&self.command, call).await;
+        }
+        call.channel.run(&self.command, limit(self.timeout)).await?.into_result()
+    }
+}
+
+/// Models write 0 for "no wish".
+fn limit(seconds: Option<f64>) -> Option<Duration> {
+    seconds
+        .filter(|seconds| *seconds > 0.0)
+        .map(|seconds| Duration::from_secs_f64(seconds.clamp(1.0, MAX_TIMEOUT_SECONDS)))
+}
+
+/// Words a command's end for the model. Output with nothing after it means exit code 0.
+pub fn describe_outcome(outcome: Outcome, timeout: Duration) -> Finished {
+    let Outcome { ending, output, hints } = outcome;
+    let (failure, note) = match ending {
+        Ending::Exited(0) => {
+            (None, output.trim().is_empty().then(|| "no output; exit code 0".into()))
+        }
+        Ending::Exited(code @ 129..=159) => (
+            Some(Failure::CommandFailed),
+            Some(format!("exit code {code}, as after signal {}", code - 128)),
+        ),
+        Ending::Exited(code) => (Some(Failure::CommandFailed), Some(format!("exit code {code}"))),
+        Ending::TimedOut => {
+            let advice = "Give a longer timeout, or use background for what does not end";
+            (
+                Some(Failure::Timeout),
+                Some(format!("timed out after {} s and was killed. {advice}", timeout.as_secs())),
+            )
+        }
+        Ending::Stopped => (Some(Failure::Cancelled), Some("stopped before its end".into())),
+        Ending::Lost => (
+            Some(Failure::Io),
+            Some("the sandbox ended while this ran, so its result is unknown".into()),
+        ),
+    };
+    let mut text = output.clone();
+    for note in note.into_iter().chain(hints) {
+        let break_first = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+        text += &format!("{break_first}[{note}]");
+    }
+    let exit_code = if let Ending::Exited(code) = ending { Some(code) } else { None };
+    Finished { exit_code, output, text, failure }
+}
+
+#[derive(Deserialize)]
+pub struct RunCode {
+    code: String,
+    #[serde(default)]
+    language: Language,
+    timeout: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Language {
+    #[default]
+    Python,
+    Javascript,
+    Bash,
+}
+
+impl RunCode {
+    /// As a shell command, policy judges it like any other.
+    fn command(&self) -> String {
+        let quoted = format!("'{}'", self.code.replace('\'', r"'\''"));
+        match self.language {
+            Language::Python => format!("python3 -c {quoted}"),
+            Language::Javascript => format!("node -e {quoted}"),
+            Language::Bash => self.code.clone(),
+        }
+    }
+}
+
+impl Builtin for RunCode {
+    const NAME: &str = "run_code";
+    const DESCRIPTION: &str = "Run a snippet of code.";
+
+    fn parameters() -> Value {
+        json!({
+            "type": "object",
+            "properties": {
+                "code": { "type": "string" },
+                "language": { "type": "string", "enum": ["python", "javascript", "bash"] },
+                "timeout": { "type": "integer" },
+            },
+            "required": ["code"],
+        })
+    }
+}
+
+#[async_trait]
+impl Action for RunCode {
+    fn summary(&self) -> String {
+        self.command()
+    }
+
+    fn effects(&self, _: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![Effect::Run {
+            command: self.command(),
+            source: CommandSource::Model,
+            confinement: Confinement::Sandbox,
+        }])
+    }
+
+    async fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        call.channel.run(&self.command(), limit(self.timeout)).await?.into_result()
+    }
+}

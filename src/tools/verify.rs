@@ -1,0 +1,89 @@
+//! `self_verify`: runs the project's tests. The model cannot choose the command, or a pass would
+//! prove nothing.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{Action, Call, Output, Tool, ToolError, test_command};
+use crate::protocol::{CommandSource, Confinement, Effect, ToolSpec};
+use crate::workspace::Workspace;
+
+pub const SELF_VERIFY: &str = "self_verify";
+
+/// The test command that the user gave for this turn, if any. Clones share it.
+#[derive(Clone, Default)]
+pub struct TestCommand(Arc<Mutex<Option<String>>>);
+
+impl TestCommand {
+    pub fn set(&self, command: Option<String>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = command;
+    }
+}
+
+pub struct Verifier(pub TestCommand);
+
+impl Tool for Verifier {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: SELF_VERIFY.into(),
+            description: "Run the project's tests.".into(),
+            parameters: json!({ "type": "object", "properties": { "goal": { "type": "string", "description": "What should work now" } } }),
+        }
+    }
+
+    /// The 2.x arguments are accepted, and change nothing.
+    fn parse(&self, _: Value) -> Result<Box<dyn Action>, serde_json::Error> {
+        let given = self.0.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Ok(Box::new(SelfVerify { given, found: OnceLock::new() }))
+    }
+}
+
+struct SelfVerify {
+    given: Option<String>,
+    /// Looked for once, so that what runs is what policy judged.
+    found: OnceLock<Option<String>>,
+}
+
+impl SelfVerify {
+    fn command(&self) -> Option<&str> {
+        self.given.as_deref().or_else(|| self.found.get()?.as_deref())
+    }
+}
+
+#[async_trait]
+impl Action for SelfVerify {
+    fn summary(&self) -> String {
+        self.command().unwrap_or("no test command").to_owned()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        let source = if self.given.is_some() {
+            CommandSource::User
+        } else {
+            self.found.get_or_init(|| test_command::find(workspace.root()));
+            CommandSource::Model
+        };
+        let run = |command: &str| Effect::Run {
+            command: command.into(),
+            source,
+            confinement: Confinement::Sandbox,
+        };
+        Ok(Vec::from_iter(self.command().map(run)))
+    }
+
+    async fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let Some(command) = self.command() else {
+            let advice = "No tests were run: the project's files name no test command. Check your work another way, and say so.";
+            return Ok(advice.to_owned().into());
+        };
+        let mut finished = call.channel.test(command).await?;
+        if finished.failure.is_none() {
+            finished.text = format!("{}\n[`{command}` passed]", finished.output.trim_end())
+                .trim_start()
+                .to_owned();
+        }
+        finished.into_result()
+    }
+}
