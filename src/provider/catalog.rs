@@ -98,7 +98,8 @@ impl Catalog<'_> {
         let listing = self.get(route).await?;
         match listing.get(field).unwrap_or(&listing) {
             Value::Array(items) => Ok(items.iter().filter_map(listed).collect()),
-            Value::Null => Ok(Vec::new()),
+            // Ollama's empty list.
+            Value::Null if listing.get(field).is_some() => Ok(Vec::new()),
             _ => Err(Cause::Garbled.into()),
         }
     }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 
 use super::decode::{Delta, Draft};
 use super::encode::{Limits, Target, encode};
@@ -14,6 +13,7 @@ use super::exchange::exchange;
 use super::fault::{Cause, Fault, Feature};
 use super::model::Model;
 use super::{Progress, Reply, Request};
+use crate::audit::Hashed;
 use crate::cancel::CancelToken;
 use crate::net::breaker::Outcome;
 use crate::tolerance::{self, Filter, Piece};
@@ -35,13 +35,19 @@ impl Model {
     ) -> Result<Reply, ProviderError> {
         let cancelled =
             || ProviderError::new(ErrorKind::Cancelled, "the request was cancelled", "");
-        cancel.guard(self.persist(request, progress)).await.unwrap_or_else(|| Err(cancelled()))
+        let mut sent = None;
+        let outcome = cancel.guard(self.persist(request, progress, &mut sent)).await;
+        outcome
+            .unwrap_or_else(|| Err(cancelled()))
+            .map_err(|error| error.after(sent.map(Hashed::of)))
     }
 
+    /// Leaves in `sent` the last body that may have reached the server.
     async fn persist(
         &self,
         request: Request<'_>,
         progress: Report<'_>,
+        sent: &mut Option<Bytes>,
     ) -> Result<Reply, ProviderError> {
         self.breaker
             .try_claim()
@@ -57,6 +63,7 @@ impl Model {
         let mut body = self.body(request, &limits)?;
         let (mut attempt, mut retries) = (0, 0);
         loop {
+            let earlier = sent.replace(body.clone());
             let outcome = self.attempt(request, &body, progress).await;
             self.breaker.record(match outcome.as_ref().map_err(|fault| &fault.cause) {
                 Err(Cause::RateLimit) => Outcome::RateLimited,
@@ -68,6 +75,9 @@ impl Model {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
+            if matches!(fault.cause, Cause::NoConnection | Cause::Forbidden) {
+                *sent = earlier;
+            }
             let failure = || ProviderError::of(&fault, &self.endpoint, &self.listed.id);
             let mut reason = describe(&fault, &self.endpoint);
             let delay = match fault.cause {
@@ -175,10 +185,10 @@ impl Model {
         // Hashed while the server works on it.
         let hash = async {
             tokio::task::yield_now().await;
-            hex::encode(Sha256::digest(body))
+            Hashed::of(body)
         };
         let sending = exchange(&self.endpoint, &self.net, body.clone(), &mut sink);
-        let (outcome, request_sha256) = tokio::join!(sending, hash);
+        let (outcome, sent) = tokio::join!(sending, hash);
         let draft = outcome.or_else(|fault| {
             let Cause::BadGeneration { text: Some(text) } = &fault.cause else { return Err(fault) };
             let calls = tolerance::filter(text, known).calls;
@@ -194,6 +204,6 @@ impl Model {
         self.check_not_truncated(request, &draft)?;
         let usage = self.usage(request, &draft);
         let (message, stop) = self.message(request, draft, filtered);
-        Ok(Reply { message, stop, usage, request_sha256 })
+        Ok(Reply { message, stop, usage, request: sent })
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures_util::future::{join_all, maybe_done};
 
 use super::catalog::{Catalog, Listed, same_model};
-use super::endpoint::{Endpoint, Registry, parse_base};
+use super::endpoint::{Endpoint, parse_base};
 use super::error::{ErrorKind, ProviderError};
-use super::fault::{Cause, Fault};
+use super::registry::Registry;
 use super::table::{Hosting, LLAMA_CPP_BASE};
 use crate::config::{ModelChoice, Settings};
 use crate::net::Net;
@@ -33,18 +33,21 @@ pub(super) struct Found {
 
 /// Ollama, LM Studio and llama.cpp, each where the settings put it.
 fn candidates(settings: &Settings, registry: &Registry) -> Result<Vec<Endpoint>, ProviderError> {
-    let mut found = Vec::new();
-    for id in ["ollama", "lmstudio", "local"] {
-        let mut endpoint = registry.endpoint(settings, id)?;
-        // The default base of `local` is Ollama's, which is looked at already.
-        let saved = endpoint.entry.api_base.as_deref();
-        if id == "local" && saved.is_none_or(|base| base == endpoint.row.base) {
-            endpoint.move_to(parse_base(LLAMA_CPP_BASE, None, "the built-in base")?);
-            endpoint.row.label = "llama.cpp";
-        }
-        found.push(endpoint);
+    let endpoint = |id| registry.endpoint(settings, id);
+    let local = endpoint("local")?;
+    Ok(vec![endpoint("ollama")?, endpoint("lmstudio")?, as_llama_cpp(&local).unwrap_or(local)])
+}
+
+/// `local` at the usual address of llama.cpp, unless the user gave it one. Its default is Ollama's.
+fn as_llama_cpp(endpoint: &Endpoint) -> Option<Endpoint> {
+    let saved = endpoint.entry.api_base.as_deref();
+    if endpoint.id != "local" || saved.is_some_and(|base| base != endpoint.row.base) {
+        return None;
     }
-    Ok(found)
+    let mut llama_cpp = endpoint.clone();
+    llama_cpp.move_to(LLAMA_CPP_BASE.parse().ok()?);
+    llama_cpp.row.label = "llama.cpp";
+    Some(llama_cpp)
 }
 
 async fn inspect(
@@ -56,7 +59,7 @@ async fn inspect(
     let models = async {
         endpoint.authorise(settings).await?;
         let listing = Catalog { endpoint: &endpoint, net, patience }.list_in_full().await;
-        let mut models = listing.map_err(|fault| listing_error(fault, &endpoint))?;
+        let mut models = listing.map_err(|fault| ProviderError::of_listing(fault, &endpoint))?;
         for model in &mut models {
             model.price = endpoint.entry.prices.get(&model.id).copied().or(model.price);
         }
@@ -65,14 +68,6 @@ async fn inspect(
     let models = models.await;
     let (label, url) = (endpoint.label().to_owned(), endpoint.origin());
     LocalServer { provider: endpoint.id, label, url, models }
-}
-
-fn listing_error(mut fault: Fault, endpoint: &Endpoint) -> ProviderError {
-    // A missing `/models` route reads like a missing model.
-    if fault.cause == Cause::UnknownModel {
-        fault.cause = Cause::Rejected;
-    }
-    ProviderError::of(&fault, endpoint, "")
 }
 
 /// Asks the local servers for their models, in parallel. One that the settings put on another
@@ -117,15 +112,23 @@ pub(super) async fn locate(
         endpoint.move_to(base);
         return Ok(Found { endpoint, reason: None });
     }
+    let wanted = choice.model.as_deref();
     let Some(id) = choice.provider.as_deref().or(active) else {
-        return discover(settings, &registry, choice.model.as_deref(), net).await;
+        return discover(settings, &registry, wanted, net).await;
     };
     let endpoint = registry.endpoint(settings, id)?;
+    // Discovery calls llama.cpp `local`, so that name must find it again.
+    if let Some(llama_cpp) = as_llama_cpp(&endpoint) {
+        let found = running(vec![endpoint.clone(), llama_cpp], settings, wanted, net).await;
+        let found = found.filter(|(found, _)| found.base != endpoint.base);
+        return Ok(Found { endpoint: found.map_or(endpoint, |(found, _)| found), reason: None });
+    }
     // 2.x saved `groq` as active by itself. A local server may stand in, but no other vendor.
     if choice.provider.is_none()
         && endpoint.is_at_vendor()
         && endpoint.key_source(settings).is_none()
-        && let Some((local, _)) = running(settings, &registry, choice.model.as_deref(), net).await?
+        && let Some((local, _)) =
+            running(candidates(settings, &registry)?, settings, wanted, net).await
     {
         let reason = format!("it is running, and {} has no key", endpoint.label());
         return Ok(Found { endpoint: local, reason: Some(reason) });
@@ -143,11 +146,11 @@ enum Fit {
 /// The first local server that is ready, or else the first that runs. All are asked at once, but a
 /// slow one is not waited for when one before it will do.
 async fn running(
+    servers: Vec<Endpoint>,
     settings: &Settings,
-    registry: &Registry,
     wanted: Option<&str>,
     net: &Net,
-) -> Result<Option<(Endpoint, Fit)>, ProviderError> {
+) -> Option<(Endpoint, Fit)> {
     let probe = async |mut endpoint: Endpoint| {
         endpoint.authorise(settings).await.ok()?;
         let listing = Catalog { endpoint: &endpoint, net, patience: PROBE_PATIENCE }.list().await;
@@ -163,7 +166,7 @@ async fn running(
         }
     };
     let mut probes = Vec::new();
-    for endpoint in candidates(settings, registry)? {
+    for endpoint in servers {
         probes.push(Box::pin(maybe_done(probe(endpoint))));
     }
     let mut fallback = None;
@@ -175,11 +178,11 @@ async fn running(
         };
         tokio::select! { () = &mut first => {}, () = others => {} }
         match first.as_mut().take_output().flatten() {
-            ready @ Some((_, Fit::Ready)) => return Ok(ready),
+            ready @ Some((_, Fit::Ready)) => return ready,
             other => fallback = fallback.or(other),
         }
     }
-    Ok(fallback)
+    fallback
 }
 
 async fn discover(
@@ -188,7 +191,7 @@ async fn discover(
     wanted: Option<&str>,
     net: &Net,
 ) -> Result<Found, ProviderError> {
-    let local = running(settings, registry, wanted, net).await?;
+    let local = running(candidates(settings, registry)?, settings, wanted, net).await;
     let keyed: Vec<Endpoint> = (registry.0.iter())
         .filter_map(|(id, ..)| registry.endpoint(settings, id).ok())
         .filter(|e| e.row.hosting != Hosting::Own && e.key_source(settings).is_some())

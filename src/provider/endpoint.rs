@@ -1,22 +1,18 @@
 //! A provider's row joined with the user's settings: where it is, and which credentials go there.
 
-use std::collections::BTreeMap;
-
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::error::{ErrorKind, ProviderError};
 use super::keys::{self, KeySource};
-use super::table::{Hosting, Quirk, ROWS, Row, USER_DEFINED};
-use crate::config::{ProviderEntry, Settings, Wire, read_providers_yaml};
+use super::table::{Hosting, Quirk, Row};
+use crate::config::{ProviderEntry, Settings, Wire};
 use crate::net::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use crate::net::{self, is_loopback};
-use crate::text::{clip, harmless_line};
+use crate::text::harmless_line;
 
 /// The key for a base that was given by flag or variable.
 pub(super) const BASE_KEY_VARIABLE: &str = "TERA_PILOT_API_KEY";
-
-const OLLAMA_PORT: u16 = 11434;
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -29,70 +25,6 @@ pub(super) struct Endpoint {
     moved: bool,
     pub key: Option<SecretString>,
     headers: HeaderMap,
-}
-
-/// Every provider's row and entry: the built-in ones in their order, then the user's own.
-pub(super) struct Registry(pub Vec<(String, Row, ProviderEntry)>);
-
-impl Registry {
-    pub fn load(settings: &Settings) -> Result<Self, ProviderError> {
-        Ok(Self::with(settings, read_providers_yaml(&settings.data)?))
-    }
-
-    pub fn with(settings: &Settings, mut entries: BTreeMap<String, ProviderEntry>) -> Self {
-        for (id, entry) in &settings.saved.providers {
-            let (old, new) = (entries.remove(id).unwrap_or_default(), entry.clone());
-            let merged = ProviderEntry {
-                label: new.label.or(old.label),
-                model: new.model.or(old.model),
-                api_base: new.api_base.or(old.api_base),
-                api_key_env: new.api_key_env.or(old.api_key_env),
-                context_window: new.context_window.or(old.context_window),
-                ..new
-            };
-            entries.insert(id.clone(), merged);
-        }
-        let mut all: Vec<_> = ROWS
-            .iter()
-            .map(|row| (row.id.to_owned(), *row, entries.remove(row.id).unwrap_or_default()))
-            .collect();
-        all.extend(entries.into_iter().map(|(id, entry)| (id, USER_DEFINED, entry)));
-        Self(all)
-    }
-
-    /// The provider at its saved base, without credentials so far.
-    pub fn endpoint(&self, settings: &Settings, id: &str) -> Result<Endpoint, ProviderError> {
-        let id = id.trim().to_lowercase();
-        let Some((_, row, entry)) = self.0.iter().find(|(known, ..)| *known == id) else {
-            let ids: Vec<_> = self.0.iter().map(|(id, ..)| id.as_str()).collect();
-            return Err(ProviderError::new(
-                ErrorKind::Setup,
-                format!("there is no provider {:?}", clip(&id, 60)),
-                format!("Use one of {}, or define it in the config.", ids.join(", ")),
-            ));
-        };
-        // 2.x wrote the default base into the config by itself.
-        let saved = entry.api_base.as_deref();
-        let saved = saved.filter(|base| base.trim_end_matches("/v1") != row.base || id != "ollama");
-        let base = match (saved, settings.env.get("OLLAMA_HOST").filter(|_| id == "ollama")) {
-            (Some(saved), _) => parse_base(saved, None, &format!("providers.{id}.api_base"))?,
-            (None, Some(host)) => parse_base(host, Some(OLLAMA_PORT), "OLLAMA_HOST")?,
-            (None, None) if row.base.is_empty() => {
-                let advice = format!("Set providers.{id}.api_base in the config.");
-                return Err(ProviderError::new(
-                    ErrorKind::Setup,
-                    format!("{id} has no address"),
-                    advice,
-                ));
-            }
-            (None, None) => parse_base(row.base, None, "the built-in base")?,
-        };
-        let (row, entry, headers) = (*row, entry.clone(), HeaderMap::new());
-        let mut endpoint =
-            Endpoint { id, row, entry, wire: row.wire, base, moved: false, key: None, headers };
-        endpoint.choose_wire();
-        Ok(endpoint)
-    }
 }
 
 /// Takes an address as people write it. Without a scheme, a bare host gets `bare_port` if given.
@@ -139,6 +71,13 @@ pub(super) fn parse_base(
 }
 
 impl Endpoint {
+    pub fn new(id: String, row: Row, entry: ProviderEntry, base: Url) -> Self {
+        let (wire, headers) = (row.wire, HeaderMap::new());
+        let mut endpoint = Self { id, row, entry, wire, base, moved: false, key: None, headers };
+        endpoint.choose_wire();
+        endpoint
+    }
+
     pub fn move_to(&mut self, base: Url) {
         self.moved |= base.origin() != self.base.origin();
         self.base = base;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::endpoint::Endpoint;
 use super::fault::{Cause, Fault};
+use crate::audit::Hashed;
 use crate::config::{ConfigError, Wire};
 use crate::text::harmless_line;
 
@@ -31,16 +32,31 @@ pub struct ProviderError {
     what: String,
     said: String,
     advice: String,
+    request: Option<Box<Hashed>>,
 }
 
 impl ProviderError {
     pub(super) fn new(kind: ErrorKind, what: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { kind, what: what.into(), said: String::new(), advice: advice.into() }
+        Self { kind, what: what.into(), said: String::new(), advice: advice.into(), request: None }
     }
 
     /// The cause and the advice without the server's words, which may quote the conversation.
     pub fn summary(&self) -> String {
         Self { said: String::new(), ..self.clone() }.to_string()
+    }
+
+    /// The server's own words, made harmless, or nothing.
+    pub fn said(&self) -> &str {
+        &self.said
+    }
+
+    /// The body that the server may have got, if one was sent.
+    pub fn request(&self) -> Option<&Hashed> {
+        self.request.as_deref()
+    }
+
+    pub(super) fn after(self, request: Option<Hashed>) -> Self {
+        Self { request: request.map(Box::new), ..self }
     }
 
     pub fn fallback_may_help(&self) -> bool {
@@ -50,10 +66,18 @@ impl ProviderError {
 
     /// Gives better advice for an error of no particular kind.
     pub(super) fn advising(mut self, advice: &str) -> Self {
-        if matches!(self.kind, ErrorKind::Other | ErrorKind::UnknownModel) {
+        if self.kind == ErrorKind::Other {
             self.advice = advice.into();
         }
         self
+    }
+
+    pub(super) fn of_listing(mut fault: Fault, endpoint: &Endpoint) -> Self {
+        // A missing `/models` route reads like a missing model.
+        if fault.cause == Cause::UnknownModel {
+            fault.cause = Cause::Rejected;
+        }
+        Self::of(&fault, endpoint, "")
     }
 
     pub(super) fn of(fault: &Fault, endpoint: &Endpoint, model: &str) -> Self {
@@ -108,7 +132,8 @@ impl ProviderError {
         if fault.cause == Cause::UnknownModel {
             what = format!("{} has no model \"{model}\"", endpoint.name());
         }
-        Self { kind, what, said: endpoint.redact(&harmless_line(&fault.message)), advice }
+        let said = endpoint.redact(&harmless_line(&fault.message));
+        Self { said, ..Self::new(kind, what, advice) }
     }
 }
 

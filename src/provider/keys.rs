@@ -7,8 +7,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
-use super::endpoint::{BASE_KEY_VARIABLE, Registry};
+use super::endpoint::BASE_KEY_VARIABLE;
 use super::error::{ErrorKind, ProviderError};
+use super::registry::Registry;
 use super::table::{Hosting, Row};
 use crate::config::{Environment, ProviderEntry, Settings, read_providers_yaml};
 

@@ -1,8 +1,8 @@
 //! Model providers: finding one, and getting a whole reply out of it whatever goes wrong on the way.
 //!
-//! `table` says who exists, `endpoint` and `keys` where they are and with which key, `discover` and
-//! `survey` which model is meant. A request is made by `encode`, sent by `exchange`, read by
-//! `decode`, and tried again by `complete`.
+//! `table` and `registry` say who exists, `endpoint` and `keys` where they are and with which key,
+//! `discover` and `survey` which model is meant. A request is made by `encode`, sent by `exchange`,
+//! read by `decode`, and tried again by `complete`.
 
 mod catalog;
 mod complete;
@@ -15,6 +15,7 @@ mod exchange;
 mod fault;
 mod keys;
 mod model;
+mod registry;
 mod reply;
 mod survey;
 mod table;
@@ -28,6 +29,8 @@ pub use self::error::{ErrorKind, ProviderError};
 pub use self::fault::{Cause, Fault, Feature};
 pub use self::keys::{KeyPresence, KeySource, key_presence, key_variables, known_keys};
 pub use self::model::Model;
+pub use self::registry::check_settings;
+use crate::audit::Hashed;
 use crate::config::ModelChoice;
 pub use crate::config::Wire;
 use crate::protocol::{AssistantMessage, Message, ToolSpec, Usage};
@@ -58,14 +61,14 @@ pub enum Progress<'a> {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Reply {
     /// Its call ids are not empty, and occur nowhere else in the conversation.
     pub message: AssistantMessage,
     pub stop: Stop,
     pub usage: Usage,
-    /// Of the body that was sent, in hex.
-    pub request_sha256: String,
+    /// The body that was sent.
+    pub request: Hashed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,6 +34,9 @@ pub(super) fn read(reading: &mut Reading, event: &Value, sink: Sink<'_>) -> Resu
         reading.draft.stop = Some(Stop::Declined);
     }
     for fragment in items(&delta["tool_calls"]) {
+        if !whole && is_repeat(reading, fragment) {
+            continue;
+        }
         let known = if whole { None } else { continued_call(reading, fragment) };
         take_fragment(reading, known, fragment, &fragment["function"]);
     }
@@ -69,8 +72,19 @@ pub(super) fn read(reading: &mut Reading, event: &Value, sink: Sink<'_>) -> Resu
     Ok(())
 }
 
+/// Whether a fragment only says again, id and all, what the last call already holds.
+fn is_repeat(reading: &Reading, fragment: &Value) -> bool {
+    let function = &fragment["function"];
+    reading.draft.calls.last().is_some_and(|call| {
+        filled(&fragment["id"]) == Some(&call.id)
+            && function["name"] == *call.name
+            && function["arguments"] == *call.arguments
+            && call.arguments.ends_with('}')
+    })
+}
+
 /// The call that a fragment belongs to, or `None` if it opens one.
-fn continued_call(reading: &Reading, fragment: &Value) -> Option<usize> {
+fn continued_call(reading: &mut Reading, fragment: &Value) -> Option<usize> {
     let (calls, id) = (&reading.draft.calls, filled(&fragment["id"]));
     let index = fragment["index"].as_u64();
     let at = match index {
@@ -81,18 +95,22 @@ fn continued_call(reading: &Reading, fragment: &Value) -> Option<usize> {
         }
     };
     let (call, function) = (&calls[at], &fragment["function"]);
-    let named_again = filled(&function["name"]).is_some() && !call.name.is_empty();
+    let name = filled(&function["name"]).filter(|_| !call.name.is_empty());
     let new_id = id.is_some_and(|id| !call.id.is_empty() && call.id != id);
-    // Servers that give every call the same index, or none, and no id to tell them apart.
-    let restarts = || {
-        let opens = function["arguments"].as_str().is_none_or(|text| text.starts_with('{'));
-        opens
-            && !function["arguments"].is_null()
-            && call.arguments.ends_with('}')
-            && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
-    };
-    let opens = (new_id && (named_again || index.is_none())) || (named_again && restarts());
-    (!opens).then_some(at)
+    if new_id && (name.is_some() || index.is_none()) {
+        return None;
+    }
+    // Some servers give every call the same index, or none, and no id to tell them apart.
+    let arguments = &function["arguments"];
+    let opens = arguments.is_object() || filled(arguments).is_some_and(|new| new.starts_with('{'));
+    if name.is_some_and(|name| opens || name != call.name) && call.arguments.ends_with('}') {
+        if serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok() {
+            return None;
+        }
+        // Counted against the limit, so that a stream cannot have this parsed without end.
+        reading.produced += call.arguments.len() / 16;
+    }
+    Some(at)
 }
 
 fn take_fragment(reading: &mut Reading, known: Option<usize>, fragment: &Value, function: &Value) {

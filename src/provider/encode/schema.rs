@@ -4,9 +4,9 @@
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
-/// References are written out up to this many schemas in all, which also ends a circle of them.
+/// References are written out up to this many schemas in all.
 const MAX_SCHEMAS: usize = 2000;
-const MAX_DEPTH: usize = 12;
+const MAX_DEPTH: usize = 16;
 
 /// An object with properties and no combinator at its root. The alternatives' properties become
 /// optional ones of the root.
@@ -40,25 +40,29 @@ fn resolve<'a>(schema: &'a Value, root: &'a Value) -> &'a Value {
 
 /// The subset of OpenAPI 3.0 that Gemini takes.
 pub(super) fn open_api(root: &Value) -> Value {
-    Subset { root, room: MAX_SCHEMAS }.of(root, 0)
+    Subset { root, room: MAX_SCHEMAS, path: Vec::new() }.of(root)
 }
 
 struct Subset<'a> {
     root: &'a Value,
     room: usize,
+    /// The schemas being written, to end a circle of references.
+    path: Vec<&'a Value>,
 }
 
-impl Subset<'_> {
-    fn of(&mut self, given: &Value, depth: usize) -> Value {
+impl<'a> Subset<'a> {
+    fn of(&mut self, given: &'a Value) -> Value {
         let schema = resolve(given, self.root);
-        if depth > MAX_DEPTH || self.room == 0 {
+        let circles = self.path.iter().any(|above| std::ptr::eq(*above, schema));
+        if circles || self.path.len() > MAX_DEPTH || self.room == 0 {
             return json!({ "type": "object" });
         }
         self.room -= 1;
+        self.path.push(schema);
         let mut out = json!({});
         let branches = COMBINATORS.iter().find_map(|keyword| schema[keyword].as_array());
         let branches = branches.into_iter().flatten().filter(|branch| branch["type"] != "null");
-        let mut branches: Vec<_> = branches.map(|branch| self.of(branch, depth + 1)).collect();
+        let mut branches: Vec<_> = branches.map(|branch| self.of(branch)).collect();
         if branches.len() > 1 && schema["allOf"].is_null() {
             out["anyOf"] = branches.into();
         } else if !branches.is_empty() {
@@ -82,10 +86,10 @@ impl Subset<'_> {
             (out["type"], out["enum"]) = ("string".into(), choices.into());
         }
         if out["type"] == "array" && out["items"].is_null() {
-            out["items"] = self.of(&schema["items"], depth + 1);
+            out["items"] = self.of(&schema["items"]);
         }
         if let Some(properties) = schema["properties"].as_object() {
-            let fitted = properties.iter().map(|(name, it)| (name.clone(), self.of(it, depth + 1)));
+            let fitted = properties.iter().map(|(name, it)| (name.clone(), self.of(it)));
             (out["type"], out["properties"]) = ("object".into(), Map::from_iter(fitted).into());
             let required = schema["required"].as_array().into_iter().flatten().cloned();
             let known = |name: &Value| name.as_str().is_some_and(|n| properties.contains_key(n));
@@ -94,6 +98,7 @@ impl Subset<'_> {
         if out["type"].is_null() && out["anyOf"].is_null() {
             out["type"] = "string".into();
         }
+        self.path.pop();
         out
     }
 }

@@ -1,5 +1,14 @@
 //! Providers. Every server is one of ours on loopback, and every probe is pointed at one.
 
+mod connecting;
+mod discovery;
+mod faults;
+mod histories;
+mod listing;
+mod requests;
+mod streams;
+
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,9 +17,9 @@ use tera_pilot::CancelToken;
 use tera_pilot::config::{Environment, ModelChoice, Overrides, Settings};
 use tera_pilot::net::{Net, Reach};
 use tera_pilot::protocol::{Message, Origin, ToolSpec};
-use tera_pilot::provider::{self, Progress, ProviderError, Request};
+use tera_pilot::provider::{self, Progress, ProviderError, Request, Wire};
 
-use crate::harness::{self, World};
+use crate::harness::{self, Server, World, http, http_json};
 
 fn tools() -> Vec<ToolSpec> {
     let parameters = json!({
@@ -23,6 +32,77 @@ fn tools() -> Vec<ToolSpec> {
 
 fn prompt(text: &str) -> Message {
     Message::user(Origin::Prompt, text)
+}
+
+fn capture(name: &str) -> Vec<u8> {
+    std::fs::read(harness::fixture("wire").join(name)).unwrap()
+}
+
+fn captured_json(name: &str) -> Value {
+    serde_json::from_slice(&capture(name)).unwrap()
+}
+
+fn wire_name(wire: Wire) -> String {
+    format!("{wire:?}").to_lowercase()
+}
+
+/// A stream that the vendor's own SDK is shown to read as well: `calls` or `answer`.
+fn sample(wire: Wire, kind: &str) -> Vec<u8> {
+    let extension = if wire == Wire::Ollama { "ndjson" } else { "sse" };
+    let name = format!("tests/sdk/streams/{}-{kind}.{extension}", wire_name(wire));
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
+}
+
+fn stream(body: impl Into<Vec<u8>>) -> harness::Reply {
+    http(200, "text/event-stream", body)
+}
+
+fn events(events: impl IntoIterator<Item = Value>) -> String {
+    events.into_iter().map(|event| format!("data: {event}\n\n")).collect()
+}
+
+/// A Chat Completions stream of these deltas.
+fn deltas(deltas: Value, finish: &str) -> String {
+    let chunks = deltas.as_array().unwrap().iter().map(|delta| json!({ "delta": delta }));
+    let choices = chunks.chain([json!({ "delta": {}, "finish_reason": finish })]);
+    events(choices.map(|choice| json!({ "choices": [choice] }))) + "data: [DONE]\n\n"
+}
+
+fn is_completion(request: &harness::Request) -> bool {
+    let path = request.path.split('?').next().unwrap();
+    let routes = ["/chat/completions", "/responses", "/v1/messages", "/api/chat"];
+    routes.iter().any(|route| path.ends_with(route))
+}
+
+/// Answers completions from a script whose last reply repeats, and other paths from a table.
+fn serve(routes: Value, replies: impl IntoIterator<Item = harness::Reply>) -> Server {
+    let mut replies: Vec<_> = replies.into_iter().collect();
+    Server::start(move |request| match &routes[request.path.split('?').next().unwrap()] {
+        _ if is_completion(request) && replies.len() > 1 => replies.remove(0),
+        _ if is_completion(request) => replies[0].clone(),
+        Value::Null => http(404, "text/plain", "404 page not found"),
+        body => http_json(200, body.clone()),
+    })
+}
+
+/// Serves `mock` and two more models on any wire.
+fn serve_mock(replies: impl IntoIterator<Item = harness::Reply>) -> Server {
+    let models =
+        ["mock", "other", "anthropic/mock"].map(|id| json!({ "id": id, "max_model_len": 128_000 }));
+    let routes = json!({
+        "/v1/models": { "data": models },
+        "/api/show": { "capabilities": ["completion", "tools", "vision", "thinking"] },
+    });
+    serve(routes, replies)
+}
+
+/// The bodies of the completion requests so far.
+fn bodies(server: &Server) -> Vec<Value> {
+    server.requests().into_iter().filter(is_completion).map(|request| request.body).collect()
+}
+
+async fn connected(id: &str, server: &Server, entry: Value) -> Client {
+    Setup::saved(id, &format!("{}/v1", server.url()), entry).connect().await.unwrap()
 }
 
 /// Settings, and a network that refuses all but loopback whatever they say.
@@ -117,16 +197,4 @@ impl Client {
     fn seen(&self) -> Seen {
         self.seen.lock().unwrap().clone()
     }
-}
-
-#[tokio::test]
-async fn a_scripted_call_comes_back_with_its_usage() {
-    let server = harness::Model::script([harness::call("read_file", json!({ "path": "a" }))]);
-    let setup = Setup::saved("local", &server.base_url(), json!({}));
-    let client = setup.connect().await.unwrap();
-    let reply = client.ask().await.unwrap();
-    assert_eq!(reply.message.calls[0].arguments, r#"{"path":"a"}"#);
-    assert_eq!((reply.usage.output_tokens, reply.usage.cost_usd), (10, Some(0.0)));
-    assert_eq!(client.model.info().context_window, 128_000);
-    assert!(client.seen().retries.is_empty() && setup.world.data().exists());
 }
