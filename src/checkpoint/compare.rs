@@ -1,12 +1,13 @@
 //! The difference between two snapshots of the same reach.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{State, file_change, uncovered_change};
 use super::path::RelPath;
-use super::tree::{Entry, Folder};
+use super::tree::{Entry, Folder, Node};
 use crate::protocol::{ChangeKind, FileChange};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -14,6 +15,9 @@ pub struct Delta {
     pub changes: Vec<Change>,
     /// Folders in which something changed that the snapshots do not hold.
     pub uncovered: Vec<(RelPath, ChangeKind)>,
+    /// The marks of unread entries that have left their place.
+    #[serde(skip)]
+    departed: HashSet<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +34,12 @@ impl Delta {
     pub fn between(old: &Folder, new: &Folder) -> Self {
         let mut delta = Self::default();
         delta.folders(&RelPath::default(), &old.entries, &new.entries, None);
+        // What departed may have arrived under a name that is covered. Undo must not remove it from
+        // there, as it could not put it back where it was.
+        if !delta.departed.is_empty() && !delta.changes.is_empty() {
+            delta = Self { departed: delta.departed, ..Self::default() };
+            delta.folders(&RelPath::default(), &old.entries, &new.entries, None);
+        }
         delta.changes.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         delta
     }
@@ -72,6 +82,16 @@ impl Delta {
         new: Option<&Entry>,
         ignored: Option<&(RelPath, ChangeKind)>,
     ) {
+        let is_partly_unread = |entry: &&Entry| {
+            entry.is_unread() || entry.folder().is_some_and(|folder| folder.ignored && !entry.is_whole())
+        };
+        let mark = |entry: &Entry| entry.stamp.mark();
+        let departed = old.filter(is_partly_unread).map(mark);
+        self.departed.extend(departed.filter(|&departed| Some(departed) != new.map(mark)));
+        let has_arrived = |entry: &&Entry| !self.departed.is_empty() && self.departed.contains(&mark(entry));
+        let arrived = new.filter(has_arrived).map(|entry| Entry { node: Node::Unread, ..entry.clone() });
+        let new = arrived.as_ref().or(new);
+
         let sides = [old, new];
         if let Some(top) = ignored
             && sides.iter().flatten().all(|entry| entry.is_unread())

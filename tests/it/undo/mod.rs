@@ -1,3 +1,8 @@
 //! Undo, redo and diff, and the reading of git's files that they rest on.
 
+mod conflicts;
+mod coverage;
+mod interrupted;
 mod repository;
+mod stage;
+mod store;
