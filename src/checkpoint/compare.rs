@@ -83,13 +83,16 @@ impl Delta {
         ignored: Option<&(RelPath, ChangeKind)>,
     ) {
         let is_partly_unread = |entry: &&Entry| {
-            entry.is_unread() || entry.folder().is_some_and(|folder| folder.ignored && !entry.is_whole())
+            entry.is_unread()
+                || entry.folder().is_some_and(|folder| folder.ignored && !entry.is_whole())
         };
         let mark = |entry: &Entry| entry.stamp.mark();
         let departed = old.filter(is_partly_unread).map(mark);
         self.departed.extend(departed.filter(|&departed| Some(departed) != new.map(mark)));
-        let has_arrived = |entry: &&Entry| !self.departed.is_empty() && self.departed.contains(&mark(entry));
-        let arrived = new.filter(has_arrived).map(|entry| Entry { node: Node::Unread, ..entry.clone() });
+        let has_arrived =
+            |entry: &&Entry| !self.departed.is_empty() && self.departed.contains(&mark(entry));
+        let arrived =
+            new.filter(has_arrived).map(|entry| Entry { node: Node::Unread, ..entry.clone() });
         let new = arrived.as_ref().or(new);
 
         let sides = [old, new];

@@ -3,6 +3,8 @@
 mod conflicts;
 mod coverage;
 mod interrupted;
+mod random;
 mod repository;
+mod sessions;
 mod stage;
 mod store;
