@@ -82,7 +82,7 @@ impl Services {
             helper,
             env: secrets.environment().iter().filter(|(name, _)| kept(name)).collect(),
             hidden: secrets.hidden().to_vec(),
-            revealed: Vec::new(),
+            revealed: secrets.revealed().to_vec(),
             writable: policy.writable().to_vec(),
             read_only: Vec::new(),
             net: net.clone(),

@@ -15,6 +15,8 @@ pub enum Document {
     Event,
     /// What a front end sends to a session
     Command,
+    /// What `doctor --json` prints
+    Doctor,
 }
 
 impl Document {
@@ -23,6 +25,7 @@ impl Document {
         let schema = match self {
             Self::Report => written.into_root_schema_for::<protocol::Report>(),
             Self::Event => written.into_root_schema_for::<protocol::Event>(),
+            Self::Doctor => written.into_root_schema_for::<crate::doctor::Report>(),
             Self::Command => schemars::schema_for!(protocol::Command),
         };
         writeln!(io::stdout(), "{:#}", schema.as_value())?;
