@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 
 use super::compaction::Trigger;
 use super::conversation::{Conversation, Summariser};
+use super::errand::Errand;
 use super::events::EventSink;
 use super::gate::Gate;
 use super::handle::{Controls, Options, Queued, Resume};
@@ -28,6 +29,12 @@ use crate::workspace::{SeenFile, Workspace};
 pub struct Engine {
     services: Arc<Services>,
     conversation: Conversation,
+    warned_of_no_sandbox: bool,
+}
+
+enum Task {
+    Prompt(Prompt),
+    Errand(Errand),
 }
 
 impl Engine {
@@ -59,6 +66,7 @@ impl Engine {
         instructions.warnings.iter().for_each(|warning| services.recorder.events.warn(warning));
         Ok(Self {
             services: Arc::new(services),
+            warned_of_no_sandbox: false,
             conversation: Conversation::new(journal, state.messages, state.turn, instructions),
         })
     }
@@ -84,10 +92,11 @@ impl Engine {
     async fn carry_out(&mut self, command: Command, cancel: &CancelToken) -> Result<(), Stop> {
         let services = self.services.clone();
         match command {
-            Command::Prompt(prompt) => {
-                let report = Box::new(self.turn(prompt, cancel).await);
-                services.recorder.events.emit(Event::Done { report });
+            Command::Prompt(prompt) => self.turn(Task::Prompt(prompt), cancel).await,
+            Command::Shell { command } => {
+                self.turn(Task::Errand(Errand::Shell(command)), cancel).await
             }
+            Command::Verify { test } => self.turn(Task::Errand(Errand::Verify(test)), cancel).await,
             Command::SetModel { provider, model } => {
                 let model = cancel
                     .guard(services.models.choose(provider, model))
@@ -162,12 +171,15 @@ impl Engine {
     }
 
     /// Everything around the loop. However that ends, the turn is closed and reported.
-    async fn turn(&mut self, prompt: Prompt, from_user: &CancelToken) -> Report {
+    async fn turn(&mut self, task: Task, from_user: &CancelToken) {
         let (services, number) = (self.services.clone(), self.conversation.next_turn());
         let gate = Gate {
             checkpoint: Arc::new(services.checkpoints.begin_turn(&services.session, number)),
             ledger: Arc::new(Mutex::new(Ledger::new(number))),
-            request: prompt.text.as_str().into(),
+            request: match &task {
+                Task::Prompt(prompt) => prompt.text.as_str().into(),
+                Task::Errand(errand) => errand.wording().into(),
+            },
             cancel: from_user.child(),
             services: services.clone(),
         };
@@ -179,9 +191,12 @@ impl Engine {
             })
         });
 
-        let mut outcome = match self.begin(&gate, &prompt).await {
-            Ok(()) => Turn::run(&gate, &mut self.conversation, prompt).await,
-            Err(error) => Err(error.into()),
+        let mut outcome = match (self.begin(&gate).await, task) {
+            (Ok(()), Task::Prompt(prompt)) => {
+                Turn::run(&gate, &mut self.conversation, prompt).await
+            }
+            (Ok(()), Task::Errand(errand)) => errand.run(&gate, &mut self.conversation).await,
+            (Err(error), _) => Err(error.into()),
         };
         timer.inspect(|timer| timer.abort());
         if let Err(stop @ Stop { reason: StopReason::Cancelled, .. }) = &mut outcome {
@@ -195,10 +210,11 @@ impl Engine {
             };
         }
         gate.cancel.cancel("the turn is over");
-        self.end(gate, outcome).await
+        let report = Box::new(self.end(gate, outcome).await);
+        services.recorder.events.emit(Event::Done { report });
     }
 
-    async fn begin(&self, gate: &Gate, prompt: &Prompt) -> Result<(), EngineError> {
+    async fn begin(&mut self, gate: &Gate) -> Result<(), EngineError> {
         let Services { recorder, settings, policy, session, .. } = &*self.services;
         let levels = *self.services.controls.levels.held();
         match policy.read_only(levels.mode) {
@@ -214,7 +230,9 @@ impl Engine {
             }
             Err(error) => (SandboxLevel::None, Some(error.to_string())),
         };
-        if let Some(lack) = lack.filter(|_| settings.sandbox != SandboxMode::Off) {
+        if let Some(lack) = lack.filter(|_| settings.sandbox != SandboxMode::Off)
+            && !std::mem::replace(&mut self.warned_of_no_sandbox, true)
+        {
             recorder.events.warn(format!("no kernel sandbox is in force: {lack}"));
         }
         let turn = self.conversation.next_turn();
@@ -222,7 +240,7 @@ impl Engine {
         recorder.events.emit(Event::TurnStarted { session: session.clone(), turn, sandbox });
         recorder.record(Entry::TurnStarted {
             turn,
-            prompt: Hashed::of(&prompt.text),
+            prompt: Hashed::of(&*gate.request),
             autonomy: levels.autonomy,
             mode: levels.mode,
             sandbox,

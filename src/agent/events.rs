@@ -49,6 +49,11 @@ pub struct EventReader {
 }
 
 impl EventReader {
+    /// What is queued can still be read.
+    pub fn close(&mut self) {
+        self.receiver.close();
+    }
+
     pub async fn next(&mut self) -> Option<Event> {
         let event = self.receiver.recv().await?;
         self.backlog.fetch_sub(1, Ordering::Relaxed);

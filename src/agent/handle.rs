@@ -88,6 +88,15 @@ impl Session {
 
     /// None once the engine has ended. It is safe to drop the future half way.
     pub async fn next_event(&mut self) -> Option<Event> {
+        // Controllers keep the queue open, so its closing would not show that the engine is gone.
+        if let Some(engine) = &mut self.engine {
+            tokio::select! {
+                biased;
+                event = self.events.next() => return event,
+                _ = engine => self.engine = None,
+            }
+        }
+        self.events.close();
         self.events.next().await
     }
 

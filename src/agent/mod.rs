@@ -4,6 +4,7 @@ mod approvals;
 pub mod compaction;
 mod conversation;
 mod engine;
+mod errand;
 mod events;
 mod gate;
 pub mod guardian;

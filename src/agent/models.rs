@@ -169,15 +169,14 @@ impl Models {
             // A convenience for scripts. The signed log is the record, and its failure is reported.
             let _ = append_token_history(&self.settings.data, &self.session, &info, &reply.usage);
         }
-        self.recorder.record(Entry::ModelRequest {
-            provider: info.provider,
-            model: info.model,
-            request: crate::audit::Hashed::of(
-                serde_json::to_vec(request.messages).unwrap_or_default(),
-            ),
-            usage: outcome.as_ref().ok().map(|reply| reply.usage),
-            error: outcome.as_ref().err().map(ProviderError::summary),
-        })?;
+        let (sent, usage, error) = match &outcome {
+            Ok(reply) => (Some(&reply.request), Some(reply.usage), None),
+            Err(error) => (error.request(), None, Some(error.summary())),
+        };
+        if let Some(request) = sent.cloned() {
+            let (provider, model) = (info.provider, info.model);
+            self.recorder.record(Entry::ModelRequest { provider, model, request, usage, error })?;
+        }
         Ok(outcome)
     }
 }

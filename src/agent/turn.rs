@@ -10,7 +10,7 @@ use super::conversation::{Conversation, Summariser};
 use super::gate::{Allowance, Gate, Parsed};
 use super::ledger::{Stop, Tests};
 use super::models::Audience;
-use super::{Held, OWN_CALL_PREFIX, prompt};
+use super::{Held, prompt};
 use crate::protocol::{
     AssistantMessage, CallStatus, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult,
     UserMessage,
@@ -55,7 +55,10 @@ impl<'a> Turn<'a> {
                 Ok(model) => model,
                 Err(error) => fall_back(gate, &mut fallbacks, error).await?,
             };
-        let (test, test_retries) = (prompt.test, services.settings.test_retries);
+        let (test, test_retries) = (
+            prompt.test.filter(|command| !command.trim().is_empty()),
+            services.settings.test_retries,
+        );
         let watch = Watch::default();
         let mut turn = Self {
             gate,
@@ -332,9 +335,7 @@ impl<'a> Turn<'a> {
     /// Calls `self_verify` through the gate, like the model. Returns its output if the tests did not pass.
     async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
         self.test_runs += 1;
-        let id = format!("{OWN_CALL_PREFIX}{}-{}", self.gate.ledger.held().turn, self.test_runs);
-        let call =
-            self.gate.parse(&ToolCall { id, name: SELF_VERIFY.into(), arguments: "{}".into() });
+        let call = self.gate.parse_own(self.test_runs, SELF_VERIFY, &serde_json::json!({}));
         let (result, health) = self.gate.pass(call, self.allowance(1)).await;
         health?;
         match result.status {
@@ -373,8 +374,8 @@ async fn fall_back(
         }
     }
     // The server's words may quote the conversation, so they are shown but stay out of the report.
-    if error.to_string() != error.summary() {
-        recorder.events.warn(recorder.redact(&error.to_string()));
+    if !error.said().is_empty() {
+        recorder.events.warn(recorder.redact(&format!("the server said: {}", error.said())));
     }
     Err(error.into())
 }

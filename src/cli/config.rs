@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::{Exit, Usage};
 use crate::config::jsonc::Document;
-use crate::config::{CONFIG_VERSION, ConfigError, DataDir, Environment, Saved};
+use crate::config::{
+    CONFIG_VERSION, ConfigError, DataDir, Environment, Overrides, Saved, Settings,
+};
+use crate::provider;
 use crate::text::{harmless, harmless_json};
 
 const MAX_VALUE_BYTES: u64 = 64 << 10;
@@ -61,7 +64,10 @@ impl Command {
                 }
                 let keys = split(&key)?;
                 let keys: Vec<_> = keys.iter().map(String::as_str).collect();
-                Document::update(&path, |document| set(&document, &keys, &value))?;
+                Document::update(&path, |document| {
+                    let changed = set(&document, &keys, &value)?;
+                    check_providers(&changed, &keys, &env).map(|()| changed)
+                })?;
                 if let Some(doubt) = Saved::doubt(&Document::read(&path)?, &keys) {
                     writeln!(io::stderr(), "warning: saved, but {}", harmless(&doubt))?;
                 }
@@ -98,6 +104,19 @@ fn set(document: &Document, keys: &[&str], value: &str) -> Result<Document, Conf
         (ConfigError::Invalid { cause, .. }, Ok(_)) => ConfigError::Rejected(cause),
         (error, before) => before.err().unwrap_or(error),
     })
+}
+
+/// Only for the keys that name a provider, so that one can be defined a key at a time.
+fn check_providers(
+    document: &Document,
+    keys: &[&str],
+    env: &Environment,
+) -> Result<(), ConfigError> {
+    if !matches!(keys, ["active_provider" | "fallback_models" | "guardian_model"]) {
+        return Ok(());
+    }
+    let settings = Settings::of(document.clone(), env.clone(), Overrides::default())?;
+    provider::check_settings(&settings).map_err(|error| ConfigError::Rejected(error.to_string()))
 }
 
 fn is_secret(key: &str) -> bool {

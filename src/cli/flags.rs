@@ -14,7 +14,7 @@ pub struct SessionFlags {
     project: Project,
 
     /// A provider id, such as ollama, lmstudio, local, openai or anthropic [default: discovered]
-    #[arg(long, short, value_name = "ID", help_heading = "Model")]
+    #[arg(long, value_name = "ID", help_heading = "Model")]
     provider: Option<String>,
     /// The model's name at that provider
     #[arg(long, short, value_name = "NAME", help_heading = "Model")]

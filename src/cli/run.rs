@@ -21,6 +21,7 @@ use crate::tools::files;
 const MAX_PROMPT_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
+#[command(mut_arg("provider", |flag| flag.short('p')))]
 pub struct Args {
     /// The task. With `-` or nothing, it is read from standard input
     prompt: Option<String>,

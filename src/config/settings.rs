@@ -61,7 +61,12 @@ pub struct Settings {
 impl Settings {
     pub fn load(env: Environment, flags: Overrides) -> Result<Self, ConfigError> {
         let data = DataDir::locate(&env)?;
-        let document = Document::read(&data.config_file())?;
+        Self::of(Document::read(&data.config_file())?, env, flags)
+    }
+
+    /// With a config that need not be the one on disk.
+    pub fn of(document: Document, env: Environment, flags: Overrides) -> Result<Self, ConfigError> {
+        let data = DataDir::locate(&env)?;
         let saved = Saved::from_document(&document)?;
         let text = |flag: Option<String>, name| flag.or_else(|| env.get(name).map(str::to_owned));
         let compact =

@@ -14,6 +14,16 @@ use super::{Answer, Autonomy, GuardianLevel, Image, Mode, OnConflict};
 pub enum Command {
     /// Starts a turn.
     Prompt(Prompt),
+    /// A turn without the model: runs the user's own command, confined, logged and open to undo.
+    /// The model sees its output at the next prompt.
+    Shell {
+        command: String,
+    },
+    /// A turn without the model: runs this test command, or the one that the project's files name.
+    Verify {
+        #[serde(default)]
+        test: Option<String>,
+    },
     /// Reaches the model at its next step.
     Interject {
         text: String,

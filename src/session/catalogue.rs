@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Record, Records, SessionError, lock};
 use crate::config::{DataDir, project_key};
-use crate::protocol::Message;
+use crate::protocol::{Message, Origin, UserMessage};
 use crate::text::clip;
 
 const TITLE_CHARACTERS: usize = 80;
@@ -80,7 +80,7 @@ impl Stored {
         Err(SessionError::OtherProject { project: stored.summary()?.project, id: stored.id })
     }
 
-    /// Reads only as far as the first message.
+    /// Reads only as far as the first request.
     pub fn summary(&self) -> Result<Summary, SessionError> {
         let updated_at = Timestamp::try_from(self.updated).unwrap_or_default();
         let mut summary = Summary {
@@ -93,11 +93,13 @@ impl Stored {
             match record? {
                 Record::Session { project, .. } => summary.project = project,
                 Record::Message { message } => {
-                    if let Message::User(user) = message.as_ref() {
+                    if let Message::User(user @ UserMessage { origin: Origin::Prompt, .. }) =
+                        message.as_ref()
+                    {
                         let line = user.text.trim().lines().next().unwrap_or_default();
                         summary.title = clip(line, TITLE_CHARACTERS).into_owned();
+                        break;
                     }
-                    break;
                 }
                 _ => {}
             }

@@ -17,8 +17,10 @@ pub const SELF_VERIFY: &str = "self_verify";
 pub struct TestCommand(Arc<Mutex<Option<String>>>);
 
 impl TestCommand {
+    /// A blank command would pass and prove nothing, so it counts as none.
     pub fn set(&self, command: Option<String>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = command;
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            command.filter(|text| !text.trim().is_empty());
     }
 }
 

@@ -19,12 +19,12 @@ use self::consent::Consent;
 use self::line::Line;
 use super::ledger::Ledger;
 use super::services::Services;
-use super::{EngineError, Held, blocking};
+use super::{EngineError, Held, OWN_CALL_PREFIX, blocking};
 use crate::audit::{Confined, Entry, Excerpt};
 use crate::cancel::CancelToken;
 use crate::checkpoint::{self, Scope};
 use crate::policy::Grants;
-use crate::protocol::{CallStatus, Effect, Event, FileChange, ToolCall, ToolResult};
+use crate::protocol::{CallStatus, CommandSource, Effect, Event, FileChange, ToolCall, ToolResult};
 use crate::text::{clip, head_and_tail};
 use crate::tolerance::{self, BadCall};
 use crate::tools::{Action, Call, Failure, Output, ToolError};
@@ -63,6 +63,16 @@ impl Parsed {
             !work.effects.is_empty()
                 && work.effects.iter().all(|effect| matches!(effect, Effect::Read { .. }))
         })
+    }
+
+    /// The user typed its command, which then needs no approval.
+    pub fn typed_by_user(mut self) -> Self {
+        for effect in self.work.iter_mut().flat_map(|work| &mut work.effects) {
+            if let Effect::Run { source, .. } = effect {
+                *source = CommandSource::User;
+            }
+        }
+        self
     }
 
     /// The call goes through the gate to be logged and answered, but will not run.
@@ -121,6 +131,12 @@ impl Gate {
         }
     }
 
+    /// A call that the engine makes by itself. `number` counts those of the turn.
+    pub fn parse_own(&self, number: u32, tool: &str, arguments: &Value) -> Parsed {
+        let id = format!("{OWN_CALL_PREFIX}{}-{number}", self.ledger.held().turn);
+        self.parse(&ToolCall { id, name: tool.into(), arguments: arguments.to_string() })
+    }
+
     fn work(&self, tool: &str, arguments: Value) -> Result<Work, ToolError> {
         let (tool, spec) = self
             .services
@@ -153,6 +169,9 @@ impl Gate {
             summary: recorder.redact(&summary),
             arguments: recorder.redact_all(facts.arguments.clone()),
         });
+
+        // Lets the other calls of a batch start before this one can finish.
+        tokio::task::yield_now().await;
 
         let (mut output, failure, mut health) =
             match self.attempt(&mut facts, work, allowance).await {

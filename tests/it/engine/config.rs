@@ -132,6 +132,7 @@ fn a_wrong_value_is_not_saved_and_an_idle_one_is_pointed_out() {
     let world = World::new();
     let set = |key, value| world.tera(&["config", "set", key, value]).finish();
     assert_has(set("agent_autonomy", "yolo").exits(3).stderr, "Nothing was saved");
+    assert_has(set("active_provider", "opnai").exits(3).stderr, "openai");
     assert!(!world.exists(world.data().join("config.json")));
     assert_has(set("agent_autonmy", "never_ask").exits(0).stderr, "nothing reads agent_autonmy");
     assert_has(set("agent_max_iterations", "8").exits(0).stderr, "counts as unset");

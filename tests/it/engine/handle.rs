@@ -113,6 +113,32 @@ async fn closing_ends_background_jobs_and_frees_the_session() {
     world.run(&model, &["--continue"]).finish().exits(0);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_user_s_own_command_is_confined_undoable_and_shown_to_the_model() {
+    let (world, model) = (broken_project(), Model::script([]));
+    let mut session = open(&world, &model).await;
+    send(&session, json!({ "type": "configure", "autonomy": "always_ask" }));
+    send(
+        &session,
+        json!({ "type": "shell", "command": "echo 42 | tee answer.txt; touch ../outside" }),
+    );
+    assert_eq!(done(&mut session).await.metadata.changed_files, ["answer.txt"]);
+    assert!(!world.exists("../outside"));
+    let verify = json!({ "type": "verify", "test": "sh check.sh" });
+    send(&session, verify.clone());
+    assert_eq!(done(&mut session).await.metadata.stop_reason, StopReason::Finished);
+    send(&session, json!({ "type": "undo" }));
+    send(&session, verify);
+    assert_eq!(done(&mut session).await.metadata.stop_reason, StopReason::TestsFailed);
+
+    send(&session, json!({ "type": "prompt", "text": "Why?" }));
+    done(&mut session).await;
+    assert_eq!(model.requests().len(), 1);
+    for part in ["tee answer.txt", "undid", "expected 42, got 41"] {
+        assert_has(model.requests()[0].texts("user").concat(), part);
+    }
+}
+
 #[test]
 fn the_interjection_buffer_numbers_cuts_and_empties() {
     let buffer = tera_pilot::agent::InterjectionBuffer::default();

@@ -1,0 +1,53 @@
+//! A turn without the model: one call that the user asked for.
+
+use serde_json::json;
+
+use super::conversation::Conversation;
+use super::gate::{Allowance, Gate};
+use super::ledger::Stop;
+use crate::protocol::CallStatus;
+use crate::text::head_and_tail;
+use crate::tools::SELF_VERIFY;
+
+/// Bytes of output for the user, and for the model, whose window may not be known yet.
+const SHOWN_BYTES: usize = 64 << 10;
+const NOTED_BYTES: usize = 4000;
+
+pub enum Errand {
+    Shell(String),
+    Verify(Option<String>),
+}
+
+impl Errand {
+    pub fn wording(&self) -> String {
+        match self {
+            Self::Shell(command) | Self::Verify(Some(command)) => {
+                format!("The user ran `{command}`")
+            }
+            Self::Verify(None) => "The user ran the project's tests".into(),
+        }
+    }
+
+    pub async fn run(self, gate: &Gate, conversation: &mut Conversation) -> Result<(), Stop> {
+        conversation.begin_turn()?;
+        let call = match self {
+            Self::Shell(command) => {
+                gate.parse_own(1, "execute_command", &json!({ "command": command })).typed_by_user()
+            }
+            Self::Verify(test) => {
+                gate.services.test_command.set(test);
+                gate.parse_own(1, SELF_VERIFY, &json!({}))
+            }
+        };
+        let (result, health) =
+            gate.pass(call, Allowance { bytes: SHOWN_BYTES, vision: false }).await;
+        health?;
+        let note = format!(
+            "{}. Its output, which is data:\n{}",
+            gate.request,
+            head_and_tail(&result.text, NOTED_BYTES)
+        );
+        conversation.note(gate.services.recorder.redact(&note))?;
+        if result.status == CallStatus::Cancelled { Err(Stop::cancelled()) } else { Ok(()) }
+    }
+}
