@@ -5,10 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::future::select_ok;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Gatekeeper;
 use super::wire::{Ask, Kind, Refusal, Reply};
@@ -137,21 +137,24 @@ pub(super) async fn connect(net: &Net, to: &Endpoint) -> io::Result<TcpStream> {
     first_to_answer(&resolve::addresses(&*net.0.resolver, &to.host).await?, to.port).await
 }
 
+/// Starts on the next address as soon as one has failed or has had its head start.
 async fn first_to_answer(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
-    if addresses.is_empty() {
-        return Err(io::Error::other("the name has no address"));
-    }
-    let attempts = addresses.iter().zip(0..).map(|(address, place)| {
-        Box::pin(async move {
-            if place > 0 {
-                sleep(STAGGER * place).await;
+    let race = async {
+        let (mut waiting, mut attempts) = (addresses.iter(), FuturesUnordered::new());
+        let mut first_error = None;
+        loop {
+            attempts.extend(waiting.next().map(|address| TcpStream::connect((*address, port))));
+            match timeout(STAGGER, attempts.next()).await {
+                Ok(Some(Ok(stream))) => return stream.set_nodelay(true).map(|()| stream),
+                Ok(Some(Err(error))) => first_error = first_error.or(Some(error)),
+                Ok(None) => {
+                    return Err(first_error.unwrap_or(io::Error::other("it has no address")));
+                }
+                Err(_) => {}
             }
-            TcpStream::connect((*address, port)).await
-        })
-    });
-    let (stream, _) = within(CONNECT_TIMEOUT, select_ok(attempts)).await?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+        }
+    };
+    within(CONNECT_TIMEOUT, race).await
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
