@@ -5,6 +5,7 @@ mod hosts;
 mod peers;
 mod proxy;
 mod requests;
+mod sessions;
 mod tls;
 mod upstream;
 
@@ -37,16 +38,17 @@ struct Names(Mutex<Vec<String>>);
 impl Resolver for Names {
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         self.0.lock().unwrap().push(name.to_owned());
-        let address = match name {
+        let addresses = match name {
             "here.test" | "other.test" => "127.0.0.1",
             "mapped.test" => "::ffff:127.0.0.1",
+            "two.test" => "::1 127.0.0.1",
             "six.test" => "::1",
             "zero.test" => "0.0.0.0",
             "link.test" => "169.254.7.7",
             "link6.test" => "fe80::7",
             _ => return Err(io::Error::other("no such name")),
         };
-        Ok(vec![address.parse().unwrap()])
+        Ok(addresses.split(' ').map(|address| address.parse().unwrap()).collect())
     }
 }
 

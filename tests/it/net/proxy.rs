@@ -311,3 +311,14 @@ async fn a_forwarded_port_with_no_server_closes_and_counts_as_failed() {
     assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
     watched.only_event(Failed);
 }
+
+#[tokio::test]
+async fn the_next_address_of_a_name_is_tried_when_the_first_refuses() {
+    let echo = Listener::echo();
+    // Held without listening, so that the first address refuses. Without IPv6 it fails anyway.
+    let held = tokio::net::TcpSocket::new_v6();
+    let _ = held.as_ref().map(|held| held.bind((std::net::Ipv6Addr::LOCALHOST, echo.port).into()));
+    let rules = allow(&format!("two.test localhost:{}", echo.port));
+    let request = format!("CONNECT two.test:{} HTTP/1.1\r\n\r\nping", echo.port);
+    assert_eq!(ask(&Watched::open(), &rules, &request).await, format!("{ESTABLISHED}ping"));
+}
