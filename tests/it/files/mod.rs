@@ -3,6 +3,7 @@
 mod diffs;
 mod edits;
 mod encodings;
+mod end_to_end;
 mod paths;
 mod reading;
 mod searching;
