@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::change::{Editor, Original, Plan};
+use super::change::{Editor, MAX_FILE_BYTES, Original, Plan};
 use super::closest;
 use super::document::Splice;
 use super::matcher::{Likeness, Lines, line_list, occurrences};
@@ -10,6 +10,8 @@ use super::target::Target;
 use crate::protocol::Effect;
 use crate::tools::{Failure, ToolError};
 use crate::workspace::Workspace;
+
+const MAX_REPLACEMENTS: usize = 100_000;
 
 #[derive(Deserialize)]
 pub struct StrReplace {
@@ -28,6 +30,7 @@ struct Match {
 enum Miss {
     Absent,
     Ambiguous(Vec<usize>),
+    TooMany,
 }
 
 impl Editor for StrReplace {
@@ -62,6 +65,9 @@ impl Editor for StrReplace {
                      mean, or set replace_all to true.",
                     at.len(),
                     line_list(at.into_iter())
+                ),
+                Miss::TooMany => format!(
+                    "That is over {MAX_REPLACEMENTS} replacements or 16 MiB of new text. Use sed."
                 ),
                 Miss::Absent => {
                     let done = new.trim().len() >= 10 && before.text().contains(&new);
@@ -107,9 +113,7 @@ impl StrReplace {
                 outcome => return outcome,
             }
         }
-        let offsets = self.choose(offsets, old.len()).map_err(|offsets| {
-            Miss::Ambiguous(offsets.into_iter().map(|offset| lines.holding(offset)).collect())
-        })?;
+        let offsets = self.choose(offsets, old.len(), |offset| lines.holding(offset))?;
         let matches = offsets.into_iter().map(|offset| Match {
             line: lines.holding(offset),
             splices: vec![Splice { range: offset..offset + old.len(), text: new.into() }],
@@ -140,17 +144,26 @@ impl StrReplace {
             return Err(Miss::Absent);
         }
         let (likeness, starts) = lines.find(old).ok_or(Miss::Absent)?;
-        let starts = self.choose(starts, old.len()).map_err(Miss::Ambiguous)?;
+        let starts = self.choose(starts, old.len(), |line| line)?;
         let at = |line| Match { line, splices: lines.splices(line, old, new) };
         Ok((likeness, starts.into_iter().map(at).collect()))
     }
 
-    /// The only match, or for `replace_all` those that do not overlap. Fails with all of them.
-    fn choose(&self, mut starts: Vec<usize>, length: usize) -> Result<Vec<usize>, Vec<usize>> {
+    /// The only match, or for `replace_all` those that do not overlap.
+    fn choose(
+        &self,
+        mut starts: Vec<usize>,
+        length: usize,
+        line_of: impl Fn(usize) -> usize,
+    ) -> Result<Vec<usize>, Miss> {
         if starts.len() > 1 && self.replace_all != Some(true) {
-            return Err(starts);
+            return Err(Miss::Ambiguous(starts.into_iter().map(line_of).collect()));
         }
         starts.dedup_by(|next, kept| *next < *kept + length);
+        let added = starts.len().saturating_mul(self.new_str.len());
+        if starts.len() > MAX_REPLACEMENTS || added as u64 > MAX_FILE_BYTES {
+            return Err(Miss::TooMany);
+        }
         Ok(starts)
     }
 }

@@ -147,6 +147,14 @@ fn replace_all_takes_every_match() {
 }
 
 #[test]
+fn replace_all_cannot_exhaust_memory() {
+    let project = Project::with("x".repeat(20_000));
+    let new = "y".repeat(1000);
+    let all = json!({ "path": "f", "old_str": "x", "new_str": new, "replace_all": true });
+    project.fails("str_replace", all, Failure::NoMatch, "Use sed");
+}
+
+#[test]
 fn a_miss_shows_the_closest_lines() {
     let file = "import os\n\ndef total(items):\n    result = sum(items)\n    return result\n";
     for (old, part) in [
