@@ -17,7 +17,9 @@ use async_trait::async_trait;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tera_pilot::CancelToken;
-use tera_pilot::tools::{self, Action, Call, Channel, Failure, Finished, Output, ToolError};
+use tera_pilot::protocol::PlanStep;
+use tera_pilot::sandbox::Process;
+use tera_pilot::tools::{self, Action, Call, Channel, Failure, Finished, Jobs, Output, ToolError};
 use tera_pilot::workspace::Workspace;
 
 use crate::harness::{World, assert_has};
@@ -34,6 +36,22 @@ struct NoCommands;
 impl Channel for NoCommands {
     async fn run(&self, command: &str, _: Option<Duration>) -> Result<Finished, ToolError> {
         panic!("a file tool ran {command}")
+    }
+
+    async fn test(&self, command: &str) -> Result<Finished, ToolError> {
+        panic!("a file tool ran {command}")
+    }
+
+    async fn start(&self, command: &str) -> Result<Process, ToolError> {
+        panic!("a file tool started {command}")
+    }
+
+    fn jobs(&self) -> Result<&Jobs, ToolError> {
+        panic!("a file tool asked for the jobs")
+    }
+
+    fn show_plan(&self, _: Vec<PlanStep>) {
+        panic!("a file tool showed a plan")
     }
 }
 
