@@ -7,6 +7,7 @@ mod legacy;
 mod log;
 mod mutations;
 mod project;
+mod run;
 mod tampering;
 
 use std::fs;
