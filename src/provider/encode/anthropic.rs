@@ -135,7 +135,8 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
             head["thinking"] = json!({ "type": "adaptive" });
             head["output_config"] = json!({ "effort": effort.replace("minimal", "low") });
         }
-        // Sampling cannot be set beside thinking, nor in both ways at once.
+        // Only older models take sampling: not beside thinking, nor in both ways at once.
+        (_, Some(Thinking::Adaptive) | None) => {}
         _ if plan.temperature.is_some() => head["temperature"] = json!(plan.temperature),
         _ => head["top_p"] = json!(plan.top_p),
     }

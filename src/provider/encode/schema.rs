@@ -27,6 +27,8 @@ pub(super) fn plain_root(schema: &Value) -> Value {
             for (name, property) in merged {
                 properties.entry(name).or_insert(property);
             }
+            // `true` is a schema too, but not to servers that read properties into a struct.
+            properties.values_mut().filter(|it| !it.is_object()).for_each(|it| *it = json!({}));
         }
         other => *other = merged.into(),
     }

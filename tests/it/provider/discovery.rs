@@ -6,13 +6,13 @@ use crate::harness::{Reply, assert_has};
 use crate::net::ClosedPort;
 
 /// Where each probe goes: to a server, or else to a closed port of ours.
-struct Machine {
+pub struct Machine {
     closed: ClosedPort,
     servers: Vec<(&'static str, Server)>,
 }
 
 impl Machine {
-    fn running(ids: &[&'static str]) -> Self {
+    pub fn running(ids: &[&'static str]) -> Self {
         let start = |id: &&'static str| match *id {
             "ollama" => (*id, serve(ollama_routes("ollama-show.json"), [])),
             "empty ollama" => ("ollama", serve(json!({ "/api/tags": { "models": [] } }), [])),
@@ -28,7 +28,7 @@ impl Machine {
         Self { closed: ClosedPort::new(), servers }
     }
 
-    fn url(&self, id: &str) -> String {
+    pub fn url(&self, id: &str) -> String {
         let server = self.servers.iter().find(|(known, _)| *known == id);
         server.map_or_else(|| self.closed.url(), |(_, server)| server.url())
     }

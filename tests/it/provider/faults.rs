@@ -9,13 +9,13 @@ use super::*;
 use crate::harness::{Reply, assert_has, assert_lacks, say};
 use crate::net::ClosedPort;
 
-fn failure(status: u16, message: &str, headers: &[(&str, &str)]) -> Reply {
+pub fn failure(status: u16, message: &str, headers: &[(&str, &str)]) -> Reply {
     let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     let body = json!({ "error": { "message": message } }).to_string().into();
     Reply::Http { status, headers: headers.collect(), body }
 }
 
-const AT_ONCE: &[(&str, &str)] = &[("retry-after-ms", "1")];
+pub const AT_ONCE: &[(&str, &str)] = &[("retry-after-ms", "1")];
 
 #[tokio::test]
 async fn each_providers_errors_get_their_kind_and_only_passing_ones_a_retry() {
@@ -231,7 +231,7 @@ async fn an_overflow_error_corrects_the_window() {
     assert_eq!((client.model.info().context_window, client.model.reply_reserve()), (2048, 512));
 }
 
-fn groq_failure(generation: &str) -> Reply {
+pub fn groq_failure(generation: &str) -> Reply {
     let error =
         json!({ "code": "tool_use_failed", "message": "Failed.", "failed_generation": generation });
     stream(format!("event: error\ndata: {}\n\n", json!({ "error": error })))

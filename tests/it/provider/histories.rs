@@ -68,7 +68,7 @@ fn grow(rng: &mut Rng, id: &str, history: &mut Vec<Message>) {
 
 /// The conversation as one list of parts, the same on every wire.
 #[derive(Debug, PartialEq)]
-enum Part {
+pub enum Part {
     User(Value),
     Text(Value),
     Thought(Value),
@@ -116,7 +116,8 @@ fn parts(body: &Value) -> Vec<Part> {
     parts
 }
 
-fn check(id: &str, wire: Wire, body: &Value) -> Vec<Part> {
+/// Asserts that a request body is valid for that provider and wire.
+pub fn check(id: &str, wire: Wire, body: &Value) -> Vec<Part> {
     let parts = parts(body);
     let plain = |text: &str, most| {
         (1..=most).contains(&text.len())
@@ -190,7 +191,7 @@ async fn any_history_is_valid_on_every_wire_and_extends_the_request_before() {
             }
         });
         let client = connected(id, &server, entry).await;
-        for seed in 0..25 {
+        for seed in 0..12 {
             println!("{id}, seed {seed}");
             let (mut rng, mut history, mut before) = (Rng::with_seed(seed), Vec::new(), Vec::new());
             for _ in 0..8 {

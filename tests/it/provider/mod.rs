@@ -3,9 +3,10 @@
 mod connecting;
 mod discovery;
 mod faults;
-mod histories;
+pub mod histories;
 mod listing;
 mod requests;
+mod runs;
 mod streams;
 
 use std::path::Path;
@@ -42,7 +43,7 @@ fn captured_json(name: &str) -> Value {
     serde_json::from_slice(&capture(name)).unwrap()
 }
 
-fn wire_name(wire: Wire) -> String {
+pub fn wire_name(wire: Wire) -> String {
     format!("{wire:?}").to_lowercase()
 }
 
@@ -57,7 +58,7 @@ fn stream(body: impl Into<Vec<u8>>) -> harness::Reply {
     http(200, "text/event-stream", body)
 }
 
-fn events(events: impl IntoIterator<Item = Value>) -> String {
+pub fn events(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(|event| format!("data: {event}\n\n")).collect()
 }
 
@@ -68,7 +69,7 @@ fn deltas(deltas: Value, finish: &str) -> String {
     events(choices.map(|choice| json!({ "choices": [choice] }))) + "data: [DONE]\n\n"
 }
 
-fn is_completion(request: &harness::Request) -> bool {
+pub fn is_completion(request: &harness::Request) -> bool {
     let path = request.path.split('?').next().unwrap();
     let routes = ["/chat/completions", "/responses", "/v1/messages", "/api/chat"];
     routes.iter().any(|route| path.ends_with(route))

@@ -66,7 +66,7 @@ async fn anthropic_gets_its_thinking_back_untouched_and_in_order_with_cache_mark
 }
 
 #[tokio::test]
-async fn an_older_anthropic_model_gets_a_thinking_budget_within_its_limits() {
+async fn an_older_anthropic_model_gets_a_thinking_budget_or_a_temperature() {
     let thinking = json!({ "supported": true, "types": { "adaptive": { "supported": false } } });
     let model = json!({ "id": "mock", "max_input_tokens": 200_000, "max_tokens": 8192, "capabilities": { "thinking": thinking } });
     let routes = json!({ "/v1/models": { "data": [model] } });
@@ -75,6 +75,8 @@ async fn an_older_anthropic_model_gets_a_thinking_budget_within_its_limits() {
     client.ask().await.unwrap();
     let body = &bodies(&server)[0];
     assert_eq!(body["thinking"], json!({ "type": "enabled", "budget_tokens": 4096 }));
+    connected("anthropic", &server, json!({ "temperature": 0.5 })).await.ask().await.unwrap();
+    assert_eq!(bodies(&server)[1]["temperature"], 0.5);
     assert!(body["max_tokens"] == 8192 && client.model.info().context_window == 200_000);
 }
 
@@ -168,6 +170,7 @@ async fn tool_schemas_are_fitted_to_what_a_provider_takes() {
         "properties": {
             "level": { "type": ["integer", "null"], "enum": [1, 2] },
             "tags": { "type": "array" },
+            "anything": true,
             "maybe": { "anyOf": [{ "type": "boolean" }, { "type": "null" }] },
             "tree": { "$ref": "#/$defs/tree" },
         },
@@ -183,6 +186,7 @@ async fn tool_schemas_are_fitted_to_what_a_provider_takes() {
     let anthropic = &bodies[0]["tools"][0]["input_schema"];
     assert!(anthropic["oneOf"].is_null() && anthropic["type"] == "object");
     assert_eq!(anthropic["properties"]["mode"], json!({ "const": "fast" }));
+    assert_eq!(anthropic["properties"]["anything"], json!({}));
     let gemini = &bodies[1]["tools"][0]["function"]["parameters"];
     let properties = &gemini["properties"];
     assert_eq!(properties["level"], json!({ "type": "integer" }));

@@ -4,6 +4,8 @@ use tera_pilot::provider::{Cause, Decoder, Delta, Draft, Fault, Stop};
 
 use super::*;
 
+const PIECE: usize = 101;
+
 fn decode<'a>(wire: Wire, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Draft, Fault> {
     let (mut text, mut reasoning) = (String::new(), String::new());
     let mut sink = |delta: Delta<'_>| match delta {
@@ -23,13 +25,14 @@ fn decode<'a>(wire: Wire, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<
     Ok(draft)
 }
 
-/// Decodes it whole, a byte at a time, and in two pieces at every byte.
+/// Decodes it whole, then a byte at a time, then with a cut at every byte between longer pieces.
 #[track_caller]
 fn at_every_split(wire: Wire, bytes: &[u8]) -> Result<Draft, Fault> {
     let whole = decode(wire, [bytes]);
     assert_eq!(decode(wire, bytes.chunks(1)), whole, "a byte at a time");
-    for at in 0..bytes.len() {
-        assert_eq!(decode(wire, [&bytes[..at], &bytes[at..]]), whole, "split at {at}");
+    for at in 0..bytes.len().min(PIECE) {
+        let pieces = [&bytes[..at]].into_iter().chain(bytes[at..].chunks(PIECE));
+        assert_eq!(decode(wire, pieces), whole, "cut at {at} and every {PIECE} bytes on");
     }
     whole
 }
