@@ -1,7 +1,8 @@
 //! Builds a git command line from a model's arguments.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::protocol::{CommandSource, Confinement, Effect};
 use crate::text::clip;
 use crate::tools::{Call, Failure, Output, ToolError};
-use crate::workspace::{Workspace, shown};
+use crate::workspace::{Entry, Kind, Scope, Step, Workspace, shown};
 
 /// Of one message or path. A whole command line has to fit in 128 KiB.
 const MAX_WORD_BYTES: usize = 16 << 10;
@@ -84,6 +85,37 @@ impl Paths {
         let specs = self.0.iter().map(|path| pathspec(path, workspace));
         let specs = specs.collect::<Result<Vec<_>, _>>()?;
         Ok(if specs.is_empty() { ".".into() } else { specs.join(" ") })
+    }
+
+    /// As `pathspecs`, less the secret files in the folders named. Staged, they would count as
+    /// tracked and be secret no more.
+    pub fn to_stage(&self, workspace: &Workspace) -> Result<String, ToolError> {
+        let mut specs = self.pathspecs(workspace)?;
+        let secrets = Mutex::new(BTreeSet::new());
+        let visit = |entry: &Entry| {
+            let is_folder = entry.kind == Kind::Folder;
+            if workspace.is_hidden(entry.path) {
+                // As a plain name, git would complain of a file that it ignores anyway.
+                let escaped: String = shown(entry.path).chars().flat_map(|c| ['\\', c]).collect();
+                let spec = format!(":(exclude){escaped}{}", if is_folder { "/*" } else { "" });
+                secrets.lock().unwrap_or_else(PoisonError::into_inner).insert(spec);
+            } else if !entry.path.ends_with(".git") && !entry.path.ends_with("node_modules") {
+                return Step::Continue;
+            }
+            Step::Skip
+        };
+        let whole = [".".to_owned()];
+        for given in if self.is_empty() { &whole[..] } else { &self.0 } {
+            let path = workspace.resolve_entry(given)?;
+            let start = path.ancestors().find(|path| !shown(path).contains('*')).unwrap_or(&path);
+            if workspace.metadata(start)?.is_some_and(|found| found.is_dir()) {
+                workspace.walk(start, Scope::Everything, &visit)?;
+            }
+        }
+        for spec in secrets.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            specs = format!("{specs} {}", quote(&spec)?);
+        }
+        Ok(specs)
     }
 }
 

@@ -121,7 +121,7 @@ impl Action for Stage {
     }
 
     fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
-        let command = format!("{GIT} add --verbose -- {}", self.paths.pathspecs(workspace)?);
+        let command = format!("{GIT} add --verbose -- {}", self.paths.to_stage(workspace)?);
         Ok(self.line.declare(command, Confinement::Sandbox))
     }
 
@@ -166,7 +166,7 @@ impl Action for Commit {
         let command = if self.paths.is_empty() {
             commit
         } else {
-            let paths = self.paths.pathspecs(workspace)?;
+            let paths = self.paths.to_stage(workspace)?;
             format!("{GIT} add -- {paths} && {commit} -- {paths}")
         };
         Ok(self.line.declare(command, Confinement::Sandbox))

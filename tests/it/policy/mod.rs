@@ -2,9 +2,12 @@
 
 mod approvals;
 mod denials;
+mod gate;
+mod git;
 mod guardian;
 mod levels;
 mod redaction;
+mod reviews;
 mod risk;
 mod secrets;
 mod shell;
