@@ -30,8 +30,11 @@ impl Line {
     pub async fn run(&self, call: &Call, silence: &str) -> Result<Output, ToolError> {
         let command =
             self.0.get().ok_or_else(|| Failure::Refused.with("The call was not judged."))?;
-        let output = call.channel.run(command, None).await?.into_result()?;
-        Ok(if output.text.trim().is_empty() { silence.to_owned().into() } else { output })
+        let finished = call.channel.run(command, None).await?;
+        if finished.failure.is_none() && finished.output.trim().is_empty() {
+            return Ok(silence.to_owned().into());
+        }
+        finished.into_result()
     }
 }
 
