@@ -4,9 +4,9 @@
 //! stays so for the session, so a command cannot free a file by staging it or tagging its folder.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
@@ -27,20 +27,28 @@ pub struct EnvFiles {
     root: PathBuf,
     /// The `.env*` files in git's index when it was first needed. If it is unreadable, none.
     tracked: OnceLock<HashSet<PathBuf>>,
-    folders: Mutex<HashMap<PathBuf, Listing>>,
+    tree: Mutex<Folder>,
     /// Files of the project to which a secret `.env` is a link.
     linked: RwLock<HashSet<PathBuf>>,
 }
 
-#[derive(Default)]
-struct Listing {
-    /// None when the folder must be listed again.
+struct Folder {
+    path: PathBuf,
+    state: State,
+    /// None when it must be listed again.
     changed: Option<SystemTime>,
-    folders: Vec<PathBuf>,
+    folders: Vec<Folder>,
     env_files: Vec<PathBuf>,
-    is_cache: bool,
-    /// It has never been readable, so all of it is hidden.
-    is_closed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Unseen,
+    Searched,
+    /// Its own files are looked at, and its subfolders are not.
+    Cache,
+    /// It has been unreadable from the start. It may hold a secret, so all of it is hidden.
+    Closed,
 }
 
 pub fn is_env_name(name: &OsStr) -> bool {
@@ -56,7 +64,7 @@ impl EnvFiles {
         let files = Self {
             root: root.to_owned(),
             tracked: OnceLock::new(),
-            folders: Mutex::default(),
+            tree: Mutex::new(Folder::at(root.to_owned())),
             linked: RwLock::default(),
         };
         // File tools see a link's target, and may be used before any search.
@@ -101,35 +109,23 @@ impl EnvFiles {
     }
 
     pub fn scan(&self) -> Vec<PathBuf> {
-        let mut known = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_first = known.is_empty();
+        let mut root = self.tree.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_first = std::mem::replace(&mut root.state, State::Searched) == State::Unseen;
         let settled = SystemTime::now() - CLOCK_GRAIN;
-        let (mut waiting, mut found) = (VecDeque::from([self.root.clone()]), BTreeSet::new());
+        let (mut waiting, mut found) = (VecDeque::from([&mut *root]), BTreeSet::new());
         for _ in 0..MAX_FOLDERS {
             let Some(folder) = waiting.pop_front() else { break };
-            let changed = match folder.symlink_metadata() {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                metadata => metadata.ok().as_ref().and_then(change_time),
-            };
-            let searched = known.get(&folder).is_some_and(|listing| !listing.is_cache);
-            let listing = known.entry(folder.clone()).or_default();
-            if changed.is_none() || listing.changed != changed {
-                if let Some(fresh) = list(&folder) {
-                    *listing = fresh;
-                    listing.changed = changed.filter(|time| *time < settled);
-                    listing.is_cache &= !searched && folder != self.root;
-                } else if is_first {
-                    // It may hold a secret. Later on, what was found in it before is kept instead.
-                    listing.is_closed = true;
-                }
+            // A folder that becomes unreadable later keeps what was found in it before.
+            let refreshed = folder.refresh(settled);
+            if is_first && refreshed.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            {
+                folder.state = State::Closed;
             }
-            found.extend(listing.env_files.iter().filter_map(|file| self.secret_target(file)));
-            if listing.is_closed {
-                found.insert(folder);
+            if folder.state == State::Closed {
+                found.insert(folder.path.clone());
             }
-            if !listing.is_cache {
-                waiting.extend(listing.folders.iter().cloned());
-            }
+            found.extend(folder.env_files.iter().filter_map(|file| self.secret_target(file)));
+            waiting.extend(&mut folder.folders);
         }
         let linked = self.linked.read().unwrap_or_else(PoisonError::into_inner);
         found.extend(linked.iter().map(|file| self.root.join(file)).filter(|file| file.is_file()));
@@ -137,21 +133,49 @@ impl EnvFiles {
     }
 }
 
-fn list(folder: &Path) -> Option<Listing> {
-    let mut listing = Listing::default();
-    for entry in fs::read_dir(folder).ok()?.flatten() {
-        let name = entry.file_name();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if !NOT_SEARCHED.iter().any(|skipped| name == *skipped) {
-                listing.folders.push(entry.path());
-            }
-        } else if is_env_name(&name) {
-            listing.env_files.push(entry.path());
-        } else {
-            listing.is_cache |= CACHE_MARKS.iter().any(|mark| name == *mark);
+impl Folder {
+    fn at(path: PathBuf) -> Self {
+        Self {
+            path,
+            state: State::Unseen,
+            changed: None,
+            folders: Vec::new(),
+            env_files: Vec::new(),
         }
     }
-    Some(listing)
+
+    fn refresh(&mut self, settled: SystemTime) -> io::Result<()> {
+        let changed = change_time(&self.path.symlink_metadata()?);
+        if changed.is_some() && changed == self.changed {
+            return Ok(());
+        }
+        let entries = fs::read_dir(&self.path)?;
+        let mut known: HashMap<OsString, Self> =
+            self.folders.drain(..).map(|folder| (folder.path.clone().into(), folder)).collect();
+        let mut is_cache = false;
+        self.env_files.clear();
+        for entry in entries.flatten() {
+            let name = entry.file_name();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if !NOT_SEARCHED.iter().any(|skipped| name == *skipped) {
+                    let path = entry.path();
+                    self.folders.push(known.remove(path.as_os_str()).unwrap_or(Self::at(path)));
+                }
+            } else if is_env_name(&name) {
+                self.env_files.push(entry.path());
+            } else {
+                is_cache |= CACHE_MARKS.iter().any(|mark| name == *mark);
+            }
+        }
+        self.changed = changed.filter(|time| *time < settled);
+        if is_cache && self.state != State::Searched {
+            self.state = State::Cache;
+            self.folders.clear();
+        } else {
+            self.state = State::Searched;
+        }
+        Ok(())
+    }
 }
 
 /// On Unix the inode's change time, which a program cannot set back.
