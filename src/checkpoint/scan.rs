@@ -24,6 +24,8 @@ const DEPTH_LIMIT: usize = 100;
 const SECONDS_LIMIT: i64 = 60;
 /// Below this many entries, starting threads costs more than it saves.
 const PARALLEL_FROM: u64 = 1_000;
+/// A folder of no more known files than this is not worth sharing between threads.
+const UNSPLIT_FOLDER: usize = 200;
 
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
@@ -171,7 +173,11 @@ impl Scan<'_> {
             let own = layer.get_or_init(|| Layer::new(above, here.dir, here.path));
             here.cover = Cover::Rules(Some(own));
         }
-        let found = self.map(&items, |&(name, old)| self.entry(here, name, old))?;
+        let look = |&(name, old): &(&[u8], Option<&Entry>)| self.entry(here, name, old);
+        let is_small = items.len() <= UNSPLIT_FOLDER
+            && items.iter().all(|(_, old)| old.is_some_and(|old| !old.stamp.is_folder()));
+        let found: Vec<_> =
+            if is_small { items.iter().map(look).collect() } else { self.map(&items, look) }?;
         if let Some(last) = last.filter(|last| last.ignored == ignored)
             && found.len() == known.len()
             && found.iter().all(|found| matches!(found, Found::Unchanged))

@@ -73,6 +73,7 @@ fn a_change_of_ignore_rules_is_not_a_change_of_files() {
 #[test]
 fn what_is_not_covered_is_named_and_left_as_it_is() {
     let modules = "mkdir -p node_modules/pkg; touch node_modules/pkg/a node_modules/top";
+    let crowded = "mkdir node_modules; cd node_modules; seq 5001 | xargs touch";
     let ignored = "echo 'out/\n*.bin' > .gitignore; head -c 1100000 /dev/zero > a.bin";
     for (setup, command, expected) in [
         (modules, "mkdir node_modules/new", "modified node_modules!"),
@@ -84,6 +85,7 @@ fn what_is_not_covered_is_named_and_left_as_it_is() {
         (modules, "mv node_modules aside", "created aside!, deleted node_modules!"),
         (modules, "mv node_modules/pkg a", "created a!, modified node_modules!"),
         ("truncate -s 11G huge", "mv huge vast", "deleted huge!, created vast!"),
+        (crowded, "touch node_modules/new", "modified node_modules!"),
         ("true", "mkfifo pipe", "created pipe!"),
         ("mkdir sub", "git init -q sub", "created sub/.git!"),
         ("git init -q; mkdir tmp; echo tmp > .git/info/exclude", "touch tmp/a", "modified tmp!"),
@@ -99,6 +101,14 @@ fn what_is_not_covered_is_named_and_left_as_it_is() {
         }
         assert_eq!(stage.sh("find . -type f,p,d -printf '%p %s\n' | sort"), listing, "{command}");
     }
+}
+
+#[test]
+fn folders_past_the_depth_limit_are_named() {
+    let stage = Stage::with(&format!("mkdir -p {}", "d/".repeat(300)));
+    let (covered, beyond) = ("d/".repeat(100), "d/".repeat(101));
+    let turn = stage.turn(1, &format!("touch {covered}a {beyond}a"));
+    assert_eq!(summary(&turn.changes()), format!("created {covered}a, modified {covered}d!"));
 }
 
 #[test]

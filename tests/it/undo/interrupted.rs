@@ -27,6 +27,8 @@ fn date_journal(stage: &Stage, time: SystemTime) {
 fn a_turn_that_was_cut_off_can_be_undone() {
     for (scope, script) in [
         (Scope::Project, "rm -r d; touch new"),
+        // Longer than the grace after a turn's last sign of life.
+        (Scope::Project, "sleep 3; echo 1 > d/a"),
         (paths(&["d/a", "e/f"]), "echo 1 > d/a; mkdir e; touch e/.tera-pilot-00.tmp"),
     ] {
         let stage = Stage::with("mkdir d; echo 0 > d/a");

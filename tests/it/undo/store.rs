@@ -95,6 +95,19 @@ fn past_its_limits_undo_falls_back_to_touched_files_and_says_so() {
 }
 
 #[test]
+fn a_command_that_floods_the_project_is_not_recorded_and_earlier_ones_are() {
+    let mut stage = Stage::with("echo 0 > a");
+    stage.limits.max_files = Some(10);
+    let turn = stage.begin(1);
+    stage.step(&turn, Scope::Project, "echo 1 > a");
+    assert_eq!(stage.step(&turn, Scope::Project, "seq 30 | xargs touch"), []);
+    turn.finish().unwrap();
+    assert_has(turn.take_notices().concat(), "now has more than 10 files");
+    assert_has(stage.cli("undo", 0), "was not recorded");
+    assert_eq!(stage.sh("cat a; ls | wc -l"), "0\n31\n");
+}
+
+#[test]
 fn one_turn_cannot_take_the_store_past_its_size() {
     let mut stage = Stage::with("true");
     stage.limits.max_store_mib = Some(2);
