@@ -375,7 +375,7 @@ async fn fall_back(
     }
     // The server's words may quote the conversation, so they are shown but stay out of the report.
     if !error.said().is_empty() {
-        recorder.events.warn(recorder.redact(&format!("the server said: {}", error.said())));
+        recorder.events.warn(recorder.redact(&format!("the request failed: {}", error.said())));
     }
     Err(error.into())
 }

@@ -191,7 +191,10 @@ type Flaw = (usize, String);
 fn tree(text: &str) -> Result<Option<ast::Value<'_>>, Flaw> {
     jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
         .map(|parsed| parsed.value)
-        .map_err(|error| (error.range().start, error.kind().to_string()))
+        .map_err(|error| {
+            let cause = format!("this is not JSON, at column {}: {}", error.column_display(), error.kind());
+            (error.range().start, cause)
+        })
 }
 
 fn to_value(node: &ast::Value<'_>) -> Result<Value, Flaw> {
