@@ -192,7 +192,8 @@ fn tree(text: &str) -> Result<Option<ast::Value<'_>>, Flaw> {
     jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
         .map(|parsed| parsed.value)
         .map_err(|error| {
-            let cause = format!("this is not JSON, at column {}: {}", error.column_display(), error.kind());
+            let cause =
+                format!("this is not JSON, at column {}: {}", error.column_display(), error.kind());
             (error.range().start, cause)
         })
 }

@@ -62,7 +62,7 @@ impl Action for ExecuteCommand {
 
     async fn run(&self, call: &Call) -> Result<Output, ToolError> {
         if self.background {
-            return call.channel.jobs()?.start(&self.command, call).await;
+            return call.channel.jobs().start(&self.command, call).await;
         }
         call.channel.run(&self.command, limit(self.timeout)).await?.into_result()
     }

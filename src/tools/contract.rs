@@ -92,24 +92,14 @@ pub trait Channel: Send + Sync {
     async fn run(&self, command: &str, timeout: Option<Duration>) -> Result<Finished, ToolError>;
 
     /// As `run`, and the result counts as that of the project's tests.
-    async fn test(&self, command: &str) -> Result<Finished, ToolError> {
-        self.run(command, None).await
-    }
+    async fn test(&self, command: &str) -> Result<Finished, ToolError>;
 
     /// As `run`, but the command goes on after the call.
-    async fn start(&self, _command: &str) -> Result<Process, ToolError> {
-        Err(no_jobs())
-    }
+    async fn start(&self, command: &str) -> Result<Process, ToolError>;
 
-    fn jobs(&self) -> Result<&Jobs, ToolError> {
-        Err(no_jobs())
-    }
+    fn jobs(&self) -> &Jobs;
 
-    fn show_plan(&self, _steps: Vec<PlanStep>) {}
-}
-
-fn no_jobs() -> ToolError {
-    Failure::Refused.with("There are no background jobs here.")
+    fn show_plan(&self, steps: Vec<PlanStep>);
 }
 
 /// A command that has ended.

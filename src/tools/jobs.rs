@@ -129,7 +129,7 @@ impl Action for JobOutput {
 
     async fn run(&self, call: &Call) -> Result<Output, ToolError> {
         call.channel
-            .jobs()?
+            .jobs()
             .read(self.id, Duration::from_secs(self.wait.min(MAX_WAIT_SECONDS)), call)
             .await
     }
@@ -160,7 +160,7 @@ impl Action for JobStop {
     }
 
     async fn run(&self, call: &Call) -> Result<Output, ToolError> {
-        let jobs = call.channel.jobs()?;
+        let jobs = call.channel.jobs();
         let process = jobs.get(self.id)?;
         process.stop().await;
         jobs.table().jobs.remove(&self.id);

@@ -175,8 +175,8 @@ impl Channel for Line {
         self.spawn(command, None, self.gate.services.controls.closed.clone()).await
     }
 
-    fn jobs(&self) -> Result<&Jobs, ToolError> {
-        Ok(&self.gate.services.jobs)
+    fn jobs(&self) -> &Jobs {
+        &self.gate.services.jobs
     }
 
     fn show_plan(&self, steps: Vec<PlanStep>) {

@@ -46,7 +46,7 @@ impl Channel for NoCommands {
         panic!("a file tool started {command}")
     }
 
-    fn jobs(&self) -> Result<&Jobs, ToolError> {
+    fn jobs(&self) -> &Jobs {
         panic!("a file tool asked for the jobs")
     }
 
