@@ -11,11 +11,11 @@ use super::instructions::Instructions;
 use super::ledger::{Ledger, Stop};
 use super::models::Audience;
 use super::services::Services;
-use super::{EngineError, prompt};
+use super::{EngineError, Held, prompt};
 use crate::audit::Entry;
 use crate::cancel::CancelToken;
 use crate::protocol::{Event, Message, ModelInfo, Origin, ToolSet, ToolSpec};
-use crate::provider::{ErrorKind, Model, Request};
+use crate::provider::{ErrorKind, Model, ProviderError, Request};
 use crate::session::{Journal, Record, Replacement};
 
 /// The model, and what each request to it starts with.
@@ -192,15 +192,15 @@ impl Conversation {
     pub async fn compact(
         &mut self,
         trigger: Trigger,
-        summariser: Summariser<'_>,
+        summariser: &Summariser<'_>,
     ) -> Result<(), Stop> {
-        let Summariser { services, model, cancel, .. } = summariser;
+        let Summariser { services, model, cancel, .. } = *summariser;
         let gauge = &mut self.frame.gauge;
         if trigger == Trigger::Threshold && !gauge.is_due(&self.messages) {
             return Ok(());
         }
         let strategy = services.settings.saved.compaction.unwrap_or_default();
-        let work = compaction::compact(&self.messages, gauge, strategy, trigger, &summariser);
+        let work = compaction::compact(&self.messages, gauge, strategy, trigger, summariser);
         let done = match cancel.guard(work).await.ok_or_else(Stop::cancelled)? {
             Ok(Some(done)) => done,
             Ok(None) => return Ok(()),
@@ -225,12 +225,13 @@ impl Conversation {
 }
 
 /// The model that writes summaries, and the turn that pays for them.
-#[derive(Clone, Copy)]
 pub struct Summariser<'a> {
     pub services: &'a Services,
     pub model: &'a Model,
     pub ledger: &'a Mutex<Ledger>,
     pub cancel: &'a CancelToken,
+    /// Why the latest request failed, for a fallback model to take over.
+    pub failure: Mutex<Option<ProviderError>>,
 }
 
 #[async_trait]
@@ -249,7 +250,7 @@ impl Sampler for Summariser<'_> {
             Ok(Err(error)) if matches!(error.kind, ErrorKind::ContextOverflow { .. }) => {
                 Err(SampleError::Overflow)
             }
-            Ok(Err(error)) => Err(SampleError::Failed(error.summary())),
+            Ok(Err(error)) => Err(SampleError::Failed(self.failure.held().insert(error).summary())),
             Err(error) => Err(SampleError::Failed(error.to_string())),
         }
     }

@@ -118,8 +118,9 @@ impl Engine {
                     model: &model,
                     ledger: &Mutex::new(Ledger::new(0)),
                     cancel,
+                    failure: Mutex::default(),
                 };
-                self.conversation.compact(Trigger::OnDemand, summariser).await?;
+                self.conversation.compact(Trigger::OnDemand, &summariser).await?;
             }
             Command::Undo { on_conflict } => self.restore(Restore::Undo, on_conflict).await?,
             Command::Redo { on_conflict } => self.restore(Restore::Redo, on_conflict).await?,

@@ -68,6 +68,8 @@ pub struct Ledger {
     pub served_by: Option<ModelInfo>,
     pub answer: String,
     pub tests: Tests,
+    /// How often they ran to an end.
+    pub test_runs: u32,
     pub baseline_passed: Option<bool>,
     /// Whether an action needed an approval that nobody could give.
     pub went_unanswered: bool,
@@ -88,6 +90,7 @@ impl Ledger {
             served_by: None,
             answer: String::new(),
             tests: Tests::NotRequested,
+            test_runs: 0,
             baseline_passed: None,
             went_unanswered: false,
             started: Instant::now(),
@@ -98,6 +101,7 @@ impl Ledger {
     }
 
     pub fn tests_ran(&mut self, command: &str, run: &Finished, output: &str) {
+        self.test_runs += 1;
         let passed = run.failure.is_none();
         let output = head_and_tail(output, MAX_TEST_OUTPUT).into_owned();
         self.last_test =
@@ -117,6 +121,13 @@ impl Ledger {
     /// What the tests themselves write does not outdate their result.
     pub fn files_changed(&mut self) {
         if self.last_test.is_some() && !self.just_tested {
+            self.tests = Tests::Outdated;
+        }
+    }
+
+    /// Files changed while both the tests and a background job ran, so nobody knows what was tested.
+    pub fn tests_overlapped(&mut self) {
+        if self.just_tested {
             self.tests = Tests::Outdated;
         }
     }

@@ -1,7 +1,7 @@
 //! The turn loop: ask the model, pass its calls through the gate, and repeat until it has finished
 //! and the tests agree.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 
@@ -30,7 +30,7 @@ pub struct Turn<'a> {
     fallbacks: std::slice::Iter<'a, String>,
     test: Option<String>,
     test_retries: u32,
-    test_runs: u32,
+    own_calls: u32,
     continuations: u32,
     watch: Watch,
 }
@@ -67,7 +67,7 @@ impl<'a> Turn<'a> {
             fallbacks,
             test,
             test_retries,
-            test_runs: 0,
+            own_calls: 0,
             continuations: 0,
             watch,
         };
@@ -197,25 +197,11 @@ impl<'a> Turn<'a> {
 
     /// One reply, through compaction and fallback models where they are needed.
     async fn request(&mut self) -> Result<Reply, Stop> {
-        let Gate { services, ledger, cancel, .. } = self.gate;
+        let Gate { services, ledger, .. } = self.gate;
         let iteration = ledger.held().iterations + 1;
         let mut trigger = Trigger::Threshold;
         loop {
-            self.conversation.address(&self.model, services);
-            self.conversation
-                .compact(trigger, Summariser { services, model: &self.model, ledger, cancel })
-                .await?;
-            ledger.held().iterations = iteration;
-            services
-                .recorder
-                .events
-                .emit(Event::Step { iteration, max: services.settings.max_iterations });
-            let request = self.conversation.request(services.toolbox.served());
-            match services
-                .models
-                .complete(&self.model, request, Audience::User, ledger, cancel)
-                .await?
-            {
+            match self.attempt(iteration, trigger).await? {
                 Ok(reply) => {
                     self.conversation.counted(reply.usage.input_tokens);
                     let (turn, context_tokens) = (ledger.held().usage, self.conversation.tokens());
@@ -239,6 +225,27 @@ impl<'a> Turn<'a> {
                 }
             }
         }
+    }
+
+    /// The inner error is the model's, over the summary or over the step itself.
+    async fn attempt(
+        &mut self,
+        iteration: u32,
+        trigger: Trigger,
+    ) -> Result<Result<Reply, ProviderError>, Stop> {
+        let (Gate { services, ledger, cancel, .. }, model) = (self.gate, &*self.model);
+        self.conversation.address(model, services);
+        let summariser = Summariser { services, model, ledger, cancel, failure: Mutex::default() };
+        if let Err(stop) = self.conversation.compact(trigger, &summariser).await {
+            return summariser.failure.held().take().map(Err).ok_or(stop);
+        }
+        ledger.held().iterations = iteration;
+        services
+            .recorder
+            .events
+            .emit(Event::Step { iteration, max: services.settings.max_iterations });
+        let request = self.conversation.request(services.toolbox.served());
+        Ok(services.models.complete(model, request, Audience::User, ledger, cancel).await?)
     }
 
     /// Stores a reply before any of its calls runs. An empty one would only teach the model more of them.
@@ -317,9 +324,13 @@ impl<'a> Turn<'a> {
         if waiting() {
             return Ok(Next::Step);
         }
-        let outdated = self.gate.ledger.held().tests == Tests::Outdated;
-        if self.test.is_some() || outdated {
-            let failure = self.run_tests().await?;
+        let outdated = || self.gate.ledger.held().tests == Tests::Outdated;
+        if self.test.is_some() || outdated() {
+            let mut failure = self.run_tests().await?;
+            // A background job changed files under them.
+            if outdated() && failure.is_none() {
+                failure = self.run_tests().await?;
+            }
             if let Some((output, command)) = failure.zip(self.test.as_ref())
                 && self.test_retries > 0
                 && !self.is_read_only()
@@ -334,18 +345,16 @@ impl<'a> Turn<'a> {
 
     /// Calls `self_verify` through the gate, like the model. Returns its output if the tests did not pass.
     async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
-        self.test_runs += 1;
-        let call = self.gate.parse_own(self.test_runs, SELF_VERIFY, &serde_json::json!({}));
+        self.own_calls += 1;
+        let call = self.gate.parse_own(self.own_calls, SELF_VERIFY, &serde_json::json!({}));
+        let before = self.gate.ledger.held().test_runs;
         let (result, health) = self.gate.pass(call, self.allowance(1)).await;
         health?;
         match result.status {
             CallStatus::Ok => Ok(None),
             CallStatus::Cancelled => Err(Stop::cancelled()),
-            _ if self.test.is_some() && self.gate.ledger.held().tests != Tests::Failed => {
-                Err(Stop::new(
-                    StopReason::TestsFailed,
-                    "the test command could not be run; the refusal says why",
-                ))
+            _ if self.test.is_some() && self.gate.ledger.held().test_runs == before => {
+                Err(Stop::new(StopReason::TestsFailed, "the test command could not be run"))
             }
             _ => Ok(Some(result.text)),
         }

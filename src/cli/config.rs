@@ -140,6 +140,13 @@ impl From<bool> for Text {
 fn masked(value: &Value, kind: Text) -> Value {
     match value {
         Value::String(text) if kind == Text::Secret && !text.is_empty() => "[set]".into(),
+        Value::String(text) => match url::Url::parse(text) {
+            Ok(mut url) if url.password().is_some() || !url.username().is_empty() => {
+                let _ = (url.set_username("set"), url.set_password(None));
+                url.as_str().replacen("set@", "[set]@", 1).into()
+            }
+            _ => value.clone(),
+        },
         Value::Array(items) => items.iter().map(|item| masked(item, kind)).collect(),
         Value::Object(map) => {
             let inner = |key: &str| if is_secret(key) { Text::Secret } else { kind };

@@ -55,7 +55,8 @@ pub struct SessionFlags {
 
 impl SessionFlags {
     pub fn into_options(self, env: Environment) -> anyhow::Result<Options> {
-        let mut options = Options::new(self.project.root()?, env, super::executable()?);
+        let root = self.project.root().map_err(|error| super::Usage(format!("{error:#}")))?;
+        let mut options = Options::new(root, env, super::executable()?);
         options.overrides = Overrides {
             model: ModelChoice {
                 provider: self.provider,

@@ -56,17 +56,27 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
         let from_stdin = matches!(self.prompt.as_deref(), None | Some("-"));
-        let text = prompt_text(self.prompt)?;
+        let text = match prompt_text(self.prompt)? {
+            Some(text) => text,
+            None if self.latest || self.resume.is_some() => "Carry on.".into(),
+            None => {
+                return Err(Usage(
+                    "give a task, as in: tera-pilot run \"fix the failing test\"".into(),
+                )
+                .into());
+            }
+        };
         let images =
             self.image.iter().map(|path| attachment(path)).collect::<anyhow::Result<_>>()?;
         let prompt = Prompt { text, images, test: self.test };
-        let destination = self.report.as_deref().map(ReportFile::reserve).transpose()?;
 
         let attended = from_stdin || io::stdin().is_terminal();
         let keyboard = attended.then(|| Keyboard::open(Style::of(&io::stderr(), &env))).flatten();
         let mut view: Box<dyn View> =
             if self.json { Box::new(JsonLines) } else { Box::new(Progress::new(&env)) };
         let mut options = self.session.into_options(env)?;
+        let reserve = |path| ReportFile::reserve(path, &options.project);
+        let destination = self.report.as_deref().map(reserve).transpose()?;
         options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
         options.overrides.test_retries = self.test_retries;
         options.approver = if keyboard.is_some() { Approver::FrontEnd } else { Approver::Nobody };
@@ -119,7 +129,7 @@ fn command(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn prompt_text(given: Option<String>) -> anyhow::Result<String> {
+fn prompt_text(given: Option<String>) -> anyhow::Result<Option<String>> {
     let text = match given {
         Some(text) if text != "-" => text,
         None if io::stdin().is_terminal() => String::new(),
@@ -146,12 +156,7 @@ fn prompt_text(given: Option<String>) -> anyhow::Result<String> {
             }
         }
     };
-    if text.trim().is_empty() {
-        return Err(
-            Usage("give a task, as in: tera-pilot run \"fix the failing test\"".into()).into()
-        );
-    }
-    Ok(text)
+    Ok((!text.trim().is_empty()).then_some(text))
 }
 
 fn attachment(path: &Path) -> anyhow::Result<Image> {

@@ -99,7 +99,14 @@ impl Document {
                 Segment::Map { key } => Some(key.as_str()),
                 _ => None,
             });
-            self.fault(&keys.collect::<Vec<_>>(), error.inner())
+            // A string in the wrong place may be a key, so it is not quoted.
+            let mut cause = error.inner().to_string();
+            if let Some((before, rest)) = cause.split_once("string \"")
+                && let Some((_, after)) = rest.rsplit_once("\", expected")
+            {
+                cause = format!("{before}text, expected{after}");
+            }
+            self.fault(&keys.collect::<Vec<_>>(), cause)
         })
     }
 

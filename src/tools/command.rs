@@ -76,7 +76,7 @@ fn limit(seconds: Option<f64>) -> Option<Duration> {
 }
 
 /// Words a command's end for the model. Output with nothing after it means exit code 0.
-pub fn describe_outcome(outcome: Outcome, timeout: Duration) -> Finished {
+pub fn describe_outcome(outcome: Outcome) -> Finished {
     let Outcome { ending, output, hints } = outcome;
     let (failure, note) = match ending {
         Ending::Exited(0) => {
@@ -88,11 +88,7 @@ pub fn describe_outcome(outcome: Outcome, timeout: Duration) -> Finished {
         ),
         Ending::Exited(code) => (Some(Failure::CommandFailed), Some(format!("exit code {code}"))),
         Ending::TimedOut => {
-            let advice = "Give a longer timeout, or use background for what does not end";
-            (
-                Some(Failure::Timeout),
-                Some(format!("timed out after {} s and was killed. {advice}", timeout.as_secs())),
-            )
+            (Some(Failure::Timeout), Some("it ran out of time and was killed".into()))
         }
         Ending::Stopped => (Some(Failure::Cancelled), Some("stopped before its end".into())),
         Ending::Lost => (

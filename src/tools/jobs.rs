@@ -83,7 +83,7 @@ impl Jobs {
         };
         self.table().jobs.remove(&id);
         let mut finished =
-            describe_outcome(Outcome { ending, hints: process.hints(&output), output }, wait);
+            describe_outcome(Outcome { ending, hints: process.hints(&output), output });
         finished.text += &format!("\n[job {id} has ended]");
         finished.into_result()
     }

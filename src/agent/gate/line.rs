@@ -119,6 +119,7 @@ impl Line {
         &self,
         command: &str,
         timeout: Duration,
+        advice: &str,
         budget: usize,
     ) -> Result<Finished, ToolError> {
         let (recorder, cancel) = (&self.gate.services.recorder, &self.gate.cancel);
@@ -137,7 +138,11 @@ impl Line {
             .finish(Some(timeout), cancel, budget)
             .await;
         show(stream.held().finish());
-        Ok(describe_outcome(outcome, timeout))
+        let mut finished = describe_outcome(outcome);
+        if finished.failure == Some(Failure::Timeout) {
+            finished.text += &format!("\n[timed out after {} s. {advice}]", timeout.as_secs());
+        }
+        Ok(finished)
     }
 }
 
@@ -147,14 +152,16 @@ impl Channel for Line {
         let saved = self.gate.services.settings.saved.agent_run_timeout;
         let timeout =
             timeout.unwrap_or(Duration::from_secs(saved.map_or(COMMAND_TIMEOUT, u64::from)));
-        self.finish(command, timeout, output_budget(self.budget)).await
+        let advice = "Give a longer timeout, or use background for what does not end";
+        self.finish(command, timeout, advice, output_budget(self.budget)).await
     }
 
     async fn test(&self, command: &str) -> Result<Finished, ToolError> {
         let Services { settings, recorder, .. } = &*self.gate.services;
         let timeout =
             Duration::from_secs(settings.saved.test_timeout.map_or(TEST_TIMEOUT, u64::from));
-        let finished = self.finish(command, timeout, TEST_OUTPUT_BYTES).await?;
+        let advice = "If the tests are only slow, the user can raise test_timeout in the config";
+        let finished = self.finish(command, timeout, advice, TEST_OUTPUT_BYTES).await?;
         // A run that was stopped from outside says nothing of the tests.
         if !matches!(finished.failure, Some(Failure::Cancelled | Failure::Io)) {
             let (command, output) = (recorder.redact(command), recorder.redact(&finished.output));

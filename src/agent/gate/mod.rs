@@ -230,6 +230,7 @@ impl Gate {
         let (work, grants) = Consent { gate: self, facts }.obtain(work?).await?;
         let recorder = &self.services.recorder;
 
+        let beside_a_job = self.services.jobs.any_running();
         let step = match scope(&work.effects, &grants) {
             Some(scope) => {
                 let (checkpoint, cancel) = (self.checkpoint.clone(), self.cancel.clone());
@@ -273,6 +274,9 @@ impl Gate {
         {
             let checkpoint = self.checkpoint.clone();
             let changes = blocking(move || Ok::<_, EngineError>(checkpoint.after(step)?)).await?;
+            if beside_a_job && !changes.is_empty() {
+                self.ledger.held().tests_overlapped();
+            }
             self.changed(Some(&facts.id), changes)?;
         }
         Ok(output?)

@@ -47,6 +47,9 @@ fn ctrl_c_during_an_approval_stops_at_once_and_the_session_goes_on() {
 
     world.run(&model, &["--continue"]).finish().exits(0);
     assert_has(&model.results()[0], "Not run");
+    let bare = ["run", "--continue", "-p", "local", "-m", "mock", "--api-base", &model.base_url()];
+    world.tera(&bare).finish().exits(0);
+    assert_eq!(model.requests()[2].texts("user").last().unwrap(), "Carry on.");
 }
 
 #[test]

@@ -150,6 +150,26 @@ fn keys_are_never_printed() {
 }
 
 #[test]
+fn a_key_in_the_wrong_place_is_not_printed_either() {
+    let cases = [
+        (
+            json!({ "providers": { "groq": "fake-key" } }),
+            "line 1: providers.groq: invalid type: text",
+        ),
+        (
+            json!({ "providers": { "local": { "api_base": "http://me:fake-key@localhost:9/v1" } } }),
+            "http://[set]@localhost:9/v1",
+        ),
+    ];
+    for (config, shown) in cases {
+        let ended = with_config(config.to_string()).tera(&["config", "get"]).finish();
+        let printed = ended.stdout + &ended.stderr;
+        assert_has(&printed, shown);
+        assert_lacks(&printed, "fake-key");
+    }
+}
+
+#[test]
 fn the_data_folder_can_be_moved() {
     let world = World::new();
     let path = world

@@ -162,9 +162,20 @@ fn the_report_is_not_written_through_a_link_that_a_command_planted() {
 }
 
 #[test]
+fn the_report_outlives_a_clean_step() {
+    let world = World::new();
+    world
+        .run(&Model::script([]), &["--report", "build/r.json", "--test", "rm -rf build"])
+        .finish()
+        .exits(0);
+    assert_has(world.read("build/r.json"), r#""status": "success""#);
+}
+
+#[test]
 fn mistakes_in_the_call_exit_2_and_say_what_to_do() {
     let world = World::new();
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 9] = [
+        (&["run", "x", "--project", "missing"], "name a folder with --project"),
         (&["run"], "give a task"),
         (&["run", " "], "give a task"),
         (&["run", "x", "--autonomy", "yolo"], "always_ask, new_files_only, sandboxed, never_ask"),
@@ -335,4 +346,30 @@ fn a_fallback_model_takes_over_only_when_listed_and_the_report_names_it() {
         json!([report["provider"], report["final_output"], report["cost_usd"]]),
         json!(["groq", "From the spare.", null])
     );
+}
+
+#[test]
+fn a_fallback_model_also_takes_over_when_a_summary_fails() {
+    let world = World::new();
+    let mut step = 0;
+    let spent = Model::answering(move |request| {
+        step += 1;
+        if request.tool_names().is_empty() {
+            return http_json(
+                429,
+                json!({ "error": { "message": "No credit.", "type": "insufficient_quota" } }),
+            );
+        }
+        let calls = vec![(
+            "execute_command".into(),
+            json!({ "command": format!("echo {step}") }).to_string(),
+        )];
+        Reply::Chat { text: format!("Thought {step}. ").repeat(150), calls }
+    });
+    let spare = Model::script([]);
+    let groq = json!({ "api_key": "fake-key-for-tests", "api_base": spare.base_url() });
+    world.config(json!({ "providers": { "groq": groq }, "fallback_models": ["groq/mock"] }));
+    let report =
+        world.run(&spent, &["--context-window", "4096", "--json"]).finish().exits(0).report();
+    assert_eq!(report["provider"], "groq");
 }

@@ -54,6 +54,23 @@ fn a_pass_does_not_outlive_a_later_change() {
 }
 
 #[test]
+fn a_job_that_changes_files_under_the_tests_makes_them_run_again() {
+    let world = broken_project();
+    let wait_for = |file| format!("until [ -e {file} ]; do sleep 0.02; done");
+    let test = format!("sh check.sh && touch /tmp/checked && {}", wait_for("/tmp/spoilt"));
+    let job = format!("{}; echo 0 > answer.txt; touch /tmp/spoilt", wait_for("/tmp/checked"));
+    let model = Model::script([
+        change_answer("41", "42"),
+        call("execute_command", json!({ "command": job, "background": true })),
+    ]);
+    let flags = ["--test", &test, "--test-retries", "0", "--sandbox", "on", "--json"];
+    assert_eq!(
+        verdict(&world.run(&model, &flags).finish().exits(1).report()),
+        json!(["failed", "failed", false])
+    );
+}
+
+#[test]
 fn nothing_passes_that_did_not_run() {
     let world = broken_project();
     let report = world
