@@ -1,7 +1,10 @@
 //! Long sessions: the strategies, the gauge, and what a compaction keeps.
 
 mod conversation;
+mod interleaving;
+mod runs;
 mod strategies;
+mod wires;
 
 use std::sync::Mutex;
 

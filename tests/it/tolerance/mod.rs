@@ -3,6 +3,7 @@
 mod arguments;
 mod plain;
 mod repetition;
+mod runs;
 mod text;
 
 use proptest::test_runner::{Config, RngSeed};
