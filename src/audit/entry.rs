@@ -142,6 +142,11 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    /// The hash alone, for text that may be secret.
+    pub fn withheld(text: &str) -> Self {
+        Self { whole: Hashed::of(text), preview: "[withheld]".into() }
+    }
+
     pub fn of(text: &str) -> Self {
         Self { whole: Hashed::of(text), preview: clip(text, PREVIEW_CHARACTERS).into_owned() }
     }

@@ -53,15 +53,13 @@ impl Consent<'_> {
                 },
                 _ => {
                     if let Some(rule) = by_rule {
-                        services.recorder.record(Entry::Approval {
-                            call_id: self.facts.id.clone(),
-                            tool: self.facts.tool.clone(),
-                            summary: services.recorder.redact(&work.action.summary()),
-                            reason: services.recorder.redact(&rule),
-                            approved: true,
-                            by: ApprovedBy::Rule,
-                            scope: None,
-                        })?;
+                        allowed_by_rule(
+                            services,
+                            &self.facts.id,
+                            &self.facts.tool,
+                            &work.action.summary(),
+                            &rule,
+                        )?;
                     }
                     return Ok((work, grants));
                 }
@@ -70,7 +68,7 @@ impl Consent<'_> {
             let diff = match work.action.preview(&services.workspace) {
                 Ok(diff) => diff,
                 // A miss quotes the closest lines, which for a secret file the user must allow first.
-                Err(_) if self.touches_secret(&work) => None,
+                Err(_) if self.gate.touches_secret(&work) => None,
                 Err(error) => return Err(error.into()),
             };
             let fix = review
@@ -102,16 +100,6 @@ impl Consent<'_> {
                 }
             }
         }
-    }
-
-    fn touches_secret(&self, work: &Work) -> bool {
-        work.effects.iter().any(|effect| match effect {
-            Effect::Read { path }
-            | Effect::Create { path }
-            | Effect::Write { path }
-            | Effect::Delete { path } => self.gate.services.workspace.is_hidden(path),
-            Effect::Run { .. } | Effect::Connect { .. } => false,
-        })
     }
 
     async fn judge(&self, effects: &[Effect]) -> Result<Judgement, Halt> {
@@ -202,6 +190,25 @@ impl Consent<'_> {
             Err(error) => Err(error.summary()),
         })
     }
+}
+
+/// Logs that an earlier, lasting answer stood in for a question.
+pub fn allowed_by_rule(
+    services: &Services,
+    call_id: &str,
+    tool: &str,
+    summary: &str,
+    rule: &str,
+) -> Result<(), EngineError> {
+    services.recorder.record(Entry::Approval {
+        call_id: call_id.into(),
+        tool: tool.into(),
+        summary: services.recorder.redact(summary),
+        reason: services.recorder.redact(rule),
+        approved: true,
+        by: ApprovedBy::Rule,
+        scope: None,
+    })
 }
 
 /// What a question is about.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::consent::{Reply, Subject, ask};
+use super::consent::{Reply, Subject, allowed_by_rule, ask};
 use super::{Facts, Gate};
 use crate::agent::ledger::Ledger;
 use crate::agent::services::Services;
@@ -210,14 +210,27 @@ impl Gatekeeper for Doorman {
         let services = self.services.upgrade().ok_or("The session has ended.")?;
         let autonomy = services.controls.levels.held().autonomy;
         let question = match services.policy.judge_host(host, port, autonomy) {
-            Decision::Allow => return Ok(()),
+            Decision::Allow if services.policy.hosts().allows(host, port) => return Ok(()),
+            Decision::Allow => None,
             Decision::Refuse(reason) => return Err(reason),
-            Decision::Ask(question) => question,
+            Decision::Ask(question) => Some(question),
         };
         let (mut settled, wanted) = (self.settled.lock().await, HostRules::value_for(host, port));
         if let Some((_, answer)) = settled.iter().find(|(known, _)| *known == wanted) {
             return answer.clone();
         }
+        let Some(question) = question else {
+            let logged = allowed_by_rule(
+                &services,
+                &self.call_id,
+                &self.tool,
+                &format!("connect to {wanted}"),
+                &wanted,
+            );
+            return logged
+                .map(|()| settled.push((wanted, Ok(()))))
+                .map_err(|error| error.to_string());
+        };
         let subject = Subject {
             call_id: &self.call_id,
             tool: &self.tool,

@@ -20,7 +20,7 @@ use self::line::Line;
 use super::ledger::Ledger;
 use super::services::Services;
 use super::{EngineError, Held, OWN_CALL_PREFIX, blocking};
-use crate::audit::{Confined, Entry, Excerpt};
+use crate::audit::{Confined, Entry, Excerpt, Hashed};
 use crate::cancel::CancelToken;
 use crate::checkpoint::{self, Scope};
 use crate::policy::Grants;
@@ -161,8 +161,14 @@ impl Gate {
         let recorder = &self.services.recorder;
         let summary =
             work.as_ref().map_or_else(|_| arguments.to_string(), |work| work.action.summary());
-        let mut facts =
-            Facts { id, tool: recorder.redact(&tool), arguments, began: None, note: String::new() };
+        let mut facts = Facts {
+            id,
+            tool: recorder.redact(&tool),
+            arguments,
+            began: None,
+            secret: work.as_ref().is_ok_and(|work| self.touches_secret(work)),
+            note: String::new(),
+        };
         recorder.events.emit(Event::ToolStarted {
             call_id: facts.id.clone(),
             tool: facts.tool.clone(),
@@ -184,27 +190,25 @@ impl Gate {
                     (format!("Not run: {error}").into(), Some(Failure::Refused), Err(error))
                 }
             };
-        let Facts { id, tool, arguments, began, note } = facts;
+        let logged_arguments = facts.began.is_none().then(|| self.logged_arguments(&facts));
+        let Facts { id, tool, began, note, secret, .. } = facts;
         let status = failure.map_or(CallStatus::Ok, Failure::status);
         let text =
             head_and_tail(&recorder.redact(&(note + &output.text)), allowance.bytes).into_owned();
         let duration_ms = began.map_or(0.0, |began| began.elapsed().as_micros() as f64 / 1000.0);
 
         let (call_id, name) = (id.clone(), tool.clone());
-        health = health.and(recorder.record(match began {
-            Some(_) => Entry::ToolResult {
+        health = health.and(recorder.record(match logged_arguments {
+            None => Entry::ToolResult {
                 call_id,
                 tool: name,
                 status,
                 duration_ms: duration_ms as u64,
-                output: Excerpt::of(&text),
+                output: if secret { Excerpt::withheld(&text) } else { Excerpt::of(&text) },
             },
-            None => Entry::Refusal {
-                call_id,
-                tool: name,
-                arguments: recorder.redact_all(arguments),
-                reason: text.clone(),
-            },
+            Some(arguments) => {
+                Entry::Refusal { call_id, tool: name, arguments, reason: text.clone() }
+            }
         }));
         let reported =
             if self.services.toolbox.get(&tool).is_some() { &tool } else { UNKNOWN_TOOL };
@@ -228,6 +232,7 @@ impl Gate {
         allowance: Allowance,
     ) -> Result<Output, Halt> {
         let (work, grants) = Consent { gate: self, facts }.obtain(work?).await?;
+        facts.secret |= !grants.reveal.is_empty() || self.touches_secret(&work);
         let recorder = &self.services.recorder;
 
         let beside_a_job = self.services.jobs.any_running();
@@ -250,7 +255,7 @@ impl Gate {
         recorder.record(Entry::ToolIntent {
             call_id: facts.id.clone(),
             tool: facts.tool.clone(),
-            arguments: recorder.redact_all(facts.arguments.clone()),
+            arguments: self.logged_arguments(facts),
             effects: recorder.redact_all(work.effects.clone()),
             confined,
         })?;
@@ -282,6 +287,23 @@ impl Gate {
         Ok(output?)
     }
 
+    fn touches_secret(&self, work: &Work) -> bool {
+        work.effects.iter().any(|effect| match effect {
+            Effect::Read { path }
+            | Effect::Create { path }
+            | Effect::Write { path }
+            | Effect::Delete { path } => self.services.workspace.is_hidden(path),
+            Effect::Run { .. } | Effect::Connect { .. } => false,
+        })
+    }
+
+    fn logged_arguments(&self, facts: &Facts) -> Value {
+        if facts.secret {
+            return serde_json::json!({ "withheld": Hashed::of(facts.arguments.to_string()) });
+        }
+        self.services.recorder.redact_all(facts.arguments.clone())
+    }
+
     /// Without a call, the changes are those of background jobs.
     pub fn changed(
         &self,
@@ -309,6 +331,8 @@ struct Facts {
     arguments: Value,
     /// Set once its intent is in the log.
     began: Option<Instant>,
+    /// Whether it reads or writes a secret file, whose content must stay out of the log.
+    secret: bool,
     /// Goes before its result.
     note: String,
 }

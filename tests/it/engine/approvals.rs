@@ -106,3 +106,42 @@ fn plan_mode_changes_nothing_at_any_level() {
     assert_eq!(world.read("answer.txt"), "41\n");
     assert_has(model.requests()[0].texts("user").concat(), "read-only");
 }
+
+#[test]
+fn an_approved_secret_reaches_the_model_but_not_the_log() {
+    let world = World::new();
+    world.write(".env", "A=FAKE-OLD\n");
+    let model = Model::script([
+        shell("cat .env"),
+        call("read_file", json!({ "path": ".env" })),
+        write(".env", "A=FAKE-NEW\n"),
+    ]);
+    let run = world.run(&model, &[]).start_in_terminal();
+    for question in 1..=3 {
+        run.wait_for("Allow?", question);
+        run.type_keys("y\n");
+    }
+    run.finish().exits(0);
+    assert_eq!(model.results().concat().matches("FAKE-OLD").count(), 2);
+    let log = world.sh("cat ~/.tera_pilot/audit/*/*");
+    assert_has(&log, "cat .env");
+    assert_lacks(&log, "FAKE-");
+}
+
+#[test]
+fn a_new_host_is_asked_about_once_and_a_lasting_yes_is_on_record() {
+    let (world, server) = (World::new(), Server::start(|_| http(200, "text/plain", "served")));
+    let fetch =
+        || shell(&format!("curl -s --noproxy '' {0}; curl -s --noproxy '' {0}", server.url()));
+    for (answer, result) in [("n\n", "said no"), ("y\n", "servedserved"), ("a\n", "servedserved")] {
+        let model = Model::script([fetch()]);
+        let run = world.run(&model, &[]).start_in_terminal();
+        run.wait_for("Allow?", 1);
+        run.type_keys(answer);
+        assert_eq!(run.finish().exits(0).stderr.matches("Allow?").count(), 1);
+        assert_has(&model.results()[0], result);
+    }
+    world.run(&Model::script([fetch()]), &[]).finish().exits(0);
+    assert_eq!(server.requests().len(), 6);
+    assert_has(world.tera(&["audit", "show"]).finish().exits(0).stdout, "approved by rule");
+}
