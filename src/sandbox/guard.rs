@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
-use super::repository::is_pristine;
+use super::repository::{CONTROLS, is_pristine};
 use crate::text::harmless_line;
 
 const ASIDE: &str = ".refused";
@@ -42,6 +42,13 @@ enum Saved {
     Folder(BTreeMap<OsString, Saved>),
     /// A `.git` folder, whose parts are watched one by one.
     Repository,
+}
+
+enum Found {
+    Unchanged,
+    /// A repository with nothing in it that runs a program. It may stay.
+    NewRepository,
+    Changed,
 }
 
 #[derive(Default)]
@@ -107,10 +114,16 @@ impl Drop for Hold {
 
 impl State {
     fn restore(&mut self) {
+        let mut adopted = Vec::new();
         for (entry, saved) in &mut self.saved {
             let note = match entry.restore(saved) {
-                Ok(false) => continue,
-                Ok(true) => format!(
+                Ok(Found::Unchanged) => continue,
+                Ok(Found::NewRepository) => {
+                    *saved = Saved::Repository;
+                    adopted.extend(entry.controls());
+                    continue;
+                }
+                Ok(Found::Changed) => format!(
                     "Commands may not change {}, so it was put back. What had been written there now has a name that ends in {ASIDE}.",
                     entry.shown()
                 ),
@@ -123,6 +136,7 @@ impl State {
                 self.notes.push(note);
             }
         }
+        self.saved.extend(adopted);
     }
 }
 
@@ -139,24 +153,33 @@ impl Watched {
         Reader { root: &self.open_root()?, entries: 0, bytes: 0 }.read(&self.path)
     }
 
-    /// Returns whether anything had changed.
-    fn restore(&self, saved: &mut Saved) -> io::Result<bool> {
+    /// The parts to watch of a `.git` folder that was not there when a command started.
+    fn controls(&self) -> impl Iterator<Item = (Self, Saved)> {
+        let part = |name| Self { root: self.root.clone(), path: self.path.join(name) };
+        CONTROLS.iter().map(part).filter_map(|part| part.read().ok().map(|saved| (part, saved)))
+    }
+
+    fn restore(&self, saved: &Saved) -> io::Result<Found> {
         // A command may have taken away our access, to keep its change in place.
         let mut folder = self.root.clone();
         for part in &self.path {
             match folder.symlink_metadata() {
                 Ok(metadata) if metadata.is_dir() => unlock(&folder, &metadata),
                 Ok(metadata) if metadata.is_symlink() => break,
-                _ => return Ok(false),
+                _ => return Ok(Found::Unchanged),
             }
             folder.push(part);
         }
         let now = self.read().ok();
         let whole = self.root.join(&self.path);
-        match (&*saved, &now) {
-            (Saved::Absent, Some(Saved::Repository)) if is_pristine(&whole) => Ok(false),
-            (Saved::Repository, Some(Saved::Absent)) => Ok(false),
-            _ => put_back(&self.open_root()?, &self.path, saved, now.as_ref()),
+        match (saved, &now) {
+            (Saved::Absent, Some(Saved::Repository)) if is_pristine(&whole) => {
+                Ok(Found::NewRepository)
+            }
+            (Saved::Repository, Some(Saved::Absent)) => Ok(Found::Unchanged),
+            _ if now.as_ref() == Some(saved) => Ok(Found::Unchanged),
+            _ => put_back(&self.open_root()?, &self.path, saved, now.as_ref())
+                .map(|()| Found::Changed),
         }
     }
 }
@@ -225,9 +248,9 @@ impl Reader<'_> {
 }
 
 /// `now` is None for something that cannot be read.
-fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::Result<bool> {
+fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::Result<()> {
     if now == Some(saved) {
-        return Ok(false);
+        return Ok(());
     }
     if let (Saved::Folder(before), Some(Saved::Folder(after))) = (saved, now) {
         let mode = root.metadata(path)?.mode();
@@ -236,7 +259,7 @@ fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::
             let [was, is] = [before, after].map(|map| map.get(name).unwrap_or(&Saved::Absent));
             put_back(root, &path.join(name), was, Some(is))?;
         }
-        return Ok(true);
+        return Ok(());
     }
     if now != Some(&Saved::Absent) {
         let mut aside = path.as_os_str().to_owned();
@@ -257,5 +280,5 @@ fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::
         }
         Saved::Absent | Saved::Other { .. } | Saved::Repository => {}
     }
-    Ok(true)
+    Ok(())
 }

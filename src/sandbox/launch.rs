@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::SandboxError;
+use super::{SandboxError, Spec};
 use crate::config::Environment;
 use crate::net::proxy::Gatekeeper;
 
@@ -89,8 +89,18 @@ impl Launch {
     }
 }
 
-pub(super) fn find_shell(env: &Environment) -> Result<PathBuf, SandboxError> {
-    let standard = || Some(PathBuf::from("/bin/sh")).filter(|path| path.exists());
-    let found = env.which("bash").or_else(|| env.which("sh")).or_else(standard);
+/// Never one that a command could have planted, as in the project's own environment on `PATH`.
+pub(super) fn find_shell(spec: &Spec) -> Result<PathBuf, SandboxError> {
+    let roots = || spec.writable.iter().chain([&spec.project]).filter(|it| it.parent().is_some());
+    let folders = std::env::split_paths(spec.env.get_os("PATH").unwrap_or_default());
+    let trusted = folders.filter(|folder| {
+        dunce::canonicalize(folder).is_ok_and(|real| !roots().any(|root| real.starts_with(root)))
+    });
+    let env = Environment::from_iter([("PATH", std::env::join_paths(trusted).unwrap_or_default())]);
+    let found = env.which("bash").or_else(|| env.which("sh")).or_else(system_shell);
     found.ok_or(SandboxError::NoShell)
+}
+
+pub(super) fn system_shell() -> Option<PathBuf> {
+    Some(PathBuf::from("/bin/sh")).filter(|path| path.exists())
 }

@@ -33,7 +33,7 @@ pub(super) fn standing_rules(spec: &Spec, own: &[(PathBuf, Access)]) -> Rules {
     if let Some(home) = spec.env.home().filter(|home| home.parent().is_some()) {
         if spec.profile == Profile::Strict {
             add(&home, Access::Hidden);
-        } else if home.starts_with("/tmp") && home != Path::new("/tmp") {
+        } else if in_tmp(&home) {
             add(&home, Access::ReadOnly);
         }
     }
@@ -71,7 +71,9 @@ impl Plan {
             plan.rules.insert(spec.project.clone(), Access::Writable);
         }
         let git_write = grant.project == ProjectAccess::GitWrite;
-        if let Some(top) = git.work_tree.filter(|top| nearest(&plan.rules, top).is_none()) {
+        if let Some(top) =
+            git.work_tree.filter(|top| in_tmp(top) && nearest(&plan.rules, top).is_none())
+        {
             plan.rules.insert(top, Access::ReadOnly);
         }
         for store in git.stores.iter().filter(|store| !store.starts_with(&spec.project)) {
@@ -92,6 +94,8 @@ impl Plan {
             plan.protect(&entry);
             git.stores.iter().filter(|_| !git_write).for_each(|store| plan.restrict(store));
         }
+        // It may be started again, and runs unconfined.
+        plan.restrict(&resolve(&spec.helper));
         git.controls.iter().for_each(|path| plan.protect(path));
         plan
     }
@@ -104,7 +108,7 @@ impl Plan {
                 continue;
             }
             // A mount needs something to cover. Other backends hide what appears later, too.
-            if self.level == SandboxLevel::Namespaces && path.symlink_metadata().is_err() {
+            if self.level == SandboxLevel::Namespaces && !may_exist(path) {
                 continue;
             }
             let target = resolve(path);
@@ -128,7 +132,7 @@ impl Plan {
 
     /// Keeps commands from changing `path`, or what it links to. It never makes anything readable.
     fn protect(&mut self, path: &Path) {
-        if self.writable_root(path).is_none() && path.symlink_metadata().is_err() {
+        if self.writable_root(path).is_none() && !may_exist(path) {
             return;
         }
         let target = resolve(path);
@@ -141,7 +145,7 @@ impl Plan {
 
     fn restrict(&mut self, path: &Path) {
         let enforceable = match self.level {
-            SandboxLevel::Namespaces => path.symlink_metadata().is_ok(),
+            SandboxLevel::Namespaces => may_exist(path),
             SandboxLevel::Seatbelt => true,
             SandboxLevel::Landlock | SandboxLevel::None => false,
         };
@@ -158,6 +162,31 @@ impl Plan {
     }
 }
 
+/// Whether a private /tmp would take `path` out of sight.
+fn in_tmp(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.starts_with("/tmp"))
+}
+
+/// A folder that one command has made unreadable, the next can open again.
+pub(super) fn may_exist(path: &Path) -> bool {
+    use std::io::ErrorKind::{NotADirectory, NotFound};
+    !path.symlink_metadata().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
+}
+
 pub(super) fn resolve(path: &Path) -> PathBuf {
+    // Most paths hold no link, and Linux can tell so in one call.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        if path.iter().all(|part| part != "..")
+            && matches!(
+                openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
+                Ok(_) | Err(rustix::io::Errno::NOENT)
+            )
+        {
+            return path.components().collect();
+        }
+    }
     resolve_leniently(path).unwrap_or_else(|_| path.to_owned())
 }

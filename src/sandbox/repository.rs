@@ -6,10 +6,11 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::plan::may_exist;
 use crate::workspace::git::Repository;
 
 /// In a git folder: the files that name programs, and those that say where to find such files.
-const CONTROLS: &[&str] = &["hooks", "config", "config.worktree", "commondir", "gitdir"];
+pub const CONTROLS: &[&str] = &["hooks", "config", "config.worktree", "commondir", "gitdir"];
 const CONFIG_LIMIT: u64 = 1 << 20;
 const DEPTH_LIMIT: usize = 12;
 
@@ -25,16 +26,16 @@ pub struct Layout {
 impl Layout {
     pub fn of(project: &Path) -> Self {
         let mut layout = Self::default();
-        let Ok(Some(repository)) = Repository::find(project) else {
-            // Git may yet accept a folder that we do not, once a command has completed it.
-            if project.join(".git").is_dir() {
-                layout.add_git_folder(&project.join(".git"), project, 0);
-            }
-            return layout;
-        };
-        layout.add_git_folder(&repository.common_dir, &repository.work_tree, 0);
-        layout.stores.push(repository.common_dir);
-        layout.work_tree = Some(repository.work_tree);
+        if let Ok(Some(repository)) = Repository::find(project) {
+            layout.add_git_folder(&repository.common_dir, &repository.work_tree, 0);
+            layout.stores.push(repository.common_dir);
+            layout.work_tree = Some(repository.work_tree);
+        }
+        // A folder that is no repository now becomes one when a command completes it.
+        let own = project.join(".git");
+        if !layout.stores.contains(&own) && own.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            layout.add_git_folder(&own, project, 0);
+        }
         layout
     }
 
@@ -48,7 +49,7 @@ impl Layout {
             }
         }
         if depth < DEPTH_LIMIT {
-            for linked in subfolders(&folder.join("worktrees")) {
+            for linked in self.subfolders(&folder.join("worktrees")) {
                 self.add_git_folder(&linked, work_tree, depth + 1);
             }
             self.add_submodules(&folder.join("modules"), depth + 1);
@@ -57,7 +58,7 @@ impl Layout {
 
     /// A submodule's name may hold slashes, so its git folder may lie at any depth.
     fn add_submodules(&mut self, modules: &Path, depth: usize) {
-        for folder in subfolders(modules) {
+        for folder in self.subfolders(modules) {
             let config = settings(&folder.join("config"));
             if !config.is_empty() {
                 let named = config.iter().rev().find(|(key, _)| key == "core.worktree");
@@ -69,11 +70,17 @@ impl Layout {
             }
         }
     }
-}
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path())
+    /// A folder that cannot be searched is protected whole.
+    fn subfolders(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let listing = fs::read_dir(folder.join("."));
+        if listing.is_err() && may_exist(folder) {
+            self.controls.push(folder.to_owned());
+        }
+        let entries = listing.into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        inner.map(|entry| folder.join(entry.file_name())).collect()
+    }
 }
 
 /// Whether a git folder is as `git init` or `git clone` leaves it, with nothing that runs a program.

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, OnceCell, oneshot};
 
 use super::caches::{self, Downloads};
 use super::guard::{Guard, Hold};
-use super::launch::find_shell;
+use super::launch::{find_shell, system_shell};
 use super::plan::{self, Access, Plan, Rules};
 use super::process::{Child, Ending, Stop};
 use super::remote::{Job, Remote, spill_folder};
@@ -85,17 +85,18 @@ impl Runner {
     /// The trial leaves the project out, so that nothing in it can talk us into a weaker level.
     async fn try_out(&self, backend: &Backend) -> Result<Result<(), String>, SandboxError> {
         let rules = Rules::from([(plan::resolve(self.spec.data.path()), Access::Hidden)]);
-        let mut request = self.request("exit 0", Path::new("/"))?;
+        let shell = system_shell().map_or_else(|| find_shell(&self.spec), Ok)?;
+        let mut request = Request::shell(&shell, "exit 0", Path::new("/"));
         self.confine(&mut request, backend.level, rules, None);
-        let ended =
-            async { wire::hear(&mut backend.remote.run(&request, None).await?.socket).await };
-        Ok(match ended.await {
-            Ok((wire::Exit { code: 0, .. }, _)) => Ok(()),
-            Ok((wire::Exit { code, .. }, _)) => {
-                Err(format!("a trial command ended with code {code}"))
-            }
-            Err(error) => Err(error.to_string()),
-        })
+        let mut job = match backend.remote.run(&request, None).await {
+            Ok(job) => job,
+            Err(error) => return Ok(Err(error.to_string())),
+        };
+        let lost = |_| SandboxError::NotStarted("the sandbox ended during its trial".into());
+        let (wire::Exit { code, .. }, _) = wire::hear(&mut job.socket).await.map_err(lost)?;
+        // On Linux the shell starts only once it is confined. Seatbelt's wrapper fails later.
+        let failed = code != 0 && backend.level == SandboxLevel::Seatbelt;
+        Ok(if failed { Err(format!("a trial command ended with code {code}")) } else { Ok(()) })
     }
 
     async fn start(&self, level: SandboxLevel) -> Result<Result<Backend, String>, SandboxError> {
@@ -133,7 +134,16 @@ impl Runner {
         if !matches!(started, Ok(Ok(_))) {
             let _ = std::fs::remove_dir_all(folder);
         }
-        Ok(started?.map(|remote| Backend { remote, level, standing, cache }))
+        Ok(started?.map(|remote| {
+            // A program planted there would run with the rights of a later call.
+            let on_path = std::env::split_paths(spec.env.get_os("PATH").unwrap_or_default());
+            let overlaid =
+                |path: &PathBuf| remote.ready.overlaid.iter().any(|it| path.starts_with(it));
+            for folder in on_path.filter(overlaid) {
+                standing.entry(plan::resolve(&folder)).or_insert(Access::ReadOnly);
+            }
+            Backend { remote, level, standing, cache }
+        }))
     }
 
     /// A helper that has died is replaced by one of the same level, never by a weaker one.
@@ -150,19 +160,11 @@ impl Runner {
         Ok(slot.insert(Arc::new(backend)).clone())
     }
 
-    fn request(&self, script: &str, folder: &Path) -> Result<Request, SandboxError> {
-        let shell = match self.shell.get() {
-            Some(shell) => shell,
-            None => find_shell(&self.spec.env).map(|shell| self.shell.get_or_init(|| shell))?,
-        };
-        Ok(Request {
-            words: vec![shell.into(), "-c".into(), "--".into(), script.into()],
-            folder: folder.into(),
-            env: vec![("PWD".into(), folder.into())],
-            rules: Vec::new(),
-            ip_sockets: false,
-            proxy_password: None,
-        })
+    fn shell(&self) -> Result<&PathBuf, SandboxError> {
+        match self.shell.get() {
+            Some(shell) => Ok(shell),
+            None => find_shell(&self.spec).map(|shell| self.shell.get_or_init(|| shell)),
+        }
     }
 
     fn confine(
@@ -186,7 +188,7 @@ impl Runner {
     }
 
     pub async fn spawn(&self, launch: &Launch) -> Result<Child, SandboxError> {
-        let mut request = self.request(&launch.script, &self.spec.project)?;
+        let mut request = Request::shell(self.shell()?, &launch.script, &self.spec.project);
         let backend = match launch.grant.placement {
             Placement::Outside => self.backend(&self.unconfined, SandboxLevel::None).await?,
             _ => self.backend(&self.confined, self.status().await?.level).await?,

@@ -10,6 +10,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::net::{self, RecvAncillaryMessage, SendAncillaryMessage};
 use serde::de::DeserializeOwned;
@@ -55,6 +56,19 @@ pub struct Request {
     pub ip_sockets: bool,
     /// Asks for a listener in the sandbox, and for proxy variables that carry this password.
     pub proxy_password: Option<String>,
+}
+
+impl Request {
+    pub fn shell(shell: &Path, script: &str, folder: &Path) -> Self {
+        Self {
+            words: vec![shell.into(), "-c".into(), "--".into(), script.into()],
+            folder: folder.into(),
+            env: vec![("PWD".into(), folder.into())],
+            rules: Vec::new(),
+            ip_sockets: false,
+            proxy_password: None,
+        }
+    }
 }
 
 /// It comes with the proxy's listener.

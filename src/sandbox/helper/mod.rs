@@ -13,7 +13,6 @@ use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Child, Command, ExitCode};
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -35,8 +34,6 @@ struct Spawned {
     child: Child,
     /// The listener for the command's proxy.
     proxy: Option<OwnedFd>,
-    /// Closed only after the exit has been reported, as that is slow.
-    _mounts: Option<OwnedFd>,
 }
 
 /// A backend, what it says of itself, and the listeners for forwarded ports.
@@ -47,7 +44,7 @@ struct Plain;
 
 impl Backend for Plain {
     fn spawn(&mut self, mut command: Command, _: Request) -> io::Result<Spawned> {
-        Ok(Spawned { child: command.spawn()?, proxy: None, _mounts: None })
+        Ok(Spawned { child: command.spawn()?, proxy: None })
     }
 }
 
@@ -68,6 +65,7 @@ fn run() -> io::Result<()> {
     }
     let refuse =
         |error: io::Error| wire::answer(&control, &Err::<Ready, _>(error.to_string()), &[]);
+    let folder = reaper::Folder::claim(setup.folder.as_ref());
     let open = match prepare(&setup) {
         Ok(open) => open,
         Err(error) => return refuse(error),
@@ -80,7 +78,7 @@ fn run() -> io::Result<()> {
     if let Some(server) = Pid::from_raw(server) {
         drop((control, open));
         watch_over(server);
-        reaper::remove_folder(Path::new(&setup.folder));
+        folder.remove();
         return Ok(());
     }
     reaper::adopt_orphans();

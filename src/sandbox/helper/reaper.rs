@@ -9,6 +9,8 @@ use rustix::process::{Pid, Signal, WaitOptions};
 
 /// A process that runs as another user cannot be killed, so the attempt has to end.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A younger folder without a lock may be waiting for its helper to start.
+const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// A descriptor that our starter left open would be a way past every rule.
 pub fn close_inherited() {
@@ -61,8 +63,36 @@ fn children() -> Vec<Pid> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
 }
 
+/// The helper's own folder, locked while the helper lives.
+pub struct Folder<'a> {
+    path: &'a Path,
+    _lock: Option<fs::File>,
+}
+
+impl<'a> Folder<'a> {
+    pub fn claim(path: &'a Path) -> Self {
+        Self { path, _lock: lock(path) }
+    }
+
+    /// Also removes the folders of helpers that were killed, or lost to a power cut.
+    pub fn remove(self) {
+        remove_folder(self.path);
+        let Some(Ok(others)) = self.path.parent().map(fs::read_dir) else { return };
+        for other in others.flatten() {
+            let age = other.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
+            if age.is_some_and(|age| age > ABANDONED) && lock(&other.path()).is_some() {
+                remove_folder(&other.path());
+            }
+        }
+    }
+}
+
+fn lock(folder: &Path) -> Option<fs::File> {
+    fs::File::open(folder).ok().filter(|file| file.try_lock().is_ok())
+}
+
 /// Also where a command has left folders that it made read-only.
-pub fn remove_folder(folder: &Path) {
+fn remove_folder(folder: &Path) {
     if fs::remove_dir_all(folder).is_ok() {
         return;
     }

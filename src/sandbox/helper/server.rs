@@ -12,14 +12,14 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::{Backend, Doing, Spawned, reaper};
+use super::{Backend, Doing, reaper};
 use crate::sandbox::wire::{self, Exit, Request, Started};
 
 struct Job {
     /// None once the library has let go of it.
     socket: Option<UnixStream>,
     shell: Pid,
-    running: Option<Spawned>,
+    running: bool,
     /// Once false, the group's number may be someone else's.
     has_group: bool,
 }
@@ -38,7 +38,7 @@ impl Job {
             Some(Ok(1)) => self.signal(Signal::KILL),
             _ => {
                 self.socket = None;
-                if self.running.is_some() {
+                if self.running {
                     self.signal(Signal::KILL);
                 }
             }
@@ -84,7 +84,7 @@ fn start(descriptors: Vec<OwnedFd>, backend: &mut dyn Backend) -> Option<Job> {
         Ok(mut spawned) => {
             let _ = wire::answer(&socket, &Started::Ok(()), spawned.proxy.take().as_slice());
             let shell = Pid::from_child(&spawned.child);
-            Some(Job { socket: Some(socket), shell, running: Some(spawned), has_group: true })
+            Some(Job { socket: Some(socket), shell, running: true, has_group: true })
         }
         Err(error) => {
             let _ = wire::answer(&socket, &Started::Err(error.to_string()), &[]);
@@ -101,8 +101,8 @@ fn command(request: &Request, output: OwnedFd, input: Option<OwnedFd>) -> io::Re
     command.args(arguments).current_dir(folder).envs(request.env.iter().cloned());
     command.stdin(input.map_or_else(Stdio::null, Stdio::from));
     command.stdout(output.try_clone()?).stderr(output);
-    // SAFETY: this process has one thread, and the closure makes one system call.
-    unsafe { command.pre_exec(|| Ok(process::setsid().map(drop)?)) };
+    // The warden's session has no terminal, so a group in it has none either.
+    command.process_group(0);
     Ok(command)
 }
 
@@ -121,19 +121,19 @@ fn reap(jobs: &mut Vec<Job>) {
     };
     let mut reported = Vec::new();
     for job in jobs.iter_mut() {
-        let exit = exits.iter().find(|(pid, _)| *pid == job.shell && job.running.is_some());
+        let exit = exits.iter().find(|(pid, _)| *pid == job.shell && job.running);
         if let Some(&(_, code)) = exit {
             if let Some(socket) = &job.socket {
                 let _ = wire::answer(socket, &Exit { code, was_last }, &[]);
             }
-            job.running = None;
+            job.running = false;
             reported.push(job.shell);
         }
         job.has_group &= process::test_kill_process_group(job.shell).is_ok();
     }
     // While any process lives, one socket stays open to tell the library so.
     let needed = |job: &Job| reported.is_empty() || reported.contains(&job.shell);
-    jobs.retain(|job| job.running.is_some() || job.has_group || (!was_last && needed(job)));
+    jobs.retain(|job| job.running || job.has_group || (!was_last && needed(job)));
 }
 
 /// A socket that becomes readable when a child has died.

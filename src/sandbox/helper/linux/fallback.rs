@@ -52,7 +52,7 @@ impl Backend for Fallback {
         };
         // SAFETY: this process has one thread, so its child may do anything before exec.
         let child = unsafe { command.pre_exec(confine) }.spawn().doing("starting the shell")?;
-        Ok(Spawned { child, proxy: None, _mounts: None })
+        Ok(Spawned { child, proxy: None })
     }
 }
 

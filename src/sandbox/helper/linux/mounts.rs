@@ -75,3 +75,14 @@ pub fn refresh(tree: impl AsFd) -> io::Result<()> {
     let flags = mount::FsPickFlags::FSPICK_CLOEXEC | mount::FsPickFlags::FSPICK_EMPTY_PATH;
     Ok(mount::fsconfig_reconfigure(mount::fspick(tree, "", flags)?)?)
 }
+
+/// The number of the mount that a file lies on.
+pub fn id(file: impl AsFd) -> io::Result<u64> {
+    use rustix::fs::{AtFlags, StatxFlags};
+    Ok(rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?.stx_mnt_id)
+}
+
+pub fn enter(namespace: impl AsFd) -> io::Result<()> {
+    let kind = Some(rustix::thread::LinkNameSpaceType::Mount);
+    Ok(rustix::thread::move_into_link_name_space(namespace.as_fd(), kind)?)
+}

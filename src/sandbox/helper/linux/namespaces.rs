@@ -1,7 +1,7 @@
 //! Confinement by namespaces, with Landlock and seccomp behind them.
 //!
 //! The session has one user, PID, network and IPC namespace, and the server is its process 1: when
-//! that ends, the kernel kills the rest. Each command adds a mount namespace with its own view, and
+//! that ends, the kernel kills the rest. Each command adds a mount namespace for its own rules, and
 //! a user namespace that keeps other commands from its memory, variables and open files.
 
 use std::collections::BTreeSet;
@@ -9,24 +9,26 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use landlock::AccessFs;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
-use rustix::thread::{self, LinkNameSpaceType, UnshareFlags};
+use rustix::thread::{self, UnshareFlags};
 
-use super::mounts::open_path;
+use super::mounts::{self, open_path};
 use super::restrict::{self, Layer};
 use super::seccomp::{Filter, Sockets};
 use super::stage::Stage;
-use super::view::View;
+use super::view::{Draft, View};
 use crate::sandbox::gateway;
 use crate::sandbox::helper::{Backend, Doing, Opened, Spawned};
+use crate::sandbox::plan::Rules;
 use crate::sandbox::wire::{DESCRIPTOR_LIMIT, Ready, Request, Setup};
 
 /// Before this version, Landlock forbids moving any file between folders.
@@ -36,17 +38,21 @@ const OLDEST_LANDLOCK: u32 = 2;
 pub struct Host(Option<File>);
 
 impl Host {
-    fn sockets(&mut self) -> io::Result<Vec<PathBuf>> {
+    /// A socket that was bound by a relative path is looked for in the project.
+    fn sockets(&mut self, project: &Path) -> io::Result<Vec<PathBuf>> {
         let mut table = Vec::with_capacity(16 << 10);
         if let Some(file) = &mut self.0 {
             file.rewind()?;
             file.read_to_end(&mut table)?;
         }
-        let paths = table.split(|&byte| byte == b'\n').filter_map(|line| {
-            let start = line.iter().position(|&byte| byte == b'/' || byte == b'@')?;
-            (line[start] == b'/').then(|| OsStr::from_bytes(&line[start..]))
+        let paths = table.split(|&byte| byte == b'\n').skip(1).filter_map(|mut line| {
+            // The path is the eighth field, and may hold spaces.
+            for _ in 0..7 {
+                line = line.trim_ascii_start().splitn(2, |&byte| byte == b' ').nth(1)?;
+            }
+            (!line.starts_with(b"@")).then(|| OsStr::from_bytes(line))
         });
-        Ok(paths.collect::<BTreeSet<_>>().into_iter().map(PathBuf::from).collect())
+        Ok(paths.collect::<BTreeSet<_>>().into_iter().map(|path| project.join(path)).collect())
     }
 }
 
@@ -57,7 +63,18 @@ struct Namespaces {
     home: File,
     /// The only writable /proc. Root could change the kernel's settings through it.
     proc: OwnedFd,
+    /// Tells when the host has mounted or unmounted something.
+    mount_table: File,
     landlock: u32,
+    last: Option<Prepared>,
+}
+
+/// A view and its Landlock rules, with what they were made from.
+struct Prepared {
+    rules: Rules,
+    sockets: Vec<PathBuf>,
+    view: View,
+    layer: Option<OwnedFd>,
 }
 
 /// In the warden, whose next child is the first process of the new PID namespace.
@@ -97,6 +114,8 @@ pub fn open(setup: &Setup, host: Host) -> io::Result<Opened> {
         stage: Stage::build(setup)?,
         home: File::open("/proc/self/ns/mnt")?,
         proc: open_path(CWD, Path::new("/proc"))?,
+        mount_table: File::open("/proc/self/mountinfo")?,
+        last: None,
         landlock: Some(restrict::landlock_version())
             .filter(|&it| it >= OLDEST_LANDLOCK)
             .unwrap_or(0),
@@ -131,7 +150,7 @@ fn raise_loopback() -> io::Result<()> {
 impl Backend for Namespaces {
     fn spawn(&mut self, command: Command, request: Request) -> io::Result<Spawned> {
         let spawned = self.spawn_in_view(command, request);
-        thread::move_into_link_name_space(self.home.as_fd(), Some(LinkNameSpaceType::Mount))?;
+        mounts::enter(&self.home)?;
         spawned
     }
 }
@@ -149,8 +168,10 @@ impl Namespaces {
             proxy = Some(listener.into());
         }
         let rules = request.rules.into_iter().map(|(path, access)| (path.into(), access));
-        let writable = View::plan(&self.stage, rules.collect(), &self.host.sockets()?)?.enter()?;
-        let layer = (self.landlock > 0).then(|| layer(&writable)).transpose()?;
+        let sockets = self.host.sockets(request.folder.as_ref())?;
+        let ready = self.enter_view(rules.collect(), sockets)?;
+        let layer = ready.layer.as_ref().map(OwnedFd::try_clone).transpose()?;
+        self.last = Some(ready);
         let proc = self.proc.try_clone()?;
         let confine = move || {
             become_user(&proc, UnshareFlags::empty())?;
@@ -160,10 +181,29 @@ impl Namespaces {
             restrict::drop_privileges()?;
             layer.as_ref().map_or(Ok(()), restrict::enforce)
         };
-        let mounts = File::open("/proc/self/ns/mnt")?.into();
         // SAFETY: this process has one thread, so its child may do anything before exec.
         let child = unsafe { command.pre_exec(confine) }.spawn().doing("starting the shell")?;
-        Ok(Spawned { child, proxy, _mounts: Some(mounts) })
+        Ok(Spawned { child, proxy })
+    }
+
+    /// Building a view is most of a command's cost, so the last one serves again if it can.
+    fn enter_view(&mut self, rules: Rules, sockets: Vec<PathBuf>) -> io::Result<Prepared> {
+        for (_, overlay) in &self.stage.overlays {
+            // The user may have fetched something since the last command.
+            let _ = mounts::refresh(overlay);
+        }
+        let table = &mut [PollFd::new(&self.mount_table, PollFlags::PRI)];
+        let same_mounts = poll(table, Some(&Timespec::default())) == Ok(0);
+        if let Some(last) = self.last.take()
+            && same_mounts
+            && (&last.rules, &last.sockets) == (&rules, &sockets)
+            && last.view.enter_if_intact(&self.home)?
+        {
+            return Ok(last);
+        }
+        let (view, writable) = Draft::new(&self.stage, rules.clone(), &sockets)?.enter()?;
+        let layer = (self.landlock > 0).then(|| layer(&writable)).transpose()?;
+        Ok(Prepared { rules, sockets, view, layer })
     }
 }
 

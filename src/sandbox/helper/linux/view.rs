@@ -1,8 +1,10 @@
 //! Builds the file tree that one command sees: the host's, read-only, with a mount for each rule.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
@@ -12,7 +14,7 @@ use rustix::thread::UnshareFlags;
 use super::mounts::{self, NO_DEVICES, READ_ONLY, open_path};
 use super::stage::Stage;
 use crate::sandbox::helper::Doing;
-use crate::sandbox::plan::{Access, Rules, nearest};
+use crate::sandbox::plan::{Access, Rules, may_exist, nearest};
 
 /// What is kept of /run: NixOS has its programs there, and desktops their removable disks.
 const KEPT_IN_RUN: &[&str] =
@@ -36,52 +38,82 @@ struct Entry {
 }
 
 /// Every mount is copied from the host's tree first, and only then is that tree covered.
-pub struct View<'a> {
+pub struct Draft<'a> {
     stage: &'a Stage,
     entries: BTreeMap<PathBuf, Entry>,
+    absent: Vec<PathBuf>,
 }
 
-impl<'a> View<'a> {
-    pub fn plan(stage: &'a Stage, mut rules: Rules, sockets: &[PathBuf]) -> io::Result<Self> {
-        let mut view = Self { stage, entries: BTreeMap::new() };
-        view.add("/tmp", Kind::Private(Access::Writable), &stage.tmp, NO_DEVICES)?;
-        view.add("/dev", Kind::Private(Access::ReadOnly), &stage.dev, MountAttrFlags::empty())?;
-        view.add("/dev/shm", Kind::Private(Access::Writable), &stage.shm, NO_DEVICES)?;
+/// A finished mount namespace. No command can change it, so those with the same rules can share it.
+pub struct View {
+    namespace: File,
+    /// Each mount's place and number.
+    mounts: Vec<(PathBuf, u64)>,
+    /// Paths that would have got a mount if they had been there.
+    absent: Vec<PathBuf>,
+}
+
+impl View {
+    /// Moves this process into the view, unless the host's files have changed under it: a mount
+    /// goes when the user replaces or moves what it lies on.
+    pub fn enter_if_intact(&self, home: &File) -> io::Result<bool> {
+        if self.absent.iter().any(|path| may_exist(path)) {
+            return Ok(false);
+        }
+        mounts::enter(&self.namespace)?;
+        let in_place = |(path, id): &(PathBuf, u64)| {
+            open_path(CWD, path).and_then(mounts::id).is_ok_and(|found| found == *id)
+        };
+        let intact = self.mounts.iter().all(in_place);
+        if !intact {
+            mounts::enter(home)?;
+        }
+        Ok(intact)
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(stage: &'a Stage, mut rules: Rules, sockets: &[PathBuf]) -> io::Result<Self> {
+        let mut draft = Self { stage, entries: BTreeMap::new(), absent: Vec::new() };
+        draft.add("/tmp", Kind::Private(Access::Writable), &stage.tmp, NO_DEVICES)?;
+        draft.add("/dev", Kind::Private(Access::ReadOnly), &stage.dev, MountAttrFlags::empty())?;
+        draft.add("/dev/shm", Kind::Private(Access::Writable), &stage.shm, NO_DEVICES)?;
         for name in KEPT_IN_RUN {
             let path = Path::new("/run").join(name);
-            if let Ok(real) = std::fs::File::open(&path) {
-                view.add(path, Kind::Host(Access::ReadOnly), real, READ_ONLY | NO_DEVICES)?;
+            if let Ok(real) = File::open(&path) {
+                draft.add(path, Kind::Host(Access::ReadOnly), real, READ_ONLY | NO_DEVICES)?;
             }
         }
         for (real, overlay) in &stage.overlays {
             let decided =
                 |(path, access): (&PathBuf, &Access)| path == real || *access != Access::ReadOnly;
             if !nearest(&rules, real).is_some_and(decided) {
-                // The user may have fetched something since the last command.
-                let _ = mounts::refresh(overlay);
-                view.add(real, Kind::Cache, overlay, NO_DEVICES)?;
+                draft.add(real, Kind::Cache, overlay, NO_DEVICES)?;
             }
         }
         rules.entry("/run".into()).or_insert(Access::Hidden);
         for socket in sockets {
             // Most lie in /run or /tmp, and cost no look-up.
-            if view.shows(&rules, socket)
-                && let Ok(socket) = socket.canonicalize()
-                && socket
-                    .metadata()
-                    .is_ok_and(|it| std::os::unix::fs::FileTypeExt::is_socket(&it.file_type()))
-            {
-                rules.entry(socket).or_insert(Access::Hidden);
+            if !draft.shows(&rules, socket) {
+                continue;
+            }
+            match socket.canonicalize() {
+                Ok(real) if real.metadata().is_ok_and(|it| it.file_type().is_socket()) => {
+                    rules.entry(real).or_insert(Access::Hidden);
+                }
+                _ if !may_exist(socket) => draft.absent.push(socket.clone()),
+                _ => {}
             }
         }
         for (path, &access) in &rules {
-            match view.add_rule(&rules, path, access) {
-                // What is not there, or is out of our reach, is out of the command's too.
-                Err(error) if is_unreachable(&error) => {}
+            match draft.add_rule(&rules, path, access) {
+                Err(error) if is_unreachable(&rules, path, &error) => {
+                    draft.absent.push(path.clone());
+                }
                 other => other.doing(format_args!("preparing {}", path.display()))?,
             }
         }
-        Ok(view)
+        Ok(draft)
     }
 
     /// Whether a command would see the host's `path`, but for a rule on that path itself.
@@ -138,8 +170,8 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    /// Moves this process into a new mount namespace with this view. Returns the writable trees.
-    pub fn enter(self) -> io::Result<Vec<OwnedFd>> {
+    /// Moves this process into a new mount namespace with this view. Also returns the writable trees.
+    pub fn enter(mut self) -> io::Result<(View, Vec<OwnedFd>)> {
         // SAFETY: this process has one thread, and its file descriptors stay shared.
         unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
         let root = open_path(CWD, Path::new("/"))?;
@@ -159,12 +191,13 @@ impl<'a> View<'a> {
             };
             match place.and_then(|place| mounts::attach(&entry.tree, place)) {
                 Ok(()) => drop(attached.insert(path, entry)),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) if error.kind() == io::ErrorKind::NotFound => self.absent.push(path),
                 Err(error) => return Err(error).doing(format_args!("mounting {}", path.display())),
             }
         }
-        let mut writable = Vec::new();
-        for Entry { kind, tree } in attached.into_values() {
+        let (mut writable, mut placed) = (Vec::new(), Vec::new());
+        for (path, Entry { kind, tree }) in attached {
+            placed.push((path, mounts::id(&tree)?));
             match kind {
                 Kind::Host(Access::Writable) | Kind::Private(Access::Writable) | Kind::Cache => {
                     writable.push(tree);
@@ -173,7 +206,8 @@ impl<'a> View<'a> {
                 Kind::Host(_) | Kind::Cover => {}
             }
         }
-        Ok(writable)
+        let namespace = File::open("/proc/self/ns/mnt")?;
+        Ok((View { namespace, mounts: placed, absent: self.absent }, writable))
     }
 
     /// The folders between a writable tree and a mount in it. Renaming one would take a protected
@@ -191,9 +225,14 @@ impl<'a> View<'a> {
     }
 }
 
-fn is_unreachable(error: &io::Error) -> bool {
-    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
-    matches!(error.kind(), NotFound | NotADirectory | PermissionDenied)
+/// What is out of our reach is out of the command's too, unless it can change the modes on the way.
+fn is_unreachable(rules: &Rules, path: &Path, error: &io::Error) -> bool {
+    let mut above = path.ancestors().skip(1).filter_map(|folder| rules.get(folder));
+    match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => true,
+        io::ErrorKind::PermissionDenied => above.next() != Some(&Access::Writable),
+        _ => false,
+    }
 }
 
 fn file_type(file: impl AsFd) -> io::Result<FileType> {
