@@ -125,3 +125,57 @@ async fn each_profile_is_enforced() {
         assert_eq!(output.trim().replace('\n', " "), allowed, "{profile:?}");
     }
 }
+
+#[tokio::test]
+async fn what_the_user_adds_between_commands_is_seen_or_hidden() {
+    let session =
+        Session::with(SandboxMode::On, |world, _| drop(world.sh("mkdir -p ~/.cache/tool")));
+    session.output("! cat ~/.cache/tool/late && ! ls ~/.ssh && touch ~/.cache/tool/own").await;
+    session
+        .world
+        .sh("echo LATE > ~/.cache/tool/late; mkdir ~/.ssh .tera_pilot; echo FAKE > ~/.ssh/id");
+    let outcome = session.run("cat ~/.cache/tool/late ~/.ssh/id 2>/dev/null").await;
+    assert_eq!((&*outcome.output, outcome.hints.len()), ("LATE\n", 0));
+    assert!(session.world.exists(".tera_pilot"));
+}
+
+#[tokio::test]
+async fn two_sessions_on_one_project_each_get_working_caches() {
+    let first = Session::with(SandboxMode::On, |world, _| drop(world.sh("mkdir ~/.cache")));
+    first.output("touch ~/.cache/first /tmp/first").await;
+    let second =
+        tera_pilot::sandbox::Sandbox::new(super::session::spec(&first.world, SandboxMode::On));
+    let script = "touch ~/.cache/second && test ! -e /tmp/first";
+    assert_eq!(second.spawn(Launch::new(script)).await.unwrap().wait().await, Ending::Exited(0));
+    second.shutdown().await;
+}
+
+#[tokio::test]
+async fn no_program_can_be_planted_in_a_cache_for_a_later_call_to_run() {
+    let session = Session::with(SandboxMode::On, |world, spec| {
+        world.sh("mkdir -p ~/.cargo/bin");
+        let home = world.home.display().to_string();
+        let path = format!("{home}/.cargo/bin:/usr/bin:/bin");
+        spec.env = [("HOME", home), ("PATH", path)].into_iter().collect();
+    });
+    session.output("touch ~/.cargo/other && ! touch ~/.cargo/bin/git").await;
+}
+
+#[tokio::test]
+async fn a_protected_file_that_the_user_replaces_is_protected_again() {
+    let session = Session::with(SandboxMode::On, |world, spec| {
+        world.sh("mkdir ~/.ssh .tera_pilot; echo FAKE | tee ~/.ssh/id .env");
+        spec.hidden.push(world.project.join(".env"));
+    });
+    for change in [
+        "true",
+        "echo FAKE > draft; mv draft .env",
+        "mv ~/.ssh ~/old; mkdir ~/.ssh; echo FAKE > ~/.ssh/id",
+        "rmdir .tera_pilot; mkdir .tera_pilot",
+    ] {
+        session.world.sh(change);
+        session
+            .output("! cat .env && ! cat ~/.ssh/id && ! touch .tera_pilot/x && touch fine")
+            .await;
+    }
+}

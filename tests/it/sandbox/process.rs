@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tera_pilot::CancelToken;
 use tera_pilot::protocol::SandboxMode;
-use tera_pilot::sandbox::{Ending, Launch, SandboxError};
+use tera_pilot::sandbox::{Ending, Launch, Sandbox, SandboxError};
 
-use super::session::{BUDGET, HOLD, Session, is_held, until};
+use super::session::{BUDGET, HOLD, Session, is_held, spec, until};
 use crate::harness::{assert_has, assert_lacks};
 
 fn sessions() -> [Session; 2] {
@@ -206,4 +206,18 @@ async fn a_helper_that_dies_takes_its_commands_along_and_is_replaced() {
         until("their end", || !is_held(&session.world)).await;
         assert_eq!(session.output("echo again").await, "again\n");
     }
+}
+
+#[tokio::test]
+async fn the_files_of_a_session_that_lost_its_helper_are_cleared_by_a_later_one() {
+    let session = Session::new(SandboxMode::Off);
+    session.world.sh("mkdir -p ~/.tera_pilot/sandbox/run/abandoned/output");
+    let running = Sandbox::new(spec(&session.world, SandboxMode::Off));
+    running.spawn(Launch::new("true")).await.unwrap().wait().await;
+    session.world.sh("cd ~/.tera_pilot/sandbox/run; touch -t 202001010000 *; mkdir starting");
+    session.output("true").await;
+    session.sandbox.shutdown().await;
+    let left = session.world.sh("ls ~/.tera_pilot/sandbox/run");
+    assert!(left.lines().count() == 2 && !left.contains("abandoned"), "{left}");
+    running.shutdown().await;
 }
