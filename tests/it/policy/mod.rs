@@ -11,6 +11,7 @@ mod reviews;
 mod risk;
 mod secrets;
 mod shell;
+mod threat_model;
 mod trust;
 
 use std::path::Path;
