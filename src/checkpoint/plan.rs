@@ -11,6 +11,8 @@ use super::tree::Folder;
 use crate::protocol::OnConflict;
 
 const NEW_FOLDER: State = State::Folder { mode: 0o755 };
+/// A smaller file cannot hold much of one that was too large to keep, even compressed.
+const SMALLEST_COPY: u64 = 1024;
 
 pub struct Action {
     pub from: State,
@@ -27,6 +29,7 @@ pub enum Why {
     Changed,
     Late,
     Shared,
+    MayBeOnlyCopy,
     TooLarge,
     FolderInUse,
     FolderInTheWay,
@@ -45,6 +48,7 @@ impl Why {
             Self::Shared => {
                 "you edited it during the turn, and it is as you left it; --force goes back further"
             }
+            Self::MayBeOnlyCopy => "it may be all that is left of a deleted file that is not restorable; --force removes it",
             Self::TooLarge => "what is there now cannot be kept; move it away, then use --force",
             Self::FolderInUse => "the folder holds files that are to stay",
             Self::FolderInTheWay => {
@@ -96,6 +100,7 @@ impl Planner<'_> {
                 }
             }
         }
+        self.spare_possible_copies(ledger, &mut plan);
         self.spare_folders_in_use(&mut plan);
         self.require_folders(&mut plan);
         for (path, action) in &plan.actions {
@@ -163,6 +168,27 @@ impl Planner<'_> {
         } else {
             Err(Why::Changed)
         }
+    }
+
+    /// A turn that deleted a file which was not kept may have compressed or converted it.
+    fn spare_possible_copies(&self, ledger: &Ledger, plan: &mut Plan) {
+        let items = || ledger.items.values();
+        let mut lost =
+            items().filter(|item| item.before.is_unread() && item.after == State::Absent);
+        if self.goal != Side::Before
+            || self.on_conflict == OnConflict::Force
+            || lost.all(|lost| items().any(|renamed| renamed.after == lost.before))
+        {
+            return;
+        }
+        let is_large = |path: &RelPath| {
+            let entry = self.present.find(path).ok().flatten();
+            entry.is_some_and(|entry| entry.stamp.is_file() && entry.stamp.size >= SMALLEST_COPY)
+        };
+        let spared = plan
+            .actions
+            .extract_if(.., |path, action| action.to == State::Absent && is_large(path));
+        plan.left.extend(spared.map(|(path, _)| (path, Why::MayBeOnlyCopy)));
     }
 
     /// A folder goes only if all that it holds goes, with or without `--force`.

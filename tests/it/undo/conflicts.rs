@@ -104,6 +104,20 @@ fn content_that_cannot_be_kept_is_never_overwritten() {
 }
 
 #[test]
+fn what_may_be_the_only_copy_of_a_deleted_large_file_stays_until_forced() {
+    for (command, copy) in
+        [("gzip dev.db", "dev.db.gz"), ("mv dev.db old; echo more >> old", "old")]
+    {
+        let stage = Stage::with("echo '*.db' > .gitignore; seq 200000 > dev.db");
+        stage.turn(1, &format!("{command}; echo small > note"));
+        assert_has(stage.cli("undo", 1), &format!("{copy} (it may be all that is left"));
+        assert_eq!(stage.sh("ls").trim(), copy);
+        stage.cli("undo --force", 0);
+        assert_eq!(stage.sh("ls"), "");
+    }
+}
+
+#[test]
 fn nothing_is_written_through_a_link() {
     let stage = Stage::with("mkdir d ../out; for f in a b d/c d/gone; do echo 0 > $f; done");
     stage.turn(1, "for f in a b d/c d/new; do echo 1 > $f; done; rm d/gone");

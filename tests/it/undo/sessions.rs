@@ -92,12 +92,15 @@ fn a_run_says_what_undo_does_not_cover() {
 async fn ask(session: &mut Session, command: Command) -> Event {
     session.send(command);
     loop {
-        match tokio::time::timeout(PATIENCE, session.next_event()).await.unwrap().unwrap() {
-            event @ (Event::Done { .. }
-            | Event::Restored(_)
-            | Event::Diff { .. }
-            | Event::CommandFailed { .. }) => return event,
-            _ => {}
+        let event = tokio::time::timeout(PATIENCE, session.next_event()).await.unwrap().unwrap();
+        if matches!(
+            event,
+            Event::Done { .. }
+                | Event::Restored(_)
+                | Event::Diff { .. }
+                | Event::CommandFailed { .. }
+        ) {
+            return event;
         }
     }
 }
