@@ -46,6 +46,11 @@ fn one_approved_command_runs_outside_the_sandbox() {
         run.type_keys("y\n");
         run.finish();
         assert!(world.exists("../approved") && !world.exists("../next"), "{:?}", model.results());
+        let log = world.sh("find ~/.tera_pilot/audit -type f -exec cat {} +");
+        let unconfined = |command| {
+            log.lines().any(|entry| entry.contains(command) && entry.contains(r#":"nothing""#))
+        };
+        assert!(unconfined("../approved") && !unconfined("next.sh"), "{log}");
     }
 }
 
