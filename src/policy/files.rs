@@ -1,7 +1,9 @@
 //! Judges what file tools do.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::hooks::git_controls;
+use super::places::is_under;
 use super::{Policy, Protected, Ruling, Situation, quoted, risk};
 use crate::protocol::{Autonomy, Effect, Risk};
 use crate::workspace::shown;
@@ -77,6 +79,17 @@ impl Policy {
         {
             let reason = format!("Undo could not bring back {name}.");
             ruling.ask(reason, "Pass --autonomy never_ask to allow it.", None);
+        }
+        let overlaps = |control: &PathBuf| {
+            control.starts_with(&self.root)
+                && (is_under(&absolute, control) || is_under(control, &absolute))
+        };
+        if git_controls(&self.root, self.home.as_deref()).iter().any(overlaps) {
+            ruling.rate(Risk::High, format!("changes {name}, which git runs or obeys"));
+            let reason = format!(
+                "{name} holds hooks or settings that your own git obeys, outside the sandbox."
+            );
+            ruling.widen(situation.autonomy, &reason, "Leave this change to the user.", None);
         }
         let secret = match change {
             // A new `.env` holds nothing that the model does not know.

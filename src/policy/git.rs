@@ -228,9 +228,26 @@ impl<'a> Git<'a> {
 
     /// Whether it throws work away, so that one approval must not stand for other arguments.
     pub fn discards(&self) -> bool {
+        let given = |letters, long| has_option(self.args, letters, long);
+        let removes_ref = |word: &Word| word.text.starts_with([':', '+']);
         self.forces_push()
-            || self.has_any(&["--hard", "--force", "-f", "-D", "--delete", "--discard-changes"])
-            || matches!((self.subcommand, self.verb()), ("stash", "drop" | "clear"))
+            || match self.subcommand {
+                "add" | "commit" | "log" | "diff" | "show" | "grep" | "status" => false,
+                "push" | "fetch" | "pull" => {
+                    given("fd", "delete")
+                        || given("", "force")
+                        || given("", "prune")
+                        || operands(self.args).any(removes_ref)
+                }
+                "stash" => matches!(self.verb(), "drop" | "clear"),
+                "reflog" | "remote" | "worktree" | "update-ref" | "gc" | "prune" => self.writes(),
+                _ => {
+                    given("fdDMBC", "delete")
+                        || ["force-create", "hard", "discard-changes"]
+                            .iter()
+                            .any(|it| given("", it))
+                }
+            }
     }
 }
 

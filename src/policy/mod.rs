@@ -8,6 +8,7 @@ mod approvals;
 mod commands;
 mod files;
 mod git;
+mod hooks;
 mod hosts;
 mod judgement;
 mod places;

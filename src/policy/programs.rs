@@ -1,7 +1,7 @@
 //! What well-known programs do with their arguments.
 
 use super::git::Git;
-use super::shell::{Invocation, Word, has_option, operands};
+use super::shell::{Invocation, Shape, Word, has_option, operands};
 
 /// The name less a version, so that `python3.13` is `python`.
 pub fn family(invocation: &Invocation) -> &str {
@@ -26,6 +26,10 @@ pub fn destroys(invocation: &Invocation) -> Option<Vec<Word>> {
     }
     match invocation.name.as_str() {
         "rm" if has_option(args, "rR", "recursive") => Some(operands(args).cloned().collect()),
+        // `rm "$file"` is too common, and removes too little, to ask about each time.
+        "rm" | "unlink" => {
+            Some(operands(args).filter(|word| word.shape != Shape::Unknown).cloned().collect())
+        }
         "shred" | "rimraf" => Some(operands(args).cloned().collect()),
         "find" if invocation.has("-delete") => {
             let words = args.iter().skip_while(|word| matches!(&*word.text, "-H" | "-L" | "-P"));

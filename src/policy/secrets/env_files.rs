@@ -59,6 +59,23 @@ pub fn is_env_name(name: &OsStr) -> bool {
     }
 }
 
+/// The untracked `.env*` files in the repository's folders above the project and, for a linked
+/// worktree, in the same folders of the main checkout.
+pub fn around(root: &Path) -> Vec<PathBuf> {
+    let Ok(Some(repository)) = Repository::find(root) else { return Vec::new() };
+    let main = repository.common_dir.parent().filter(|_| repository.common_dir.ends_with(".git"));
+    let tops: BTreeSet<_> = main.into_iter().chain([repository.work_tree.as_path()]).collect();
+    let mut found = Vec::new();
+    for top in tops {
+        let folders = repository.prefix.ancestors().map(|inner| top.join(inner));
+        let listings = folders.filter(|it| it != root).filter_map(|it| fs::read_dir(it).ok());
+        let entries = listings.flatten().flatten().filter(|entry| is_env_name(&entry.file_name()));
+        let checkout = std::cell::LazyCell::new(|| EnvFiles::new(top));
+        found.extend(entries.filter_map(|entry| checkout.secret_target(&entry.path())));
+    }
+    found
+}
+
 impl EnvFiles {
     pub fn new(root: &Path) -> Self {
         let files = Self {

@@ -37,6 +37,7 @@ impl Secrets {
         let mut hidden = locations::built_in(&settings.env);
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
+        hidden.extend(env_files::around(root));
         hidden.extend(configured_paths(settings, root, "hide", &section.hide)?);
         hidden.retain(|path| !revealed.iter().any(|lifted| path.starts_with(lifted)));
         hidden.push(data);

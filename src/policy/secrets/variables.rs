@@ -70,7 +70,8 @@ pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<S
         if dropped || is_secret_name(&label) || looks_like_key(&text) || !inner.is_empty() {
             taken.extend(inner);
             // The path of a key file or a socket is no secret, and may appear in any output.
-            if !(Path::new(value).is_absolute() && Path::new(value).exists()) {
+            let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
+            if !is_path && !is_bare_address(&text) {
                 taken.push(text.into_owned());
             }
             if label.starts_with("GIT_CONFIG_VALUE_") {
@@ -89,6 +90,12 @@ fn matches(entry: &str, name: &str) -> bool {
         Some(start) => name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
         None => entry.eq_ignore_ascii_case(name),
     }
+}
+
+/// As in `AUTH_URL=http://localhost:3000`, which source files spell out too.
+fn is_bare_address(value: &str) -> bool {
+    let rest = value.split_once("://").map(|(_, rest)| rest.trim_end_matches('/'));
+    rest.is_some_and(|host| !host.contains(['/', '@', '?', '#', ';', ' ']))
 }
 
 fn looks_like_key(value: &str) -> bool {

@@ -192,6 +192,19 @@ fn file_tools_never_write_git_or_our_settings() {
 }
 
 #[test]
+fn hooks_and_git_settings_kept_in_the_project_are_not_changed_unasked() {
+    let world = project();
+    world.write("shared.cfg", "[core]\n\thooksPath = \"tools/hooks\" # ours\n");
+    world.sh("git init -q; git config include.path ../shared.cfg
+              mkdir -p .git/hooks; ln -s ../../a.log .git/hooks/pre-push");
+    let guarded =
+        [write("shared.cfg"), create("tools/hooks/pre-commit"), create("tools"), write("a.log")];
+    let policy = load(&world);
+    check_levels(&policy, USUAL, &guarded.map(|effect| (effect, "ask ask ask refuse")));
+    check_levels(&policy, USUAL, &[(write("tools/build.sh"), "ask ask allow allow")]);
+}
+
+#[test]
 fn git_reads_are_not_writes() {
     let world = project();
     let policy = load(&world);
@@ -319,6 +332,8 @@ fn destruction_asks_only_where_undo_cannot_help() {
     let policy = load(&world);
     let lost = [
         "rm -r node_modules",
+        "rm node_modules/a/index.js",
+        "rm -f node_modules/a/*",
         "rm node_modules/a -Rf",
         "rm --recur -- node_modules",
         "rm -rf node_*",
@@ -346,7 +361,7 @@ fn destruction_asks_only_where_undo_cannot_help() {
         "rm -rf *.log src/*",
         "rm -rf link",
         "rm -rf /tmp/scratch",
-        "rm a.log",
+        "rm a.log \"$file\"",
         "git clean -ndx",
         "git clean -fd src",
         "find src -delete",

@@ -137,6 +137,7 @@ fn commands_get_no_secret_variables_and_keep_the_rest() {
         ("CONNECTION", "Server=db;Password=Hunter2Hunter2", None),
         ("FEED", "https://a.test/?token=0a1b2c3d4e", None),
         ("COMPANY_ID", "x", None),
+        ("AUTH_URL", "http://localhost:3000", None),
         ("GIT_CONFIG_VALUE_0", "Authorization: Bearer x", Some("")),
         ("DATABASE_URL", "postgres://me:p@s/S0rd99@db:5/app", Some("postgres://db:5/app")),
         ("PIP_INDEX_URL", "https://Tok3nTok3n@a.test/x", Some("https://a.test/x")),
@@ -164,9 +165,9 @@ fn commands_get_no_secret_variables_and_keep_the_rest() {
         let got = variables.find(|(key, _)| key == name).map(|(_, value)| value);
         (name, format!("{expected:?}"), format!("{got:?}"))
     }));
-    let output = "Hunter2Hunter2 p@s/S0rd99 Tok3nTok3n 0a1b2c3d4e Provider-1 /tmp/x wanted";
+    let output = "Hunter2Hunter2 p@s/S0rd99 Tok3nTok3n 0a1b2c3d4e Provider-1 /tmp/x wanted http://localhost:3000";
     let redacted = secrets.redactor(["Provider-1"]).redact(output);
-    assert_eq!(redacted, "[redacted] ".repeat(5) + "/tmp/x wanted");
+    assert_eq!(redacted, "[redacted] ".repeat(5) + "/tmp/x wanted http://localhost:3000");
 }
 
 #[cfg(target_os = "linux")]
@@ -200,4 +201,19 @@ fn a_link_named_like_an_env_file_cannot_borrow_a_yes() {
     let policy = load(&world);
     check_commands(&policy, USUAL, "refuse", &["cat .env.key"]);
     assert_has(wording(&policy.judge(&[run("cat .env.harmless")], &USUAL)), "`.env` is a secret");
+}
+
+#[test]
+fn env_files_above_a_subfolder_and_in_a_worktrees_main_checkout_are_hidden() {
+    let world = World::new();
+    [".env.ci", "apps/web/main.js"].iter().for_each(|file| world.write(file, ""));
+    world.git_init();
+    world.sh("git worktree add -q ../linked; touch .env apps/.env.local");
+    let hidden = |root: &str| {
+        let secrets = Secrets::new(&settings(&world, &[]), &world.root.join(root)).unwrap();
+        [".env", "apps/.env.local", ".env.ci"]
+            .map(|it| secrets.hidden().contains(&world.project.join(it)))
+    };
+    assert_eq!(hidden("project/apps/web"), [true, true, false]);
+    assert_eq!(hidden("linked"), [true, false, false]);
 }
