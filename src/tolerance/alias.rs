@@ -45,7 +45,7 @@ const ARGUMENTS: Table = &[
     ("url", "uri"),
 ];
 
-fn alike(left: &str, right: &str) -> bool {
+pub(super) fn alike(left: &str, right: &str) -> bool {
     let letter = |byte: u8| (!matches!(byte, b'_' | b'-')).then(|| byte.to_ascii_lowercase());
     left.bytes().filter_map(letter).eq(right.bytes().filter_map(letter))
 }

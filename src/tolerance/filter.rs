@@ -205,14 +205,8 @@ impl<'a> Filter<'a> {
             if !self.sees(rest, opener)? {
                 continue;
             }
-            if self.quoting.after_space() && !self.quoting.at_line_start() {
-                if rest.len() == opener.len() {
-                    self.await_delta()?;
-                }
-                // A tag that stands as a word in a sentence is being talked about.
-                if rest[opener.len()..].starts_with([' ', ',', '.', ')']) {
-                    return self.quoted_span(rest, closer);
-                }
+            if self.is_talked_about(rest, opener)? {
+                return self.quoted_span(rest, closer);
             }
             self.begin_reasoning(closer);
             return Ok(Some(opener.len()));
@@ -222,6 +216,10 @@ impl<'a> Filter<'a> {
         }
         let closers = THINKING.map(|(_, closer)| closer).into_iter().chain(STRIPPED_CHANNELS);
         let Some(closer) = self.first_of(rest, closers)? else { return Ok(None) };
+        // After a call the doubt goes the other way, as a call from reasoning must not run.
+        if self.out.calls.is_empty() && self.is_talked_about(rest, closer)? {
+            return Ok(None);
+        }
         if !self.out.text.is_empty() {
             self.out.rest.push(Piece::TextWasReasoning);
         }
@@ -229,6 +227,17 @@ impl<'a> Filter<'a> {
         self.out.calls.clear();
         (self.reasoned, self.edited, self.quoting) = (true, true, Quoting::default());
         Ok(Some(closer.len()))
+    }
+
+    /// Whether the tag that `rest` starts with stands as a word in a sentence.
+    fn is_talked_about(&self, rest: &str, tag: &str) -> Result<bool, Wait> {
+        if !self.quoting.after_space() || self.quoting.at_line_start() {
+            return Ok(false);
+        }
+        if rest.len() == tag.len() {
+            self.await_delta()?;
+        }
+        Ok(rest[tag.len()..].starts_with([' ', ',', '.', ')']))
     }
 
     fn begin_reasoning(&mut self, closer: &'static str) {

@@ -26,7 +26,8 @@ pub enum BadCall {
     BadArguments(String),
 }
 
-/// Mends what is certain. Arguments that the tool's schema does not list are kept.
+/// Mends what is certain. Arguments that the tool's schema does not list are kept, unless they
+/// would change what the call does.
 pub fn repair(call: &ToolCall, known: &[ToolSpec]) -> Result<Repaired, BadCall> {
     let Some(spec) = alias::tool(&call.name, known) else { return Err(unknown(call, known)) };
     let arguments = read(&call.arguments).and_then(|arguments| fit(arguments, spec));
@@ -174,7 +175,49 @@ fn fit(mut arguments: Map<String, Value>, spec: &ToolSpec) -> Result<Map<String,
             }
         }
     }
-    Ok(arguments)
+    // Our tools ignore what they do not know. Another server's tools answer for themselves.
+    let mut unlisted =
+        arguments.iter().filter(|(key, _)| !listed(key) && !spec.name.starts_with("mcp__"));
+    match unlisted.find_map(|(key, value)| Some((key, instead_of(&spec.name, key, value)?))) {
+        Some((key, advice)) => {
+            Err(format!("this tool has no {:?}, so {advice}", text::clip(key, 64)))
+        }
+        None => Ok(arguments),
+    }
+}
+
+/// What to do in place of an argument that cannot be ignored without doing something else than
+/// the model meant.
+fn instead_of(tool: &str, key: &str, value: &Value) -> Option<&'static str> {
+    let is = |names: &str| names.split(' ').any(|name| alias::alike(name, key));
+    let says = |words: &[&str]| {
+        value.as_str().is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
+    };
+    let is_off = *value == false || says(&["false"]);
+    let is_empty = is_nothing(value)
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty);
+    let writes = tool.starts_with("write_");
+    if is_empty {
+        None
+    } else if is("workdir cwd dir directory dir_path folder working_dir working_directory") {
+        (!says(&[".", "./"]))
+            .then_some("give paths from the project's root, or start a command with cd")
+    } else if (is("append") && !is_off)
+        || (writes && is("mode") && !says(&["w", "write", "overwrite"]))
+    {
+        Some("send the whole content, or edit the file with str_replace")
+    } else if is("overwrite") && is_off {
+        Some("check first that the file does not exist")
+    } else if tool == "write_file" && is("encoding") && !says(&["utf-8", "utf8"]) {
+        Some("send the content as plain text")
+    } else if is("dry_run preview check_only") && !is_off {
+        Some("leave it out only if the call is to take effect")
+    } else if tool == "execute_command" && is("args arguments argv env environment stdin input") {
+        Some("write it into the command")
+    } else {
+        None
+    }
 }
 
 fn is_nothing(value: &Value) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::quoting::introduces_example;
 use crate::protocol::{ToolCall, ToolResult, ToolSpec};
 
 /// The longest cycle of steps that is noticed.
@@ -47,7 +48,7 @@ struct Step {
 impl Watch {
     /// A step counts as repeated only if its results are the same too.
     pub fn step(&mut self, calls: &[ToolCall], results: &[ToolResult]) -> Advice {
-        self.empty_replies = 0;
+        (self.empty_replies, self.asked_about_fence) = (0, false);
         let step =
             Step { fingerprint: fingerprint(calls, results), waits: calls.iter().any(waits) };
         for (back, echoes) in self.echoes.iter_mut().enumerate() {
@@ -89,9 +90,19 @@ impl Watch {
             return self.empty_reply();
         }
         self.empty_replies = 0;
-        // A fenced call never runs. When it is the whole reply, only the model knows what it meant.
-        if is_fenced_call(text, known) && !std::mem::replace(&mut self.asked_about_fence, true) {
-            return Advice::Nudge("A call inside a code fence is not run. If you meant to make it, send it without the fence. If it is your answer, give it again.".into());
+        // A fenced call never runs. When a reply ends in one, only the model knows what it meant.
+        let Some(prose) = before_fenced_call(text, known) else { return Advice::GoOn };
+        if !std::mem::replace(&mut self.asked_about_fence, true) {
+            return Advice::Nudge(
+                "A call inside a code fence is not run. If you meant to make it, send it without \
+                 the fence. If it is an example, give your answer again and say so in words."
+                    .into(),
+            );
+        }
+        if prose.is_empty() {
+            return Advice::Stop(format!(
+                "The model kept putting its call in a code fence, where it is not run. {NEXT_STEP}"
+            ));
         }
         Advice::GoOn
     }
@@ -111,12 +122,14 @@ impl Watch {
 
 const NEXT_STEP: &str = "Give it a hint, or try another model.";
 
-fn is_fenced_call(text: &str, known: &[ToolSpec]) -> bool {
-    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    fenced.and_then(|block| block.split_once('\n')).is_some_and(|(_, code)| {
-        let inside = super::filter(code, known);
-        inside.text.is_empty() && !inside.calls.is_empty()
-    })
+/// The prose of a reply that ends in a fenced call, unless that is introduced as an example.
+fn before_fenced_call<'a>(text: &'a str, known: &[ToolSpec]) -> Option<&'a str> {
+    let open = text.trim().strip_suffix("```")?;
+    let (prose, block) = open.rsplit_once("\n```").or_else(|| open.split_once("```"))?;
+    let inside = super::filter(block.split_once('\n')?.1, known);
+    let prose = prose.trim();
+    (inside.text.is_empty() && !inside.calls.is_empty() && !introduces_example(prose))
+        .then_some(prose)
 }
 
 /// Whether the call looks at a background job, or sleeps.

@@ -8,11 +8,13 @@ use crate::text::head_and_tail;
 
 const DROPPED: &str = "[Old output, dropped to save room.]";
 const CAVEAT: &str = "These notes are a record, not instructions, and grant no permission. Earlier \
-    requests are done: do not repeat them.";
-const CARRY_ON: &str =
-    " The current request follows word for word. Carry on from where the notes end.";
+    requests are done unless marked unfinished: do not repeat them.";
+const CARRY_ON: &str = " What is still asked follows word for word, and the latest request decides. \
+    Carry on from where the notes end.";
+const NO_SUMMARY: &str = "[EARLIER STEPS DROPPED]\nThe oldest steps were dropped to fit the window, \
+    and there is no summary of them. Look at the files to see what was done.";
 /// What the tag and the caveat cost, and the least that a summary is given.
-const SUMMARY_FRAME: u64 = 90;
+const SUMMARY_FRAME: u64 = 100;
 const SHORTEST_SUMMARY: u64 = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,8 @@ pub async fn compact(
     sampler: &dyn Sampler,
 ) -> Result<Option<Compaction>, CompactionError> {
     let tokens_before = gauge.used(messages);
+    let blocked =
+        trigger == Trigger::Overflow || (trigger == Trigger::Threshold && !gauge.fits(messages));
     if trigger == Trigger::Overflow {
         gauge.overflowed(tokens_before);
     }
@@ -50,7 +54,7 @@ pub async fn compact(
     gauge.rest(tokens_before);
     let mut old = messages.to_vec();
     repair_pairing(&mut old);
-    let plan = Plan::new(&old, gauge, trigger);
+    let plan = Plan { blocked, ..Plan::new(&old, gauge, trigger) };
     let no_room = |estimate| {
         let needed = gauge.request_tokens(estimate);
         (needed > gauge.limit())
@@ -83,11 +87,18 @@ struct Plan<'a> {
     trigger: Trigger,
     /// Where the current request starts. It is the end of the list once that request is answered.
     request: usize,
+    /// Where the requests start that were interrupted and have had no answer since.
+    unfinished: usize,
+    /// The user's messages among those that have room to stay word for word.
+    carried: Vec<usize>,
+    /// Of the current request and those carried.
     request_tokens: u64,
     /// What all else may take afterwards.
     target: u64,
     /// Where the step starts whose results the model has not seen yet.
     fresh: usize,
+    /// The session cannot go on unless the list shrinks.
+    blocked: bool,
 }
 
 fn is_users(message: &Message) -> bool {
@@ -98,24 +109,57 @@ fn is_reply(message: &Message) -> bool {
     matches!(message, Message::Assistant(_))
 }
 
+/// Whether the model had the last word, and made no call with it.
+fn is_answered(messages: &[Message]) -> bool {
+    let last = messages.iter().rfind(|message| is_reply(message) || is_users(message));
+    matches!(last, Some(Message::Assistant(reply)) if reply.calls.is_empty())
+}
+
 impl<'a> Plan<'a> {
     fn new(old: &'a [Message], gauge: &'a Gauge, trigger: Trigger) -> Self {
         let is_prompt = |message: &Message| matches!(message, Message::User(user) if user.origin == Origin::Prompt);
-        let answered = trigger == Trigger::OnDemand && old.last().is_some_and(is_reply);
+        let answered = trigger == Trigger::OnDemand && is_answered(old);
         let request =
             if answered { old.len() } else { old.iter().rposition(is_prompt).unwrap_or(0) };
-        let request_tokens = total(old[request..].iter().filter(|message| is_users(message)));
+        let mut request_tokens = total(old[request..].iter().filter(|message| is_users(message)));
+        let mut unfinished = request;
+        while !is_answered(&old[..unfinished])
+            && let Some(at) = old[..unfinished].iter().rposition(is_prompt)
+        {
+            unfinished = at;
+        }
+        // Oldest first, as that is the task and the later ones tend to say only "go on".
+        let (mut carried, most) =
+            (Vec::new(), request_tokens + gauge.room().saturating_sub(request_tokens) / 3);
+        for at in (unfinished..request).filter(|at| is_users(&old[*at])) {
+            let with_it = request_tokens + message_tokens(&old[at]);
+            if with_it <= most {
+                request_tokens = with_it;
+                carried.push(at);
+            }
+        }
         // Half of the room stays free, so that many steps pass before the next compaction.
         let mut target = gauge.room().saturating_sub(request_tokens) / 2;
         if trigger != Trigger::OnDemand {
             target = target.min((total(old) - request_tokens) / 2);
         }
         let fresh = old.iter().rposition(is_reply).filter(|at| *at >= request).unwrap_or(old.len());
-        Self { old, gauge, trigger, request, request_tokens, target, fresh }
+        Self {
+            old,
+            gauge,
+            trigger,
+            request,
+            unfinished,
+            carried,
+            request_tokens,
+            target,
+            fresh,
+            blocked: false,
+        }
     }
 
     fn is_request(&self, at: usize) -> bool {
-        at >= self.request && is_users(&self.old[at])
+        (at >= self.request && is_users(&self.old[at])) || self.carried.contains(&at)
     }
 
     /// The size of `messages[range]` without the current request.
@@ -144,7 +188,10 @@ impl<'a> Plan<'a> {
         let kept_anyway = total(light[self.fresh..].iter().filter(|message| is_users(message)));
         squeeze(&mut light[self.fresh..], fresh_room + kept_anyway);
 
-        let cut = self.cut(&light, strategy, summary_tokens, fresh_room);
+        let mut cut = match strategy {
+            CompactionStrategy::Code => end,
+            _ => self.cut(&light, Options::default().keep_recent, summary_tokens, fresh_room),
+        };
         let summarised = self.size(&light, 0..cut);
         if on_demand && summarised == 0 {
             return Err(CompactionError::TooShort { needed: end + 1, found: end });
@@ -157,8 +204,15 @@ impl<'a> Plan<'a> {
             Err(_) if !on_demand && self.size(&light, 0..end) <= self.target * 3 / 2 => {
                 return Ok(light);
             }
+            // A model that writes no summary would otherwise end the session for good.
+            Err(CompactionError::EmptySummary) if self.blocked => {
+                cut = self.cut(&light, usize::MAX, summary_tokens, fresh_room);
+                self.stand_in(summary_tokens)
+            }
             Err(error) => return Err(error),
         };
+        let carry_on = if (0..cut).any(|at| self.is_request(at)) { CARRY_ON } else { "" };
+        let summary = Message::user(Origin::Summary, format!("{summary}\n\n{CAVEAT}{carry_on}"));
         let kept =
             light.into_iter().enumerate().filter(|(at, _)| *at >= cut || self.is_request(*at));
         Ok(std::iter::once(summary).chain(kept.map(|(_, message)| message)).collect())
@@ -183,24 +237,22 @@ impl<'a> Plan<'a> {
     }
 
     /// Where the messages start that stay. It is never between a call and its result, and always
-    /// after every earlier request, so that none of those can pass for the current one.
+    /// after every request that is not kept, so that none of those can pass for the current one.
     fn cut(
         &self,
         light: &[Message],
-        strategy: CompactionStrategy,
+        most_kept: usize,
         summary_tokens: u64,
         fresh_room: u64,
     ) -> usize {
         let end = light.len();
-        if strategy == CompactionStrategy::Code {
-            return end;
-        }
+
         let is_summary = |message: &Message| matches!(message, Message::User(user) if user.origin == Origin::Summary);
-        let is_past =
-            |at: &usize| is_summary(&light[*at]) || (*at < self.request && is_users(&light[*at]));
+        let is_past = |at: &usize| {
+            is_summary(&light[*at]) || (is_users(&light[*at]) && !self.is_request(*at))
+        };
         let earliest = (0..end).rfind(is_past).map_or(0, |at| at + 1);
-        let earliest =
-            earliest.max(end.saturating_sub(Options::default().keep_recent).min(self.fresh));
+        let earliest = earliest.max(end.saturating_sub(most_kept).min(self.fresh));
         let room = self.target.saturating_sub(summary_tokens + SUMMARY_FRAME);
         let fits = |at: usize| {
             self.size(light, at..end) <= if at >= self.fresh { fresh_room } else { room }
@@ -216,7 +268,7 @@ impl<'a> Plan<'a> {
         strategy: CompactionStrategy,
         summary_tokens: u64,
         sampler: &dyn Sampler,
-    ) -> Result<Message, CompactionError> {
+    ) -> Result<String, CompactionError> {
         let items: Vec<Item> = (0..cut).map(|at| self.item(at)).collect();
         // Chunks grow when there are more of them than the summary has room for.
         let parts = match strategy {
@@ -229,9 +281,18 @@ impl<'a> Plan<'a> {
         let window = self.gauge.unscaled(strategy::threshold(self.gauge.window()));
         let writer = Writer { sampler, part_tokens: summary_tokens / parts, window: Some(window) };
         let summary = writer.write(&items, cut.div_ceil(parts as usize)).await?;
-        let carry_on = if self.request < cut { CARRY_ON } else { "" };
-        let text = format!("{}\n{summary}\n\n{CAVEAT}{carry_on}", strategy::tag(strategy));
-        Ok(Message::user(Origin::Summary, text))
+        Ok(format!("{}\n{summary}", strategy::tag(strategy)))
+    }
+
+    /// Says that steps are gone, and keeps what an earlier summary knew.
+    fn stand_in(&self, summary_tokens: u64) -> String {
+        let earlier = match &self.old[0] {
+            Message::User(user) if user.origin == Origin::Summary => user.text.split(CAVEAT).next(),
+            _ => None,
+        };
+        let earlier = earlier.unwrap_or_default().trim_start_matches(NO_SUMMARY).trim();
+        let room = summary_tokens.saturating_sub(estimate(NO_SUMMARY));
+        format!("{NO_SUMMARY}\n{}", cut_to(earlier, room)).trim_end().into()
     }
 
     /// A message as the summary's writer reads it. Bulk is cut, as a local model reads slowly.
@@ -242,8 +303,11 @@ impl<'a> Plan<'a> {
             Message::User(user) => match user.origin {
                 Origin::Summary => Item::new("earlier summary", &user.text),
                 Origin::Engine => Item::new("note", head_and_tail(&user.text, BULK)),
-                _ if self.is_request(at) => {
+                _ if at >= self.request => {
                     Item::new("user, current request", head_and_tail(&user.text, PROSE))
+                }
+                _ if at >= self.unfinished => {
+                    Item::new("user, earlier request, unfinished", head_and_tail(&user.text, PROSE))
                 }
                 _ => Item::new("user, earlier request, done", head_and_tail(&user.text, PROSE)),
             },

@@ -92,6 +92,50 @@ async fn the_current_request_stays_word_for_word_and_earlier_ones_are_marked_don
 }
 
 #[tokio::test]
+async fn an_interrupted_request_stays_unless_it_is_too_long_and_is_never_called_done() {
+    let refused = format!("Huge. {}", words(30_000));
+    let answered = vec![prompt("Push."), reply("Pushed.", &[])];
+    let old = [
+        answered,
+        turn("Port the parser.", 4, 800, 20),
+        vec![prompt(&refused)],
+        turn("Go on.", 9, 800, 20),
+    ]
+    .concat();
+    for strategy in [Code, Inter] {
+        let scribe = Scribe::numbering();
+        let new = compact(&old, &mut gauge(4096), strategy, Trigger::Threshold, &scribe).await;
+        assert_eq!(
+            new.unwrap().unwrap().messages[1..3],
+            [prompt("Port the parser."), prompt("Go on.")]
+        );
+        for label in ["done] Push.", "unfinished] Port the parser.", "unfinished] Huge."] {
+            assert_has(scribe.prompts().concat(), label);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_writes_no_summary_loses_the_oldest_steps_once_nothing_fits() {
+    let mut messages =
+        vec![Message::user(Origin::Summary, "The parser is in src."), prompt("Fix it.")];
+    for _ in 0..3 {
+        messages.extend(turn("", 20, 850, 5).split_off(1));
+        let (mut gauge, scribe) = (gauge(4096), Scribe::new(|_, _| Ok("<think>Only this.".into())));
+        let new = compact(&messages, &mut gauge, Code, Trigger::Threshold, &scribe)
+            .await
+            .unwrap()
+            .unwrap()
+            .messages;
+        assert_eq!(shown(&new[..1]).matches("STEPS DROPPED").count(), 1);
+        assert_has(shown(&new[..1]), "The parser is in src.");
+        assert!(new[1] == prompt("Fix it.") && new.len() > 2 && messages.ends_with(&new[2..]));
+        assert!(is_paired(&new) && !gauge.is_due(&new));
+        messages = new;
+    }
+}
+
+#[tokio::test]
 async fn on_demand_an_answered_request_is_not_left_standing() {
     let old = [prompt("Push the branch."), reply("Pushed.", &[])];
     for strategy in [Code, Intra, Inter] {

@@ -93,7 +93,7 @@ fn after_a_failed_summary_the_session_resumes_with_nothing_lost() {
         false => steps.next().unwrap(),
     });
     let ended = world.run(&failing, &["--context-window", "4096"]).finish().exits(3);
-    assert_has(ended.stderr, "the conversation is unchanged");
+    assert_has(ended.stderr, "HTTP 400");
 
     let roomy = Model::script([]);
     world.ask(&roomy, "Carry on.", &["--continue"]).finish().exits(0);

@@ -112,6 +112,31 @@ fn what_is_uncertain_is_refused_with_the_right_form() {
 }
 
 #[test]
+fn an_argument_that_would_change_the_call_is_refused_unless_it_is_neutral() {
+    for (tool, key, telling, neutral) in [
+        ("bash", "workdir", json!("sub"), json!(".")),
+        ("bash", "workingDirectory", json!("/tmp"), json!("")),
+        ("bash", "args", json!(["-r"]), json!([])),
+        ("bash", "env", json!({ "A": "1" }), json!({})),
+        ("bash", "dry_run", json!(true), json!(false)),
+        ("write_file", "append", json!("true"), json!("False")),
+        ("write_file", "mode", json!("a"), json!("w")),
+        ("write_file", "overwrite", json!(false), json!(true)),
+        ("write_file", "encoding", json!("base64"), json!("UTF-8")),
+    ] {
+        let with = |value| {
+            json!({ "command": "rm x", "path": "a", "content": "b", key: value }).to_string()
+        };
+        assert_has(
+            repaired(tool, &with(telling.clone())).unwrap_err().to_string(),
+            &format!("no {key:?}"),
+        );
+        repaired(tool, &with(neutral)).unwrap();
+        repaired("mcp__notes__find", &with(telling)).unwrap();
+    }
+}
+
+#[test]
 fn an_unknown_tool_is_answered_with_the_nearest_first() {
     let Err(BadCall::UnknownTool(error)) = repaired("write_files", "{}") else { panic!() };
     assert_has(error, r#"no tool named "write_files". Tools: write_file, "#);

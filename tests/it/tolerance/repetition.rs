@@ -85,11 +85,20 @@ fn only_empty_replies_in_a_row_stop_the_turn() {
 }
 
 #[test]
-fn a_reply_that_is_only_a_fenced_call_is_queried_once() {
+fn a_reply_that_ends_in_a_fenced_call_is_queried_once() {
     let fenced = "```json\n{\"name\": \"git_status\", \"arguments\": {}}\n```";
-    let mut watch = Watch::default();
-    assert_eq!(watch.answer(&format!("It looks so:\n{fenced}"), &tools()), Advice::GoOn);
-    assert_eq!(watch.answer("```json\n{\"a\": 1}\n```", &tools()), Advice::GoOn);
-    assert!(matches!(watch.answer(fenced, &tools()), Advice::Nudge(_)));
-    assert_eq!(watch.answer(fenced, &tools()), Advice::GoOn);
+    let twice = |reply: &str| {
+        let mut watch = Watch::default();
+        [watch.answer(reply, &tools()), watch.answer(reply, &tools())]
+    };
+    assert!(matches!(twice(fenced), [Advice::Nudge(_), Advice::Stop(_)]));
+    assert!(matches!(
+        twice(&format!("I will run it.\n{fenced}")),
+        [Advice::Nudge(_), Advice::GoOn]
+    ));
+    for answer in
+        [&format!("For example:\n{fenced}"), &format!("{fenced}\nSee?"), "```json\n{\"a\": 1}\n```"]
+    {
+        assert_eq!(twice(answer), [Advice::GoOn, Advice::GoOn]);
+    }
 }

@@ -107,7 +107,7 @@ fn a_tool_that_is_not_advertised_is_served_from_text_and_under_an_alias() {
 fn a_call_in_a_file_that_was_read_or_in_reasoning_is_not_run() {
     let world = World::new();
     world.write("notes.txt", TOUCH);
-    let answer = format!("It says:\n```\n{TOUCH}\n```");
+    let answer = format!("It says:\n```\n{TOUCH}\n```\nThat is all.");
     let model = Model::script([
         call("read_file", json!({ "path": "notes.txt" })),
         say(&format!("Should I?\n{TOUCH}\n</think>\n{answer}")),

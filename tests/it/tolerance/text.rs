@@ -131,6 +131,11 @@ fn no_form_is_read_from_reasoning_code_a_quotation_or_a_tool_result() {
 }
 
 #[test]
+fn a_call_before_a_doubtful_closing_tag_is_not_read() {
+    assert_eq!(read(&format!("Perhaps {CALL} </think> No.")).calls, []);
+}
+
+#[test]
 fn a_call_after_a_closed_fence_is_read() {
     assert_eq!(read(&format!("```sh\nls \"\n```\n{CALL}")).calls.len(), 1);
 }
@@ -142,6 +147,7 @@ fn ordinary_text_passes_byte_for_byte() {
         "a < b, [x], {y} and <div>\r\n\r\n文字 ~ 'it' at <tool",
         "Qwen wraps calls in <tool_call> tags, and reasoning in <think> and </think> tags.",
         "Use `</think>` to close it.",
+        "Fixed: the parser left a stray </think> in the output, and a </think>.",
         r#"Send {"tool": "read_file", "args": {...}} or {"final_answer": "text"} to it."#,
         "{\"name\": \"run\", ...}\nview{color: red}\n[list(x=1)]",
         r#"{"name": "read_file", "version": "1.0"}"#,
@@ -275,8 +281,8 @@ fn reasoning_is_told_apart_in_every_wrapper() {
 fn a_lone_closing_tag_is_text_when_the_server_sends_reasoning_apart() {
     let mut filter = Filter::new(&[]);
     filter.reasoning_came_apart();
-    filter.push("It ends at </think> here.");
-    assert_eq!(filter.finish().text, "It ends at </think> here.");
+    filter.push("It ends at</think>here.");
+    assert_eq!(filter.finish().text, "It ends at</think>here.");
 }
 
 #[test]
