@@ -218,12 +218,8 @@ impl Engine {
     async fn begin(&mut self, gate: &Gate) -> Result<(), EngineError> {
         let Services { recorder, settings, policy, session, .. } = &*self.services;
         let levels = *self.services.controls.levels.held();
-        match policy.read_only(levels.mode) {
-            Some(reason) => recorder.events.inform(reason),
-            None => {
-                let (checkpoint, cancel) = (gate.checkpoint.clone(), gate.cancel.clone());
-                tokio::task::spawn_blocking(move || checkpoint.warm(&cancel));
-            }
+        if let Some(reason) = policy.read_only(levels.mode) {
+            recorder.events.inform(reason);
         }
         let (sandbox, lack) = match self.services.sandbox.status().await {
             Ok(status) => {

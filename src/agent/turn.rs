@@ -2,6 +2,7 @@
 //! and the tests agree.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -22,6 +23,8 @@ use crate::tools::{Failure, SELF_VERIFY};
 
 /// How often an answer that the token limit cut off is continued.
 const MAX_CONTINUATIONS: u32 = 3;
+/// For the first request to get out, as a snapshot of a large project takes every core.
+const HEAD_START: Duration = Duration::from_millis(20);
 
 pub struct Turn<'a> {
     gate: &'a Gate,
@@ -73,6 +76,7 @@ impl<'a> Turn<'a> {
         };
         turn.open(UserMessage { origin: Origin::Prompt, text: prompt.text, images: prompt.images })
             .await?;
+        turn.warm_checkpoint();
         while turn.step().await? == Next::Step {}
         Ok(())
     }
@@ -101,6 +105,18 @@ impl<'a> Turn<'a> {
             })?;
         }
         Ok(())
+    }
+
+    /// Takes the first snapshot while the model thinks.
+    fn warm_checkpoint(&self) {
+        if !self.is_read_only() {
+            let (checkpoint, cancel) = (self.gate.checkpoint.clone(), self.gate.cancel.clone());
+            tokio::spawn(async move {
+                if cancel.guard(tokio::time::sleep(HEAD_START)).await.is_some() {
+                    tokio::task::spawn_blocking(move || checkpoint.warm(&cancel));
+                }
+            });
+        }
     }
 
     async fn step(&mut self) -> Result<Next, Stop> {
