@@ -1,6 +1,6 @@
 //! The signing key and its public half, in the files that 2.x used.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -140,7 +140,7 @@ impl KeyState {
             Err(error) => return Self::Unusable(error.to_string()),
         };
         #[cfg(unix)]
-        if fs::metadata(&path)
+        if std::fs::metadata(&path)
             .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
         {
             return Self::Exposed { fingerprint, path };
