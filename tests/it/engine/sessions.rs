@@ -203,7 +203,9 @@ fn what_is_stored_is_for_the_user_alone() {
     let world = broken_project();
     world.run(&Model::script([change_answer("41", "42")]), &[]).finish().exits(0);
     assert_eq!(
-        world.sh("find ~/.tera_pilot -perm /077 ! -name '*.pub' ! -path '*/sandbox/*/*'"),
+        world.sh(
+            "find ~/.tera_pilot -path '*/sandbox/*' -prune -o -perm /077 ! -name '*.pub' -print"
+        ),
         ""
     );
 }

@@ -149,7 +149,7 @@ fn after_kill_9_at_any_moment_the_log_verifies_and_undo_restores_the_tree() {
         running.finish();
         wait_for_commands_to_end(&stage.project);
 
-        let logs = stage.sh("find ../home -path '*/audit/*.jsonl'");
+        let logs = stage.sh("ls ../home/.tera_pilot/audit/*/*.jsonl || true");
         let log = logs.lines().next().map_or(String::new(), |path| stage.read(path));
         let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         let records: Vec<Value> = whole.map(|line| serde_json::from_str(line).unwrap()).collect();
