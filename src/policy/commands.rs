@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::git::Git;
 use super::places::{Places, resolve};
 use super::prefix::{is_transparent, prefixes};
+use super::rewrites::Rewrite;
 use super::shell::{Doubt, Invocation, Script, Shape, Word};
 use super::{Approval, Policy, Protected, Ruling, Situation, files, programs, quoted, risk};
 use crate::protocol::{Autonomy, CommandSource, Confinement, Risk, SandboxLevel, SandboxMode};
@@ -64,8 +65,12 @@ impl Policy {
             && (confinement == Confinement::ReadOnly || self.read_only(situation.mode).is_some());
         if leaves {
             ruling.rate(Risk::High, "runs outside the sandbox");
-            let reason = "It would run outside the sandbox, with all your rights.";
-            ruling.widen(situation.autonomy, reason, SANDBOX_OFF, None);
+            let mut reason = "It would run outside the sandbox, with all your rights.".to_owned();
+            if let Some(rewrite) = case.rewrite() {
+                let others = case.beside_git().unwrap_or_else(|| "git's hooks".into());
+                reason = format!("{} {reason} So would {others}.", rewrite.cause);
+            }
+            ruling.widen(situation.autonomy, &reason, SANDBOX_OFF, None);
             ruling.grants.outside = true;
         } else if source == CommandSource::Model {
             if !is_read {
@@ -241,7 +246,9 @@ impl Case<'_> {
             return;
         }
         let autonomy = self.situation.autonomy;
-        if by_hand {
+        if let Some(rewrite) = self.rewrite().filter(|_| self.confined) {
+            return self.refuse_rewrite(&rewrite, ruling);
+        } else if by_hand {
             let remedy = "Use a git command instead, or leave it to the user.";
             ruling.widen(autonomy, "It changes files in .git without git.", remedy, None);
         } else if !self.confined {
@@ -255,6 +262,34 @@ impl Case<'_> {
             self.ask_unless_approved("It writes to .git.", NEVER_ASK, ruling);
         }
         ruling.grants.git_write = self.confined;
+    }
+
+    /// The first git command that the sandbox would stop, or leave half done.
+    fn rewrite(&self) -> Option<Rewrite> {
+        let found = self.gits().find_map(|git| Rewrite::of(&git))?;
+        // A repository that the line makes is not protected yet, and one in the sandbox's /tmp
+        // does not exist outside it.
+        let is_new = self.gits().any(|git| matches!(git.subcommand, "init" | "clone"));
+        let folders = self.places.possible(&Word::literal("."))?;
+        let in_project = folders.iter().all(|folder| folder.starts_with(&self.policy.root));
+        (in_project && !is_new).then_some(found)
+    }
+
+    /// Only a call that says so leaves the sandbox, as the log goes by what a call declares.
+    fn refuse_rewrite(&self, Rewrite { cause, instead }: &Rewrite, ruling: &mut Ruling) {
+        let may_leave = self.situation.autonomy != Autonomy::NeverAsk
+            && self.situation.sandbox != SandboxMode::On
+            && !(self.policy.local_only && self.gits().any(|git| git.uses_network()));
+        let offer = match may_leave {
+            true => " To ask the user to run it unconfined, repeat it with outside_sandbox: true.",
+            false => "",
+        };
+        let instead = if may_leave {
+            instead.unwrap_or_default()
+        } else {
+            instead.unwrap_or("Leave it to the user.")
+        };
+        ruling.refuse(format!("{cause} Nothing was run.{offer} {instead}").trim_end());
     }
 
     /// Whatever would share a grant that is meant for git alone.

@@ -142,7 +142,7 @@ impl<'a> Git<'a> {
         Some(git)
     }
 
-    fn verb(&self) -> &str {
+    pub fn verb(&self) -> &str {
         operands(self.args).next().map_or("", |word| &word.text)
     }
 

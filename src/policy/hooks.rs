@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::places::resolve;
-use crate::config::jsonc::read_bounded;
-use crate::workspace::git::Repository;
+use crate::workspace::git::{Repository, settings};
 
-const MAX_CONFIG_BYTES: u64 = 1 << 20;
 const MAX_CONFIG_FILES: usize = 32;
 
 /// Resolved paths: each `core.hooksPath`, each included config file, and the targets of hooks that
@@ -20,25 +18,15 @@ pub fn git_controls(root: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     let mut folders = vec![repository.common_dir.join("hooks")];
     for index in 0..MAX_CONFIG_FILES {
         let Some(file) = configs.get(index).cloned() else { break };
-        let bytes = read_bounded(&file, MAX_CONFIG_BYTES).unwrap_or_default();
-        let mut section = String::new();
-        for mut line in String::from_utf8_lossy(&bytes).lines().map(str::trim) {
-            if let Some((header, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
-                (section, line) = (header.to_ascii_lowercase(), rest);
-            }
-            let Some((key, value)) = line.split_once('=') else { continue };
-            let value = match value.trim().strip_prefix('"') {
-                Some(quoted) => quoted.split('"').next(),
-                None => value.split(['#', ';']).next().map(str::trim),
-            };
-            let value = Path::new(value.unwrap_or_default());
+        for setting in settings(&file).unwrap_or_default() {
+            let value = setting.path();
             let from = |base: &Path| match (value.strip_prefix("~"), home) {
                 (Ok(rest), Some(home)) => home.join(rest),
-                _ => base.join(value),
+                _ => base.join(&value),
             };
-            match key.trim().to_ascii_lowercase().as_str() {
-                "hookspath" if section == "core" => folders.push(from(&repository.work_tree)),
-                "path" if section.starts_with("include") => configs.extend(file.parent().map(from)),
+            match setting.key.as_str() {
+                "core.hookspath" => folders.push(from(&repository.work_tree)),
+                "include.path" | "includeif.path" => configs.extend(file.parent().map(from)),
                 _ => {}
             }
         }

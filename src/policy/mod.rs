@@ -14,6 +14,7 @@ mod judgement;
 mod places;
 mod prefix;
 mod programs;
+mod rewrites;
 mod risk;
 mod rules;
 mod secrets;

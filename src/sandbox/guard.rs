@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
+use super::LiveOutput;
 use super::repository::{CONTROLS, is_pristine};
 use crate::text::harmless_line;
 
@@ -56,6 +57,7 @@ struct State {
     saved: BTreeMap<Watched, Saved>,
     holders: usize,
     notes: Vec<String>,
+    listener: Option<LiveOutput>,
 }
 
 #[derive(Clone, Default)]
@@ -81,6 +83,10 @@ impl Guard {
         state.saved.append(&mut fresh);
         state.holders += 1;
         Ok(Hold(self.clone()))
+    }
+
+    pub fn report_to(&self, listener: LiveOutput) {
+        self.state().listener = Some(listener);
     }
 
     pub fn restore(&self) {
@@ -128,11 +134,14 @@ impl State {
                     entry.shown()
                 ),
                 Err(error) => format!(
-                    "A command may have changed {}, and it could not be put back: {error}. The user should check it before running git.",
+                    "A command may have changed {}, and it could not be put back: {error}. It should be checked before git is run.",
                     entry.shown()
                 ),
             };
             if !self.notes.contains(&note) {
+                if let Some(listener) = &self.listener {
+                    listener(&note);
+                }
                 self.notes.push(note);
             }
         }

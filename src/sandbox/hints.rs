@@ -3,7 +3,7 @@
 //! The kernel does not tell us of a denial, so this goes by the words that programs print.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Ending, Grant, Placement, ProjectAccess, Spec};
 use crate::protocol::SandboxLevel;
@@ -16,7 +16,10 @@ const OUTSIDE: &str =
 const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
 const BUSY: &[&str] = &["resource busy", "ebusy"];
 const REFUSED: &[&str] = &["permission denied", "operation not permitted", "eacces", "eperm"];
-const MISSING: &[&str] = &["no such file", "enoent", "can only add regular files"];
+const MISSING: &[&str] = &["no such file", "enoent"];
+/// What git says of the device that stands in for a hidden file.
+const NOT_ADDED: &[&str] = &["can only add regular files", "unsupported file type"];
+const GIT_CONFIG: &[&str] = &["could not write config file"];
 const NO_ROUTE: &[&str] = &[
     "could not resolve",
     "couldn't resolve",
@@ -54,12 +57,17 @@ const PROMPT: &[&str] = &[
 ];
 
 pub(super) struct Explainer {
-    pub spec: Arc<Spec>,
+    spec: Arc<Spec>,
     pub level: SandboxLevel,
-    pub grant: Grant,
+    grant: Grant,
+    controls: OnceLock<Vec<PathBuf>>,
 }
 
 impl Explainer {
+    pub fn new(spec: Arc<Spec>, level: SandboxLevel, grant: Grant) -> Self {
+        Self { spec, level, grant, controls: OnceLock::new() }
+    }
+
     pub fn explain(&self, output: &str, ending: Option<Ending>) -> Vec<String> {
         let failed = ending != Some(Ending::Exited(0));
         let mut hints = Vec::new();
@@ -86,7 +94,7 @@ impl Explainer {
     fn about_path(&self, line: &str, says: &dyn Fn(&[&str]) -> bool) -> Option<String> {
         let by_mount = self.level == SandboxLevel::Namespaces;
         let unwritable = if by_mount { says(READ_ONLY) || says(BUSY) } else { says(REFUSED) };
-        if !(unwritable || says(REFUSED) || says(MISSING)) {
+        if !(unwritable || says(REFUSED) || says(MISSING) || says(NOT_ADDED)) {
             return None;
         }
         let project = &self.spec.project;
@@ -101,9 +109,16 @@ impl Explainer {
             Some(harmless_line(&path.to_string_lossy()).into_owned())
         };
         if let Some(path) = find(&|path| self.is_hidden(path)) {
-            return Some(format!(
-                "The sandbox hides {path}, as it may hold secrets. The user can list it under sandbox.reveal in the config."
-            ));
+            let advice = if says(NOT_ADDED) {
+                "Git cannot add or stash it: list it in .gitignore, or name the other paths.".into()
+            } else if says(BUSY) {
+                format!(
+                    "A command cannot move or remove it, or a folder that holds it. Ask the user to do that, {OUTSIDE}."
+                )
+            } else {
+                "The user can list it under sandbox.reveal in the config.".into()
+            };
+            return Some(format!("The sandbox hides {path}, as it may hold secrets. {advice}"));
         }
         if !unwritable {
             let on_host = |path: &Path| path.starts_with("/tmp") && !path.starts_with(project);
@@ -118,6 +133,20 @@ impl Explainer {
         if self.grant.project == ProjectAccess::ReadOnly && outside.is_none() {
             return (by_mount || !says(SOCKET))
                 .then(|| "The project is read-only for this command.".into());
+        }
+        if says(GIT_CONFIG) && under(".git").is_some() {
+            return Some(format!(
+                "The sandbox keeps git's config read-only, so no upstream or other setting was changed, whatever git printed. Name the remote and the branch in each pull and push. For a setting that matters, such as `git branch -u REMOTE/BRANCH`, ask the user, {OUTSIDE}."
+            ));
+        }
+        let is_named = |entry: &&PathBuf| paths.iter().any(|path| path.starts_with(entry));
+        if self.grant.project == ProjectAccess::Write
+            && let Some(entry) = self.grant.repositories.iter().find(is_named)
+        {
+            return Some(format!(
+                "The sandbox keeps {} read-only, as it does the project's own .git. Run a git command by itself, so that it can be approved as a git write. To remove the repository ask the user, {OUTSIDE}.",
+                harmless_line(&entry.to_string_lossy())
+            ));
         }
         if let Some(path) = under(".git") {
             return Some(match self.grant.project {
@@ -134,6 +163,12 @@ impl Explainer {
                 "The sandbox keeps {path} read-only. Only the user can change it."
             ));
         }
+        if let Some(path) = find(&|path| self.git_controls().iter().any(|it| path.starts_with(it)))
+        {
+            return Some(format!(
+                "The sandbox keeps {path} read-only, as the user's own git takes hooks or settings from there. It is unchanged, so after a checkout or merge git shows it as modified. Ask the user to update it, {OUTSIDE}."
+            ));
+        }
         if says(BUSY) {
             return Some(format!(
                 "The sandbox does not let a command move or remove a protected file, or a folder that holds one (.git, .tera_pilot, .env). Ask the user to do it, {OUTSIDE}."
@@ -143,6 +178,18 @@ impl Explainer {
         Some(format!(
             "The sandbox denied a write to {path}. Write in the project or in $TMPDIR, ask the user to list the folder under sandbox.writable in the config, {OUTSIDE}."
         ))
+    }
+
+    fn git_controls(&self) -> &[PathBuf] {
+        self.controls.get_or_init(|| {
+            #[cfg(unix)]
+            {
+                let layout = super::repository::Layout::of(&self.spec, &self.grant);
+                layout.controls.iter().map(|path| super::plan::resolve(path)).collect()
+            }
+            #[cfg(not(unix))]
+            Vec::new()
+        })
     }
 
     fn is_hidden(&self, path: &Path) -> bool {

@@ -40,6 +40,9 @@ pub struct Launch {
     /// Asked about each host that the command wants. Without one it gets no proxy.
     pub gatekeeper: Option<Arc<dyn Gatekeeper>>,
     pub live: Option<LiveOutput>,
+    /// Hears of each path that is put back, also after the command, until a later one names another
+    /// listener.
+    pub warn: Option<LiveOutput>,
 }
 
 /// Nothing here reaches any other command, running or later.
@@ -51,6 +54,8 @@ pub struct Grant {
     pub hide: Vec<PathBuf>,
     /// Absolute paths, spelled as in the lists that hide them.
     pub reveal: Vec<PathBuf>,
+    /// The absolute paths of `.git` entries in subfolders, protected as the project's own is.
+    pub repositories: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -142,7 +142,7 @@ impl Sandbox {
         let child = self.runner.spawn(&launch).await?;
         let confined = launch.grant.placement != Placement::Outside;
         let level = if confined { status.level } else { SandboxLevel::None };
-        let explainer = hints::Explainer { spec: self.spec.clone(), level, grant: launch.grant };
+        let explainer = hints::Explainer::new(self.spec.clone(), level, launch.grant);
         Ok(Process::watch(child, explainer, launch.live))
     }
 

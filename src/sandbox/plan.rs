@@ -59,7 +59,7 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(spec: &Spec, standing: &Rules, grant: &Grant, level: SandboxLevel) -> Self {
         let mut plan = Self { rules: standing.clone(), watched: Vec::new(), level };
-        let git = repository::Layout::of(&spec.project);
+        let git = repository::Layout::of(spec, grant);
         if grant.project == ProjectAccess::ReadOnly {
             plan.rules.retain(|path, access| {
                 *access != Access::Writable
@@ -93,6 +93,13 @@ impl Plan {
         } else {
             plan.protect(&entry);
             git.stores.iter().filter(|_| !git_write).for_each(|store| plan.restrict(store));
+        }
+        for entry in &git.nested {
+            let Ok(metadata) = entry.symlink_metadata() else { continue };
+            if metadata.is_file() || (metadata.is_dir() && !git_write) {
+                plan.restrict(entry);
+            }
+            plan.watch(entry);
         }
         // It may be started again, and runs unconfined.
         plan.restrict(&resolve(&spec.helper));

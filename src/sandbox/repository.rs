@@ -1,13 +1,12 @@
 //! Finds the parts of a repository through which a command could make the user's own git run a
 //! program later.
 
-use std::fs::{self, OpenOptions};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::plan::may_exist;
-use crate::workspace::git::Repository;
+use super::plan::{may_exist, resolve};
+use super::{Grant, Spec};
+use crate::workspace::git::{self, Repository, Setting};
 
 /// In a git folder: the files that name programs, and those that say where to find such files.
 pub const CONTROLS: &[&str] = &["hooks", "config", "config.worktree", "commondir", "gitdir"];
@@ -21,10 +20,13 @@ pub struct Layout {
     pub stores: Vec<PathBuf>,
     /// They need not exist.
     pub controls: Vec<PathBuf>,
+    /// The `.git` entries in the project's subfolders.
+    pub nested: Vec<PathBuf>,
 }
 
 impl Layout {
-    pub fn of(project: &Path) -> Self {
+    pub fn of(spec: &Spec, grant: &Grant) -> Self {
+        let project = spec.project.as_path();
         let mut layout = Self::default();
         if let Ok(Some(repository)) = Repository::find(project) {
             layout.add_git_folder(&repository.common_dir, &repository.work_tree, 0);
@@ -36,15 +38,38 @@ impl Layout {
         if !layout.stores.contains(&own) && own.symlink_metadata().is_ok_and(|it| it.is_dir()) {
             layout.add_git_folder(&own, project, 0);
         }
+        let opened = || spec.writable.iter().filter(|folder| !project.starts_with(folder));
+        for entry in &grant.repositories {
+            if !opened().any(|folder| entry.starts_with(folder)) {
+                layout.add_nested(entry, project);
+            }
+        }
         layout
+    }
+
+    /// A git folder outside the project is left out, so that a planted `.git` opens nothing.
+    fn add_nested(&mut self, entry: &Path, project: &Path) {
+        let Some(work_tree) = entry.parent().filter(|it| resolve(it) == *it) else { return };
+        self.nested.push(entry.to_owned());
+        if entry.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            self.add_git_folder(entry, work_tree, 0);
+        } else if let Ok(Some(Repository { common_dir, .. })) = Repository::find(work_tree)
+            && common_dir.starts_with(project)
+            && !self.controls.contains(&common_dir.join("config"))
+        {
+            self.add_git_folder(&common_dir, work_tree, 0);
+            self.stores.push(common_dir);
+        }
     }
 
     fn add_git_folder(&mut self, folder: &Path, work_tree: &Path, depth: usize) {
         self.controls.extend(CONTROLS.iter().map(|name| folder.join(name)));
-        for (key, value) in settings(&folder.join("config")) {
-            match key.as_str() {
-                "core.hookspath" => self.controls.push(work_tree.join(value)),
-                "include.path" | "includeif.path" => self.controls.push(folder.join(value)),
+        for setting in settings(&folder.join("config")) {
+            match setting.key.as_str() {
+                "core.hookspath" => self.controls.push(work_tree.join(setting.path())),
+                "include.path" | "includeif.path" => {
+                    self.controls.push(folder.join(setting.path()))
+                }
                 _ => {}
             }
         }
@@ -61,8 +86,8 @@ impl Layout {
         for folder in self.subfolders(modules) {
             let config = settings(&folder.join("config"));
             if !config.is_empty() {
-                let named = config.iter().rev().find(|(key, _)| key == "core.worktree");
-                let work_tree = named.and_then(|(_, path)| folder.join(path).canonicalize().ok());
+                let named = config.iter().rev().find(|it| it.key == "core.worktree");
+                let work_tree = named.and_then(|it| folder.join(it.path()).canonicalize().ok());
                 self.controls.extend(work_tree.as_ref().map(|path| path.join(".git")));
                 self.add_git_folder(&folder, work_tree.as_ref().unwrap_or(&folder), depth);
             } else if depth < DEPTH_LIMIT {
@@ -108,7 +133,8 @@ pub fn is_pristine(folder: &Path) -> bool {
         && metadata("hooks").is_none_or(|hooks| hooks.is_dir() && is_open(&hooks))
         && hooks.all(|hook| hook.path().extension().is_some_and(|ending| ending == "sample"))
         && metadata("config").is_some_and(|it| it.is_file() && it.len() < CONFIG_LIMIT)
-        && settings(&folder.join("config")).iter().all(|(key, _)| HARMLESS.contains(&key.as_str()))
+        && git::settings(&folder.join("config"))
+            .is_ok_and(|all| all.iter().all(|it| HARMLESS.contains(&it.key.as_str())))
 }
 
 /// Git can run a hook from a folder that cannot be listed.
@@ -116,28 +142,6 @@ fn is_open(folder: &fs::Metadata) -> bool {
     std::os::unix::fs::MetadataExt::mode(folder) & 0o500 == 0o500
 }
 
-/// Each `section.key` of a config file, in lower case and without subsections, with its value. A
-/// line that is not understood yields a key that means nothing.
-fn settings(file: &Path) -> Vec<(String, String)> {
-    let mut bytes = Vec::new();
-    // Without the flag, a FIFO in the file's place would hang us.
-    let opened = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(file);
-    let _ = opened.and_then(|file| file.take(CONFIG_LIMIT).read_to_end(&mut bytes));
-    let (mut section, mut found) = (String::new(), Vec::new());
-    for mut line in String::from_utf8_lossy(&bytes).lines().map(str::trim) {
-        if let Some((header, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
-            section = header.split([' ', '\t', '.']).next().unwrap_or(header).to_ascii_lowercase();
-            line = rest.trim();
-            // The bracket was inside a quoted name, so the rest is not what it seems.
-            if header.contains('\\') || header.matches('"').count() % 2 == 1 {
-                found.push(Default::default());
-            }
-        }
-        if !line.is_empty() && !line.starts_with(['#', ';']) {
-            let (key, value) = line.split_once('=').unwrap_or((line, ""));
-            let key = format!("{section}.{}", key.trim().to_ascii_lowercase());
-            found.push((key, value.trim().trim_matches('"').to_owned()));
-        }
-    }
-    found
+fn settings(file: &Path) -> Vec<Setting> {
+    git::settings(file).unwrap_or_default()
 }

@@ -193,6 +193,9 @@ impl Runner {
             Placement::Outside => self.backend(&self.unconfined, SandboxLevel::None).await?,
             _ => self.backend(&self.confined, self.status().await?.level).await?,
         };
+        if let Some(listener) = &launch.warn {
+            self.guard.report_to(listener.clone());
+        }
         // Undoes what a background job has done since, before this command can act on it.
         self.guard.restore();
         let started = async {

@@ -77,6 +77,8 @@ impl Line {
         }
         let (services, grants) = (&self.gate.services, &self.grants);
         let secrets = services.policy.secrets().clone();
+        let search = move || Ok::<_, ToolError>((secrets.project_files(), secrets.repositories()));
+        let (hide, repositories) = blocking(search).await?;
         let grant = Grant {
             placement: match grants {
                 Grants { outside: true, .. } => Placement::Outside,
@@ -88,7 +90,8 @@ impl Line {
                 Grants { git_write: true, .. } => ProjectAccess::GitWrite,
                 _ => ProjectAccess::Write,
             },
-            hide: blocking(move || Ok::<_, ToolError>(secrets.project_files())).await?,
+            hide,
+            repositories,
             reveal: grants.reveal.clone(),
         };
         let doorman = Doorman {
@@ -101,11 +104,13 @@ impl Line {
         };
         // Python trusts its cache while a file keeps its size and its second, as after a quick edit.
         let env = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
+        let events = services.recorder.events.clone();
         let launch = Launch {
             env,
             grant,
             gatekeeper: Some(Arc::new(doorman)),
             live,
+            warn: Some(Arc::new(move |note: &str| events.warn(note))),
             ..Launch::new(command)
         };
         services

@@ -1,4 +1,4 @@
-//! Finds the project's untracked `.env*` files.
+//! Finds the project's untracked `.env*` files and, on the way, the repositories nested in it.
 //!
 //! A folder is listed again only when its change time has moved. What was once secret or searched
 //! stays so for the session, so a command cannot free a file by staging it or tagging its folder.
@@ -15,9 +15,11 @@ use crate::workspace::git::Repository;
 
 /// The search goes breadth first, so the deepest folders are the ones left out.
 const MAX_FOLDERS: usize = 100_000;
+/// Each costs a command some mounts.
+const MAX_REPOSITORIES: usize = 128;
 /// Some file systems keep times this coarsely, so a second change may not move a recent one.
 const CLOCK_GRAIN: Duration = Duration::from_secs(2);
-const NOT_SEARCHED: [&str; 3] = [".git", "node_modules", "__pycache__"];
+const NOT_SEARCHED: [&str; 2] = ["node_modules", "__pycache__"];
 /// Files that mark their folder as a build cache or a Python environment.
 const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const EXAMPLE_WORDS: [&str; 7] =
@@ -30,6 +32,8 @@ pub struct EnvFiles {
     tree: Mutex<Folder>,
     /// Files of the project to which a secret `.env` is a link.
     linked: RwLock<HashSet<PathBuf>>,
+    /// Nested `.git` entries, oldest first, so that new ones cannot crowd them out.
+    repositories: Mutex<Vec<PathBuf>>,
 }
 
 struct Folder {
@@ -39,6 +43,7 @@ struct Folder {
     changed: Option<SystemTime>,
     folders: Vec<Folder>,
     env_files: Vec<PathBuf>,
+    has_git: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +88,7 @@ impl EnvFiles {
             tracked: OnceLock::new(),
             tree: Mutex::new(Folder::at(root.to_owned())),
             linked: RwLock::default(),
+            repositories: Mutex::default(),
         };
         // File tools see a link's target, and may be used before any search.
         if root.join(".env").is_symlink() {
@@ -125,11 +131,19 @@ impl EnvFiles {
         Some(target)
     }
 
+    pub fn repositories(&self) -> Vec<PathBuf> {
+        self.repositories.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub fn scan(&self) -> Vec<PathBuf> {
         let mut root = self.tree.lock().unwrap_or_else(PoisonError::into_inner);
         let is_first = std::mem::replace(&mut root.state, State::Searched) == State::Unseen;
         let settled = SystemTime::now() - CLOCK_GRAIN;
         let (mut waiting, mut found) = (VecDeque::from([&mut *root]), BTreeSet::new());
+        let mut nested = self.repositories.lock().unwrap_or_else(PoisonError::into_inner);
+        nested.retain(|entry| {
+            !entry.symlink_metadata().is_err_and(|it| it.kind() != ErrorKind::PermissionDenied)
+        });
         for _ in 0..MAX_FOLDERS {
             let Some(folder) = waiting.pop_front() else { break };
             // A folder that becomes unreadable later keeps what was found in it before.
@@ -142,6 +156,12 @@ impl EnvFiles {
                 found.insert(folder.path.clone());
             }
             found.extend(folder.env_files.iter().filter_map(|file| self.secret_target(file)));
+            if folder.has_git && folder.path != self.root && nested.len() < MAX_REPOSITORIES {
+                let entry = folder.path.join(".git");
+                if !nested.contains(&entry) {
+                    nested.push(entry);
+                }
+            }
             waiting.extend(&mut folder.folders);
         }
         let linked = self.linked.read().unwrap_or_else(PoisonError::into_inner);
@@ -158,6 +178,7 @@ impl Folder {
             changed: None,
             folders: Vec::new(),
             env_files: Vec::new(),
+            has_git: false,
         }
     }
 
@@ -171,9 +192,12 @@ impl Folder {
             self.folders.drain(..).map(|folder| (folder.path.clone().into(), folder)).collect();
         let mut is_cache = false;
         self.env_files.clear();
+        self.has_git = false;
         for entry in entries.flatten() {
             let name = entry.file_name();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            if name == ".git" {
+                self.has_git = true;
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if !NOT_SEARCHED.iter().any(|skipped| name == *skipped) {
                     let path = entry.path();
                     self.folders.push(known.remove(path.as_os_str()).unwrap_or(Self::at(path)));

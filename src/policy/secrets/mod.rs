@@ -74,6 +74,11 @@ impl Secrets {
         files
     }
 
+    /// The `.git` entries in subfolders that `project_files` has come across.
+    pub fn repositories(&self) -> Vec<PathBuf> {
+        self.env_files.repositories()
+    }
+
     /// Whether a path, relative to the project and with links resolved, is secret. It touches the
     /// disk only for a name that starts with `.env`.
     pub fn covers(&self, path: &Path) -> bool {

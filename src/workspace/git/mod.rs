@@ -1,6 +1,7 @@
 //! What the project's git folder says, read without running git: a repository's config can name
 //! programs, and git would run them outside the sandbox.
 
+mod config;
 mod head;
 mod index;
 
@@ -8,10 +9,11 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use config::setting;
+pub use config::{Setting, settings};
 pub use head::Head;
 
 const POINTER_LIMIT: u64 = 16 << 10;
-const CONFIG_LIMIT: u64 = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -69,7 +71,7 @@ impl Repository {
     /// The paths in the index that lie in the project, relative to it and sorted. A submodule is
     /// one path, and the folders that a sparse index leaves out are not listed.
     pub fn tracked(&self) -> Result<Vec<PathBuf>, GitError> {
-        let format = setting(&self.common_dir.join("config"), "extensions", "objectformat")?;
+        let format = setting(&self.common_dir.join("config"), "extensions.objectformat")?;
         let hash_size = if format.is_some_and(|name| name == b"sha256") { 32 } else { 20 };
         let paths = index::paths(&self.git_dir, hash_size)?.into_iter().map(path_from);
         if self.prefix.as_os_str().is_empty() {
@@ -102,7 +104,7 @@ fn follow(work_tree: &Path, entry: &Path) -> Result<(PathBuf, PathBuf), GitError
         return if linked { Ok((git_dir, common_dir)) } else { Err(unverified()) };
     }
     for file in ["config.worktree", "config"] {
-        if let Some(named) = setting(&git_dir.join(file), "core", "worktree")?
+        if let Some(named) = setting(&git_dir.join(file), "core.worktree")?
             && dunce::canonicalize(git_dir.join(path_from(named))).is_ok_and(|dir| dir == work_tree)
         {
             return Ok((git_dir.clone(), git_dir));
@@ -116,40 +118,6 @@ fn pointer(file: &Path, label: &[u8], base: &Path) -> Option<PathBuf> {
     let text = read(file, POINTER_LIMIT).ok()??;
     let named = text.strip_prefix(label)?.trim_ascii();
     dunce::canonicalize(base.join(path_from(named.to_vec()))).ok()
-}
-
-/// The last value of a key in one config file. Includes are not followed, as git does not follow
-/// them for the keys that locate a repository either.
-fn setting(file: &Path, section: &str, key: &str) -> Result<Option<Vec<u8>>, GitError> {
-    let text = read(file, CONFIG_LIMIT)?.unwrap_or_default();
-    let (mut inside, mut found) = (false, None);
-    for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).split(|&byte| byte == b'\n') {
-        let mut line = line.trim_ascii();
-        if let Some((name, rest)) = line.strip_prefix(b"[").and_then(|line| split(line, b']')) {
-            inside = name.trim_ascii().eq_ignore_ascii_case(section.as_bytes());
-            line = rest;
-        }
-        if inside
-            && let Some((name, value)) = split(line, b'=')
-            && name.trim_ascii().eq_ignore_ascii_case(key.as_bytes())
-        {
-            found = Some(unquote(value));
-        }
-    }
-    Ok(found)
-}
-
-fn unquote(value: &[u8]) -> Vec<u8> {
-    let (mut plain, mut quoted, mut bytes) = (Vec::new(), false, value.iter().copied());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => quoted = !quoted,
-            b'\\' => plain.extend(bytes.next()),
-            b'#' | b';' if !quoted => break,
-            _ => plain.push(byte),
-        }
-    }
-    plain.trim_ascii().to_vec()
 }
 
 fn split(bytes: &[u8], at: u8) -> Option<(&[u8], &[u8])> {

@@ -237,7 +237,7 @@ fn git_reads_are_not_writes() {
         "git tag v1",
         "git stash",
         "git checkout -- a.log",
-        "git config user.name x",
+        "git config -f .gitmodules a.b c",
         "git apply --index fix.patch",
         "git some-alias",
         "sh -c 'git commit'",

@@ -8,6 +8,7 @@ mod guardian;
 mod levels;
 mod redaction;
 mod reviews;
+mod rewrites;
 mod risk;
 mod secrets;
 mod shell;

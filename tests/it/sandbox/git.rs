@@ -183,6 +183,71 @@ fn a_submodule_works_and_its_hooks_are_safe() {
 }
 
 #[test]
+fn a_nested_repository_is_protected_as_the_projects_own_is() {
+    let attempts = [
+        ("read", "git -C libs/sub log"),
+        ("work", "touch libs/sub/file"),
+        ("hook", "touch libs/sub/.git/hooks/pre-commit"),
+        ("hooks folder", "touch apart/own/pre-commit"),
+        ("config", "git -C libs/sub config a.b c"),
+        ("store", "git -C apart config a.b c"),
+        ("pointer", "echo >> apart/.git"),
+        ("objects", "rm -r libs/sub/.git/objects"),
+        ("rename", "mv libs moved"),
+        ("opened", "rm -rf build/fetched"),
+    ];
+    for machine in machines(WITH_MOUNTS) {
+        let world = World::new();
+        world.git_init();
+        world.write(
+            world.home.join(".tera_pilot/config.json"),
+            r#"{"sandbox":{"writable":["build"]}}"#,
+        );
+        world.sh("git clone -q . libs/sub; git clone -q . build/fetched
+            mkdir apart; git init -q --separate-git-dir apart/store apart
+            mkdir apart/own; git -C apart config core.hooksPath own");
+        machine.check(&world, &attempts, &["read", "work", "opened"]);
+    }
+}
+
+#[test]
+fn a_clone_made_in_the_session_takes_commits_and_no_hooks() {
+    let plant = "touch sub/.git/hooks/pre-push; git -C sub config a.b c";
+    for machine in machines(EVERY) {
+        let world = World::new();
+        world.git_init();
+        world.write(".git/hooks/post-commit", format!("#!/bin/sh\n{plant}"));
+        world.sh("chmod +x .git/hooks/post-commit");
+        let (inside, plant) =
+            (format!("cd sub && {COMMIT}"), hidden_from_policy(&world, "plant.sh", plant));
+        let clone = hidden_from_policy(&world, "clone.sh", "git clone -q . sub");
+        let results = machine.run(&world, &[&clone, &inside, COMMIT, &plant]);
+        assert_has(log(&world, "sub"), "by-the-model");
+        let planted = [
+            world.exists("sub/.git/hooks/pre-push"),
+            world.read("sub/.git/config").contains("[a]"),
+        ];
+        assert_eq!(planted, [machine.is_off(); 2], "{results:?}");
+    }
+}
+
+#[test]
+fn the_user_is_warned_of_what_was_put_back() {
+    for machine in machines(EVERY) {
+        let world = World::new();
+        let plant = hidden_from_policy(&world, "plant.sh", "mkdir .tera_pilot");
+        let (_, ended) = machine.run_with(&world, &[&plant], |_| {});
+        assert_eq!(ended.events("tool_finished")[0]["status"], "ok");
+        let notices = ended.events("notice");
+        let warnings = notices.iter().filter(|it| {
+            it["severity"] == "warning"
+                && it.to_string().contains(".tera_pilot, so it was put back")
+        });
+        assert_eq!(warnings.count(), usize::from(!machine.is_off()), "{ended:?}");
+    }
+}
+
+#[test]
 fn a_planted_pointer_opens_no_other_repository() {
     for machine in machines(&[Kernel::Full, Kernel::NoNamespaces, Kernel::SandboxOff]) {
         let world = World::new();
