@@ -38,6 +38,8 @@ pub mod tolerance;
 #[doc(hidden)]
 pub mod tools;
 #[doc(hidden)]
+pub mod tui;
+#[doc(hidden)]
 pub mod workspace;
 
 pub use agent::{Approver, Controller, EngineError, Options, Resume, Session};

@@ -11,6 +11,7 @@ mod schema;
 mod sessions;
 mod signals;
 mod trust;
+mod tui;
 mod undo;
 
 use std::io::{self, Write};
@@ -34,6 +35,8 @@ struct Cli {
 enum Command {
     /// Do one task in a project, and print the answer
     Run(Box<run::Args>),
+    /// Work with the agent in the terminal
+    Tui(Box<tui::Args>),
     /// Watch a small project being repaired. It needs no model and no key
     Demo,
     #[command(flatten)]
@@ -122,8 +125,9 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
 /// The whole program, but for the sandbox helper.
 pub fn main() -> ExitCode {
     let env = Environment::of_process();
-    let result = match Cli::parse().command {
+    let result = match Cli::parse_from(tui::arguments()).command {
         Command::Run(args) => args.run(env),
+        Command::Tui(args) => args.run(env),
         Command::Demo => demo(env),
         Command::Sessions(command) => command.run(env),
         Command::Config(command) => command.run(env),

@@ -8,7 +8,7 @@ use regex::Regex;
 /// From the top floor down.
 const FLOORS: [&[&str]; 6] = [
     &["cli"],
-    &["headless", "demo", "doctor"],
+    &["headless", "tui", "demo", "doctor"],
     &["agent"],
     &["provider", "tools", "session", "checkpoint"],
     &["policy", "sandbox", "audit", "workspace", "net", "config"],

@@ -12,4 +12,5 @@ mod policy;
 mod provider;
 mod sandbox;
 mod tolerance;
+mod tui;
 mod undo;

@@ -1,0 +1,106 @@
+//! Unified diffs, with line numbers in place of hunk headers.
+
+use super::{Break, Look, Row, span, wrap};
+
+/// Whether file names are shown. A block's own heading already names its one file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Names {
+    Always,
+    IfSeveral,
+}
+
+enum Line<'a> {
+    File(&'a str),
+    Gap,
+    Body(u64, &'a str),
+    Remark(&'a str),
+}
+
+/// The start and length of one side of a hunk, as in `-12,3`.
+fn range(word: Option<&str>) -> Option<(u64, u64)> {
+    let numbers = word?.get(1..)?;
+    let (start, length) = numbers.split_once(',').unwrap_or((numbers, "1"));
+    Some((start.parse().ok()?, length.parse().ok()?))
+}
+
+/// Hunks are counted out, so that a changed line which looks like a header stays a changed line.
+fn read(diff: &str) -> Vec<Line<'_>> {
+    fn advance(side: &mut (u64, u64)) -> u64 {
+        std::mem::replace(side, (side.0.saturating_add(1), side.1.saturating_sub(1))).0
+    }
+    let (mut lines, mut old, mut new, mut old_name) = (Vec::new(), (0, 0), (0, 0), "");
+    for line in diff.lines() {
+        let in_hunk = old.1 > 0 || new.1 > 0;
+        let mut words = line.split(' ');
+        match (line.as_bytes().first(), words.next()) {
+            (Some(b'-'), _) if in_hunk => lines.push(Line::Body(advance(&mut old), line)),
+            (Some(b'+'), _) if in_hunk => lines.push(Line::Body(advance(&mut new), line)),
+            (Some(b' ') | None, _) if in_hunk => {
+                advance(&mut old);
+                lines.push(Line::Body(advance(&mut new), line));
+            }
+            (_, Some("@@")) => {
+                (old, new) = range(words.next()).zip(range(words.next())).unwrap_or_default();
+                if matches!(lines.last(), Some(Line::Body(..))) {
+                    lines.push(Line::Gap);
+                }
+            }
+            (_, Some("---")) => old_name = line[3..].trim(),
+            (_, Some("+++")) => lines.push(Line::File(match line[3..].trim() {
+                "/dev/null" => old_name.strip_prefix("a/").unwrap_or(old_name),
+                name => name.strip_prefix("b/").unwrap_or(name),
+            })),
+            _ => lines.push(Line::Remark(line)),
+        }
+    }
+    // Git's own header is all that names a file without hunks, so it goes only where a name follows.
+    let is_named = |at: usize| matches!(lines.get(at + 1), Some(Line::File(_)));
+    let is_spare = |at: usize| {
+        matches!(lines[at], Line::Remark(text) if text.starts_with("diff --git ")) && is_named(at)
+    };
+    let spare: Vec<bool> = (0..lines.len()).map(is_spare).collect();
+    lines.into_iter().zip(spare).filter(|(_, spare)| !spare).map(|(line, _)| line).collect()
+}
+
+/// Lines added and removed.
+pub fn stat(diff: &str) -> (usize, usize) {
+    let lines = read(diff);
+    let count = |sign: char| {
+        lines
+            .iter()
+            .filter(|line| matches!(line, Line::Body(_, text) if text.starts_with(sign)))
+            .count()
+    };
+    (count('+'), count('-'))
+}
+
+/// Rows are made as they are taken.
+pub fn render(diff: &str, names: Names, look: Look) -> impl Iterator<Item = Row> {
+    let (lines, theme) = (read(diff), look.theme);
+    let files = lines.iter().filter(|line| matches!(line, Line::File(_))).count();
+    let numbers =
+        lines.iter().map(|line| if let Line::Body(number, _) = line { *number } else { 0 });
+    let digits = numbers.max().unwrap_or(0).to_string().len();
+    lines.into_iter().flat_map(move |line| match line {
+        Line::File(_) if files == 1 && names == Names::IfSeveral => Vec::new(),
+        Line::File(name) => look.marked(("  ", theme.plain), name, theme.bold, Break::Anywhere),
+        Line::Gap => vec![look.row(format!("  {:>digits$}", "⋮"), theme.dim)],
+        Line::Remark(text) => look.marked(("  ", theme.plain), text, theme.dim, Break::Anywhere),
+        Line::Body(number, text) => {
+            let (sign, code) = text.split_at(text.len().min(1));
+            let style = match sign {
+                "+" => theme.added,
+                "-" => theme.removed,
+                _ => theme.plain,
+            };
+            let first = span(format!("  {number:>digits$} "), theme.dim);
+            let others = span(" ".repeat(digits + 3), theme.plain);
+            wrap(
+                &[span(format!("{sign} {code}"), style)],
+                look.width,
+                [&first, &others],
+                Break::Anywhere,
+            )
+        }
+    })
+}

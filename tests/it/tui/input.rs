@@ -1,0 +1,190 @@
+//! What keys and pastes lead to.
+
+use ratatui::crossterm::event::KeyCode;
+use serde_json::{Value, json};
+use tera_pilot::tui::{Action, Input, Outcome};
+
+use super::stage::Stage;
+use crate::harness::{assert_has, assert_lacks};
+
+const NOTHING: [Value; 0] = [];
+
+fn prompt(text: &str) -> Value {
+    json!({ "type": "prompt", "text": text, "images": [], "test": null })
+}
+
+#[test]
+fn lines_become_commands() {
+    let cases = [
+        ("hello\\\rworld", prompt("hello\nworld")),
+        ("/usr/bin/env is missing", prompt("/usr/bin/env is missing")),
+        ("/review a.rs", prompt("Review a.rs well.")),
+        ("! ls -l", json!({ "type": "shell", "command": "ls -l" })),
+        ("/verify make check", json!({ "type": "verify", "test": "make check" })),
+        ("/UNDO force", json!({ "type": "undo", "on_conflict": "force" })),
+        ("/rewind 2", json!({ "type": "rewind", "turn": 2, "on_conflict": "keep" })),
+        ("/compa", json!({ "type": "compact" })),
+        ("/model a/b", json!({ "type": "set_model", "provider": "ollama", "model": "a/b" })),
+        (
+            "/mode plan",
+            json!({ "type": "configure", "autonomy": null, "mode": "plan", "guardian": null }),
+        ),
+    ];
+    for (line, command) in cases {
+        assert_eq!(Stage::new().keys(line).keys("\r").sent(), [command], "{line}");
+    }
+}
+
+#[test]
+fn what_cannot_be_done_says_why_and_sends_nothing() {
+    let cases = [
+        ("/zzz", "There is no command /zzz"),
+        ("/mode lax", "is not one of always_ask"),
+        ("/undo 3", "Expected `force` or nothing"),
+        ("/rewind last", "Give a turn's number"),
+        ("/audit-signed verify", "/audit-signed verify FILE"),
+        ("/gui", "The web UI is not part of this version."),
+        ("/chat", "/chat is not offered in this version."),
+        ("/second_opinion", "/second_opinion is not offered in this version."),
+        ("!", "Give a command"),
+    ];
+    for (line, complaint) in cases {
+        let mut stage = Stage::new();
+        assert_eq!(stage.keys(line).keys("\r").sent(), NOTHING, "{line}");
+        assert_has(stage.text(), complaint);
+    }
+}
+
+#[test]
+fn each_letter_gives_its_answer() {
+    let yes = |scope: &str| json!({ "type": "answer", "id": 7, "answer": "yes", "scope": scope });
+    let no = |reason: Value| json!({ "type": "answer", "id": 7, "answer": "no", "reason": reason });
+    let fix = json!({ "guardian": { "verdict": "MODIFY", "rationale": "", "suggested_args": {}, "risk": "high", "reasons": [] } });
+    let cases = [
+        (json!({}), "y", vec![yes("once")]),
+        (json!({}), "s", vec![yes("session")]),
+        (json!({}), "A", vec![yes("always")]),
+        (json!({}), "n", vec![no(json!(null))]),
+        (json!({}), "ruse yarn\r", vec![no(json!("use yarn"))]),
+        (fix, "f", vec![json!({ "type": "answer", "id": 7, "answer": "use_fix" })]),
+        (json!({}), "f", vec![]),
+        (json!({}), "\r", vec![]),
+        (json!({ "remember": null }), "a", vec![]),
+    ];
+    for (request, keys, answers) in cases {
+        assert_eq!(
+            Stage::new().prompt("Go.").ask(request).wait(400).keys(keys).sent(),
+            answers,
+            "{keys}"
+        );
+    }
+}
+
+#[test]
+fn typing_that_runs_into_an_approval_does_not_answer_it() {
+    let mut stage = Stage::new();
+    stage.prompt("Go.").keys("then ").ask(json!({}));
+    for letter in ["s", "a", "y", " ", "n", "o"] {
+        stage.wait(1000).keys(letter);
+    }
+    stage.wait(2000).input(Input::Paste("y".into()));
+    assert_eq!(stage.sent(), NOTHING);
+    assert_eq!(stage.wait(1500).keys("y").sent()[0]["answer"], "yes");
+    assert_has(stage.text(), "› then say noy\n");
+
+    assert_eq!(Stage::new().prompt("Go.").ask(json!({})).wait(399).keys("y").sent(), NOTHING);
+}
+
+#[test]
+fn an_approval_behind_the_viewer_cannot_be_answered_unseen() {
+    let mut stage = Stage::new();
+    stage
+        .prompt("Go.")
+        .start("read_file", "a")
+        .finish("ok", "text", None)
+        .control('o')
+        .ask(json!({}));
+    assert_has(stage.wait(5000).text(), "An approval waits");
+    assert_eq!(stage.keys("yqy").sent(), NOTHING);
+}
+
+#[test]
+fn commands_wait_for_the_turn_and_a_stop_drops_them() {
+    let mut stage = Stage::new();
+    assert_eq!(stage.prompt("Go.").keys("/undo\r").sent(), NOTHING);
+    assert_eq!(stage.done(|_| {}).sent()[0]["type"], "undo");
+
+    let mut stage = Stage::new();
+    assert_eq!(stage.prompt("Go.").keys("/undo\r").press(KeyCode::Esc).sent()[0]["type"], "cancel");
+    assert_eq!(stage.keys("Other.\r").sent(), NOTHING);
+    assert_eq!(stage.done(|_| {}).sent(), [prompt("Other.")]);
+}
+
+#[test]
+fn a_large_paste_folds_opens_and_is_sent_whole() {
+    let text: String = (1..=20).map(|number| format!("第{number}行\r\n")).collect();
+    let mut stage = Stage::new();
+    stage
+        .keys("See ")
+        .input(Input::Paste(text.clone()))
+        .input(Input::Paste(text.clone()))
+        .press(KeyCode::Backspace);
+    assert_has(stage.text(), "› See [paste 1: 20 lines]\n");
+    assert_has(stage.control('o').text(), "第20行");
+    assert_eq!(
+        stage.keys("q\r").sent(),
+        [prompt(&format!("See {}", text.trim().replace('\r', "")))]
+    );
+}
+
+#[test]
+fn history_keeps_the_draft_and_never_a_key() {
+    let mut stage = Stage::new();
+    stage.outcome(Outcome::History(vec!["older".into()])).prompt("newer").done(|_| {});
+    stage.keys("/key groq not-a-real-key\r").press(KeyCode::Esc).keys("draft");
+    for (key, shown) in [
+        (KeyCode::Up, "newer"),
+        (KeyCode::Up, "older"),
+        (KeyCode::Up, "older"),
+        (KeyCode::Down, "newer"),
+        (KeyCode::Down, "draft"),
+    ] {
+        assert_has(stage.press(key).text(), &format!("› {shown}\n  qwen3"));
+    }
+    assert_has(stage.control('r').keys("old\r").text(), "› older\n  qwen3");
+    assert_lacks(stage.text(), "not-a-real-key");
+}
+
+#[test]
+fn editing_keys_and_completion_shape_the_message() {
+    let mut stage = Stage::new();
+    stage.keys("junk").control('u').keys("one two").control('w').control('j').keys("@tx");
+    stage.outcome(Outcome::Files(vec!["a.md".into(), "src/tax.rs".into()])).press(KeyCode::Tab);
+    stage.press(KeyCode::Up).control('a').keys("Zero ");
+    assert_eq!(stage.keys("\r").sent(), [prompt("Zero one \n@src/tax.rs")]);
+}
+
+#[test]
+fn the_real_cursor_is_at_the_caret() {
+    let mut stage = Stage::new();
+    let row = stage.terminal.screen().cursor_position().0;
+    let cursor = |stage: &mut Stage| stage.terminal.screen().cursor_position();
+    assert_eq!(cursor(stage.keys("한글a")), (row, 7));
+    assert_eq!(cursor(stage.press(KeyCode::Left).press(KeyCode::Left)), (row, 4));
+    assert_eq!(cursor(stage.press(KeyCode::End).keys(&"x".repeat(73))), (row + 1, 2));
+    assert_eq!(
+        cursor(stage.control('u').keys(&"x".repeat(70)).keys(" unbreakable")),
+        (row + 1, 13)
+    );
+    assert!(!stage.terminal.screen().hide_cursor());
+}
+
+#[test]
+fn ctrl_c_clears_the_draft_before_it_quits() {
+    let mut stage = Stage::new();
+    let quits = |stage: &mut Stage| {
+        stage.control('c').actions().iter().any(|action| matches!(action, Action::Quit))
+    };
+    stage.keys("draft");
+    assert_eq!([quits(&mut stage), quits(&mut stage), quits(&mut stage)], [false, false, true]);
+}
