@@ -47,6 +47,15 @@ pub struct Saved {
     pub sandbox: SandboxSection,
     pub network: NetworkSection,
     pub undo: UndoSection,
+    pub tui: TuiSection,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct TuiSection {
+    pub theme: Option<String>,
+    pub reasoning: Option<bool>,
+    pub bell: Option<bool>,
 }
 
 impl Saved {

@@ -84,17 +84,17 @@ pub struct Preferences {
 
 impl Preferences {
     pub fn of(settings: &Settings) -> Self {
-        let own = |key: &str| settings.document.get(&["tui", key]);
+        let own = &settings.saved.tui;
         let colourless = settings.env.get("NO_COLOR").is_some();
-        let saved = own("theme").and_then(Value::as_str).and_then(Theme::named);
+        let saved = own.theme.as_deref().and_then(Theme::named);
         Self {
             theme: if colourless { Theme::NONE } else { saved.unwrap_or(Theme::AUTO) },
             autonomy: settings.autonomy,
             mode: settings.mode,
             guardian: settings.guardian,
             planning: settings.saved.agent_enable_planning.unwrap_or(true),
-            reasoning: own("reasoning").and_then(Value::as_bool).unwrap_or(false),
-            bell: own("bell").and_then(Value::as_bool).unwrap_or(true),
+            reasoning: own.reasoning.unwrap_or(false),
+            bell: own.bell.unwrap_or(true),
         }
     }
 }
