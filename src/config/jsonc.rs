@@ -76,10 +76,6 @@ impl Document {
         Ok(Self { path: path.into(), text, value })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// The content, less the keys whose value is null.
     pub fn value(&self) -> &Value {
         &self.value

@@ -104,11 +104,6 @@ impl Workspace {
         &self.root
     }
 
-    /// Unlike the methods here, the handle's own follow links that stay inside the project.
-    pub fn dir(&self) -> &Dir {
-        &self.dir
-    }
-
     pub fn is_hidden(&self, path: &Path) -> bool {
         (self.hidden)(path)
     }
