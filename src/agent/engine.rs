@@ -211,8 +211,21 @@ impl Engine {
             };
         }
         gate.cancel.cancel("the turn is over");
+        if outcome.is_err() && self.conversation.next_turn() > number {
+            self.keep_unheard();
+        }
         let report = Box::new(self.end(gate, outcome).await);
         services.recorder.events.emit(Event::Done { report });
+    }
+
+    /// Steering that a stopped turn never got to goes before the next prompt, as it was sent.
+    fn keep_unheard(&mut self) {
+        if let Some(message) = self.services.controls.interjections.drain_formatted()
+            && let Err(error) =
+                self.conversation.close_open_calls().and_then(|()| self.conversation.push(message))
+        {
+            self.services.recorder.events.warn(format!("your last message was not kept: {error}"));
+        }
     }
 
     async fn begin(&mut self, gate: &Gate) -> Result<(), EngineError> {

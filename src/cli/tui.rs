@@ -246,6 +246,18 @@ impl Console for Terminal {
 #[cfg(unix)]
 fn forward_signals(sender: &UnboundedSender<Signal>) -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
+    let mut continued = signal(SignalKind::from_raw(libc::SIGCONT))?;
+    tokio::spawn(async move {
+        use rustix::termios::{LocalModes, tcgetattr};
+        while continued.recv().await.is_some() {
+            // After a stop from outside, the shell has put its own modes back.
+            let cooked =
+                |modes: rustix::termios::Termios| modes.local_modes.contains(LocalModes::ICANON);
+            if TAKEN.load(Ordering::SeqCst) && tcgetattr(rustix::stdio::stdin()).is_ok_and(cooked) {
+                let _ = terminal::disable_raw_mode().and_then(|()| take_modes());
+            }
+        }
+    });
     for number in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         let (mut stream, sender) = (signal(SignalKind::from_raw(number))?, sender.clone());
         let from_keyboard = [libc::SIGINT, libc::SIGQUIT].contains(&number);

@@ -10,7 +10,7 @@ use super::render::{Break, Look, Row, span, wrap};
 use super::transcript::verb;
 use crate::protocol::{Answer, ApprovalRequest, GuardianReview, Scope, Verdict};
 
-/// How long the keyboard must have been quiet before a key counts as an answer.
+/// How long the keyboard must have been quiet, before and after a key, for it to count as an answer.
 pub const QUIET: Duration = Duration::from_millis(400);
 /// Somebody in the middle of a sentence may pause for longer.
 pub const QUIET_WHILE_WRITING: Duration = Duration::from_millis(1500);
@@ -21,6 +21,14 @@ pub struct Question {
     pub answerable_from: Option<Instant>,
     /// The reason for a no, while it is written.
     pub reason: Option<Composer>,
+    pub held: Option<Held>,
+}
+
+/// An answer's letter, which may yet turn out to be the start of a word.
+pub struct Held {
+    pub key: KeyEvent,
+    pub answer: Answer,
+    pub until: Instant,
 }
 
 pub enum Choice {
@@ -30,7 +38,7 @@ pub enum Choice {
 
 impl Question {
     pub fn new(request: ApprovalRequest) -> Self {
-        Self { request, answerable_from: None, reason: None }
+        Self { request, answerable_from: None, reason: None, held: None }
     }
 
     pub fn is_answerable(&self, now: Instant) -> bool {

@@ -132,7 +132,26 @@ impl Composer {
         }
     }
 
+    /// A key that would break a paste's label does nothing, as the paste would be lost with it.
     pub fn key(&mut self, key: KeyEvent) {
+        let is_history = matches!(key.code, KeyCode::Up | KeyCode::Down);
+        if self.folded.is_empty() || is_history {
+            return self.edit(key);
+        }
+        let (area, before) = (self.area.clone(), self.draft());
+        self.edit(key);
+        let after = self.draft();
+        let broken = |(label, _): &(String, String)| {
+            before.contains(label)
+                && !after.contains(label)
+                && after.len() + label.len() > before.len()
+        };
+        if self.folded.iter().any(broken) {
+            self.area = area;
+        }
+    }
+
+    fn edit(&mut self, key: KeyEvent) {
         let DataCursor(row, _) = self.area.cursor();
         let (control, alt) = (
             key.modifiers.contains(KeyModifiers::CONTROL),
@@ -152,6 +171,10 @@ impl Composer {
                 });
             }
             KeyCode::Backspace if fold.is_some() => self.replace(fold.unwrap_or(0), ""),
+            KeyCode::Char('w') if control && fold.is_some() => self.replace(fold.unwrap_or(0), ""),
+            KeyCode::Left if fold.is_some() => {
+                (0..fold.unwrap_or(0)).for_each(|_| self.area.move_cursor(CursorMove::Back));
+            }
             // Windows reports AltGr as both.
             KeyCode::Char(c) if control && alt && !c.is_ascii_alphabetic() => {
                 self.area.insert_char(c)

@@ -125,6 +125,8 @@ impl Tui {
             if due.is_some_and(|due| due <= Instant::now()) {
                 self.paint(console).context("cannot write to the terminal")?;
                 (painted, due) = (Instant::now(), None);
+                // The time that has passed may have settled an answer.
+                continue;
             }
             let alarm = due.or(self.app.wake_at()).map(|at| tokio::time::sleep_until(at.into()));
             let mut next_frame = painted + FRAME;

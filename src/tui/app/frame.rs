@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{App, Busy, Chord, Dialog, Frame, Work};
+use crate::tui::approval::Question;
 use crate::tui::composer::Field;
 use crate::tui::render::{Look, Row, amount, clip, duration, span};
 
@@ -15,6 +16,7 @@ impl App {
     pub fn wake_at(&self) -> Option<Instant> {
         let now = self.now?;
         match &self.question {
+            Some(Question { held: Some(held), .. }) => Some(held.until),
             _ if self.viewer.is_some() => None,
             Some(question) => question.answerable_from.filter(|from| *from > now),
             None => self.busy.as_ref().map(|_| now + TICK),
@@ -23,6 +25,7 @@ impl App {
 
     pub fn frame(&mut self, now: Instant) -> Frame {
         self.now = Some(now);
+        self.settle_answer(now);
         let look = self.look();
         if let Some(viewer) = &mut self.viewer {
             let alert = self.question.as_mut().map(|question| {
@@ -81,7 +84,11 @@ impl App {
                 }
                 None => {
                     above = question.choices(look, now);
-                    above.push(Row::default());
+                    above.push(if question.is_answerable(now) || self.composer.is_empty() {
+                        Row::default()
+                    } else {
+                        look.row("Keys go to your draft. Pause, then answer.", theme.warn)
+                    });
                     let hint = "Press a letter · Esc stops the turn · Ctrl-O opens it";
                     self.composer.render(
                         if question.is_answerable(now) { hint } else { "" },

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 
 use super::{Action, App, Chord, Completing, Dialog, Work, catalogue};
 use crate::protocol::{Answer, Command};
-use crate::tui::approval::{Choice, QUIET, QUIET_WHILE_WRITING};
+use crate::tui::approval::{Choice, Held, QUIET, QUIET_WHILE_WRITING};
 use crate::tui::composer::{Composer, MAX_PASTE_BYTES};
 use crate::tui::jobs::{Local, Remote};
 use crate::tui::menu::{Item, Menu, Pick};
@@ -66,7 +66,7 @@ impl App {
     fn escape(&mut self, key: KeyEvent, chord: Option<Chord>) {
         let is_esc = key.code == KeyCode::Esc;
         let closed = self.dialog.take().is_some() | self.completion.take().is_some();
-        if self.busy.is_some() && !(closed && is_esc) {
+        if self.busy.is_some() && (self.question.is_some() || !(closed && is_esc)) {
             self.stop();
         } else if !is_esc && !self.composer.is_empty() {
             let text = self.composer.take();
@@ -114,6 +114,12 @@ impl App {
     }
 
     fn question_key(&mut self, key: KeyEvent, now: Instant) {
+        // A letter and Enter, as at a shell's prompt, is no word.
+        if key.code == KeyCode::Enter && self.question.as_ref().is_some_and(|it| it.held.is_some())
+        {
+            return self.settle_answer(now + QUIET);
+        }
+        self.release_letter(now);
         let Some(question) = &mut self.question else { return };
         let choice = question.choice(key).filter(|_| question.is_answerable(now));
         let answer = match (&mut question.reason, choice) {
@@ -121,23 +127,55 @@ impl App {
                 reason: Some(reason.take().trim().to_owned()).filter(|text| !text.is_empty()),
             },
             (Some(reason), _) => return reason.key(key),
-            (None, Some(Choice::Answer(answer))) => answer,
+            (None, Some(Choice::Answer(answer))) => {
+                question.held = Some(Held { key, answer, until: now + QUIET });
+                return;
+            }
             (None, Some(Choice::Explain)) => {
                 question.reason = Some(Composer::default());
                 return;
             }
             (None, None) => {
-                if key.code == KeyCode::Enter {
-                    self.submit()
-                } else {
-                    self.composer.key(key)
+                match key.code {
+                    KeyCode::Enter => self.enter(key),
+                    _ => self.composer.key(key),
                 }
                 return self.delay_answer(now);
             }
         };
-        let id = question.request.id;
-        self.question = None;
-        self.act(Action::Send(Command::Answer { id, answer }));
+        self.answer(answer);
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        if let Some(question) = self.question.take() {
+            self.act(Action::Send(Command::Answer { id: question.request.id, answer }));
+        }
+    }
+
+    /// Sends the answer whose letter nothing has followed.
+    pub(super) fn settle_answer(&mut self, now: Instant) {
+        let question = self.question.as_mut();
+        if let Some(held) = question.and_then(|it| it.held.take_if(|held| now >= held.until)) {
+            self.answer(held.answer);
+        }
+    }
+
+    /// More was typed, so the letter belongs to the draft.
+    fn release_letter(&mut self, now: Instant) {
+        if let Some(held) = self.question.as_mut().and_then(|question| question.held.take()) {
+            self.composer.key(held.key);
+            self.delay_answer(now);
+        }
+    }
+
+    fn enter(&mut self, key: KeyEvent) {
+        if !key.modifiers.is_empty() {
+            self.composer.insert("\n");
+        } else if self.composer.before_caret().ends_with('\\') {
+            self.composer.replace(1, "\n");
+        } else {
+            self.submit();
+        }
     }
 
     /// Keys count as answers only after a pause, since whoever types has not read the question.
@@ -191,11 +229,7 @@ impl App {
         }
         match (key.code, control(key)) {
             (KeyCode::Tab | KeyCode::Enter, _) if self.accept_completion(key.code) => return,
-            (KeyCode::Enter, _) if !key.modifiers.is_empty() => self.composer.insert("\n"),
-            (KeyCode::Enter, _) if self.composer.before_caret().ends_with('\\') => {
-                self.composer.replace(1, "\n")
-            }
-            (KeyCode::Enter, _) => self.submit(),
+            (KeyCode::Enter, _) => self.enter(key),
             (KeyCode::BackTab, _) => self.toggle_plan(),
             (_, Some('d')) if self.composer.is_empty() => self.act(Action::Quit),
             (_, Some('e')) if chord == Some(Chord::CtrlX) => {
@@ -266,8 +300,9 @@ impl App {
                 self.composer.replace(typed, &format!("{label} "))
             }
             Completing::Command => {
-                // A command that is known by its full name is never taken for a loose match.
-                if !catalogue::is_unlisted(menu.query()) {
+                // A loose match needs Tab: `/no` must not run `/undo`.
+                let begun = label[1..].starts_with(&menu.query().to_lowercase());
+                if begun && !catalogue::is_unlisted(menu.query()) {
                     self.composer.replace(typed, &label);
                 }
                 return false;
@@ -301,6 +336,7 @@ impl App {
                 .transcript
                 .fail("That paste is over 4 MiB. Put it in a file, and name that with @.");
         }
+        self.release_letter(now);
         if let Some(question) = &mut self.question {
             question.reason.as_mut().unwrap_or(&mut self.composer).paste(text);
             return self.delay_answer(now);

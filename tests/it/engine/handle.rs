@@ -76,12 +76,15 @@ async fn a_cancel_ends_one_turn_and_a_late_yes_does_nothing() {
     send(&session, json!({ "type": "configure", "autonomy": "always_ask" }));
     send(&session, json!({ "type": "prompt", "text": "Go." }));
     let id = question(&mut session).await;
+    send(&session, json!({ "type": "interject", "text": "unheard" }));
     send(&session, json!({ "type": "cancel", "reason": "enough" }));
     session.send(Command::Answer { id, answer: Answer::Yes { scope: Scope::Once } });
     assert_eq!(done(&mut session).await.metadata.stop_reason, StopReason::Cancelled);
 
     send(&session, json!({ "type": "prompt", "text": "Next." }));
     assert_eq!(done(&mut session).await.final_output, "Finished.");
+    let said = model.requests()[1].texts("user").concat();
+    assert!(said.contains("unheard") && said.ends_with("Next."), "{said}");
     assert!(!world.exists("made"));
 }
 

@@ -39,6 +39,7 @@ fn lines_become_commands() {
 fn what_cannot_be_done_says_why_and_sends_nothing() {
     let cases = [
         ("/zzz", "There is no command /zzz"),
+        ("/no", "There is no command /no"),
         ("/mode lax", "is not one of always_ask"),
         ("/undo 3", "Expected `force` or nothing"),
         ("/rewind last", "Give a turn's number"),
@@ -62,6 +63,7 @@ fn each_letter_gives_its_answer() {
     let fix = json!({ "guardian": { "verdict": "MODIFY", "rationale": "", "suggested_args": {}, "risk": "high", "reasons": [] } });
     let cases = [
         (json!({}), "y", vec![yes("once")]),
+        (json!({}), "y\r", vec![yes("once")]),
         (json!({}), "s", vec![yes("session")]),
         (json!({}), "A", vec![yes("always")]),
         (json!({}), "n", vec![no(json!(null))]),
@@ -73,7 +75,7 @@ fn each_letter_gives_its_answer() {
     ];
     for (request, keys, answers) in cases {
         assert_eq!(
-            Stage::new().prompt("Go.").ask(request).wait(400).keys(keys).sent(),
+            Stage::new().prompt("Go.").ask(request).wait(400).keys(keys).wait(400).sent(),
             answers,
             "{keys}"
         );
@@ -89,10 +91,40 @@ fn typing_that_runs_into_an_approval_does_not_answer_it() {
     }
     stage.wait(2000).input(Input::Paste("y".into()));
     assert_eq!(stage.sent(), NOTHING);
-    assert_eq!(stage.wait(1500).keys("y").sent()[0]["answer"], "yes");
+    assert_eq!(stage.wait(1500).keys("y").wait(400).sent()[0]["answer"], "yes");
     assert_has(stage.text(), "› then say noy\n");
 
-    assert_eq!(Stage::new().prompt("Go.").ask(json!({})).wait(399).keys("y").sent(), NOTHING);
+    assert_eq!(
+        Stage::new().prompt("Go.").ask(json!({})).wait(399).keys("y").wait(400).sent(),
+        NOTHING
+    );
+}
+
+#[test]
+fn a_word_that_starts_with_an_answer_s_letter_steers() {
+    for text in ["actually no", "stop that", "you should not"] {
+        let mut stage = Stage::new();
+        stage.prompt("Go.").ask(json!({})).wait(5000).keys(&text[..1]).wait(399).keys(&text[1..]);
+        assert_has(stage.text(), "Keys go to your draft");
+        let steering = json!({ "type": "interject", "text": text, "image": null });
+        assert_eq!(stage.keys("\r").wait(5000).sent(), [steering]);
+    }
+}
+
+#[test]
+fn esc_stops_an_approval_whatever_else_is_open() {
+    let mut stage = Stage::new();
+    stage.prompt("Go.").ask(json!({})).keys("/theme\r");
+    assert_eq!(stage.press(KeyCode::Esc).sent()[0]["type"], "cancel");
+}
+
+#[test]
+fn an_edit_beside_or_inside_a_folded_paste_does_not_lose_it() {
+    let text = "line\n".repeat(20) + "end";
+    let mut stage = Stage::new();
+    stage.input(Input::Paste(text.clone())).press(KeyCode::Left).keys("x");
+    stage.press(KeyCode::Delete).press(KeyCode::Right).keys("y");
+    assert_eq!(stage.keys("\r").sent(), [prompt(&format!("x{text}"))]);
 }
 
 #[test]
