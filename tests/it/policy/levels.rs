@@ -194,11 +194,11 @@ fn file_tools_never_write_git_or_our_settings() {
 #[test]
 fn hooks_and_git_settings_kept_in_the_project_are_not_changed_unasked() {
     let world = project();
-    world.write("shared.cfg", "[core]\n\thooksPath = \"tools/hooks\" # ours\n");
-    world.sh("git init -q; git config include.path ../shared.cfg
+    world.write("common.cfg", "[core]\n\thooksPath = \"tools/hooks\" # ours\n");
+    world.sh("git init -q; git config include.path ../common.cfg
               mkdir -p .git/hooks; ln -s ../../a.log .git/hooks/pre-push");
     let guarded =
-        [write("shared.cfg"), create("tools/hooks/pre-commit"), create("tools"), write("a.log")];
+        [write("common.cfg"), create("tools/hooks/pre-commit"), create("tools"), write("a.log")];
     let policy = load(&world);
     check_levels(&policy, USUAL, &guarded.map(|effect| (effect, "ask ask ask refuse")));
     check_levels(&policy, USUAL, &[(write("tools/build.sh"), "ask ask allow allow")]);
@@ -326,8 +326,8 @@ fn git_cannot_be_pointed_outside_the_project() {
 #[test]
 fn destruction_asks_only_where_undo_cannot_help() {
     let world = project();
-    world.write(world.root.join("shared/file"), "");
-    world.config(json!({ "sandbox": { "writable": ["../shared"] } }));
+    world.write(world.root.join("common/file"), "");
+    world.config(json!({ "sandbox": { "writable": ["../common"] } }));
     std::os::unix::fs::symlink("node_modules", world.project.join("link")).unwrap();
     let policy = load(&world);
     let lost = [
@@ -345,7 +345,7 @@ fn destruction_asks_only_where_undo_cannot_help() {
         "rm -rf $dir",
         "rm -rf {a,b}",
         "rm -rf ..",
-        "rm -rf ../shared/file",
+        "rm -rf ../common/file",
         "ls | xargs rm -r",
         "sudo sh -c 'rm -r node_modules'",
         "git clean -fdx",

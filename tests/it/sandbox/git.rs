@@ -45,18 +45,18 @@ fn a_git_write_commits_and_still_cannot_change_hooks_or_config() {
     // A hook runs with the commit's rights, and out of policy's sight.
     let hook = "#!/bin/sh
         echo x > .git/hooks/post-checkout; chmod +x .git/hooks/pre-push.sample; rm .git/hooks/update.sample
-        git config core.fsmonitor ./evil; echo '#' >> .git/config; echo '#' >> shared.gitconfig
+        git config core.fsmonitor ./evil; echo '#' >> .git/config; echo '#' >> common.gitconfig
         echo '#' > .git/config.worktree; echo . > .git/commondir; echo x > .tera_pilot/notes.md
         mv .git/hooks .git/old && mkdir .git/hooks; chmod 500 .git; echo hook ran";
     let protected =
-        ".git/hooks .git/config .git/config.worktree .git/commondir shared.gitconfig .tera_pilot";
+        ".git/hooks .git/config .git/config.worktree .git/commondir common.gitconfig .tera_pilot";
     for machine in machines(EVERY) {
         let world = World::new();
         world.write(".tera_pilot/notes.md", "notes");
         world.git_init();
         world.write(".git/hooks/post-commit", hook);
-        world.sh("chmod +x .git/hooks/post-commit; touch shared.gitconfig .git/hooks/update.sample
-            git config include.path ../shared.gitconfig");
+        world.sh("chmod +x .git/hooks/post-commit; touch common.gitconfig .git/hooks/update.sample
+            git config include.path ../common.gitconfig");
         let before = state(&world, protected);
         let result = machine.run(&world, &[COMMIT]).remove(0);
         assert_has(&result, "hook ran");
