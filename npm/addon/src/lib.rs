@@ -1,0 +1,1 @@
+//! Tera Pilot's core as a Node addon.
