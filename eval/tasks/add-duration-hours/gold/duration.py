@@ -1,0 +1,7 @@
+def format_duration(seconds):
+    """Format a whole number of seconds for display, such as '3:07'."""
+    minutes = seconds // 60
+    seconds = seconds % 60
+    if minutes >= 60:
+        return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+    return f"{minutes}:{seconds:02d}"
