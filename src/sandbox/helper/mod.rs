@@ -6,7 +6,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
-mod reaper;
+pub(crate) mod reaper;
 mod server;
 
 use std::ffi::CStr;
