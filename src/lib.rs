@@ -6,8 +6,10 @@
 pub mod cli;
 pub mod protocol;
 
+mod acp;
 mod demo;
 mod headless;
+mod mcp_server;
 
 #[doc(hidden)]
 pub mod agent;
@@ -22,6 +24,12 @@ pub mod config;
 #[doc(hidden)]
 pub mod doctor;
 #[doc(hidden)]
+pub mod embed;
+#[doc(hidden)]
+pub mod eval;
+#[doc(hidden)]
+pub mod install;
+#[doc(hidden)]
 pub mod net;
 #[doc(hidden)]
 pub mod policy;
@@ -29,6 +37,8 @@ pub mod policy;
 pub mod provider;
 #[doc(hidden)]
 pub mod sandbox;
+#[doc(hidden)]
+pub mod server;
 #[doc(hidden)]
 pub mod session;
 #[doc(hidden)]

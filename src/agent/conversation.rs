@@ -170,7 +170,7 @@ impl Conversation {
             messages: &self.messages,
             tools: &self.frame.tools,
             served,
-            max_tokens: None,
+            ..Request::default()
         }
     }
 

@@ -8,6 +8,7 @@ mod errand;
 mod events;
 mod gate;
 pub mod guardian;
+mod guided;
 mod handle;
 mod instructions;
 mod interjection;

@@ -11,7 +11,7 @@ use super::conversation::{Conversation, Summariser};
 use super::gate::{Allowance, Gate, Parsed};
 use super::ledger::{Stop, Tests};
 use super::models::Audience;
-use super::{Held, prompt};
+use super::{Held, guided, prompt};
 use crate::protocol::{
     AssistantMessage, CallStatus, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult,
     UserMessage,
@@ -27,11 +27,11 @@ const MAX_CONTINUATIONS: u32 = 3;
 const HEAD_START: Duration = Duration::from_millis(20);
 
 pub struct Turn<'a> {
-    gate: &'a Gate,
-    conversation: &'a mut Conversation,
-    model: Arc<Model>,
+    pub gate: &'a Gate,
+    pub conversation: &'a mut Conversation,
+    pub model: Arc<Model>,
     fallbacks: std::slice::Iter<'a, String>,
-    test: Option<String>,
+    pub test: Option<String>,
     test_retries: u32,
     own_calls: u32,
     continuations: u32,
@@ -40,7 +40,7 @@ pub struct Turn<'a> {
 
 /// What a step leads to.
 #[derive(PartialEq, Eq)]
-enum Next {
+pub enum Next {
     Step,
     Finish,
 }
@@ -74,14 +74,19 @@ impl<'a> Turn<'a> {
             continuations: 0,
             watch,
         };
-        turn.open(UserMessage { origin: Origin::Prompt, text: prompt.text, images: prompt.images })
-            .await?;
+        let request =
+            UserMessage { origin: Origin::Prompt, text: prompt.text, images: prompt.images };
+        let failure = turn.open(request).await?;
         turn.warm_checkpoint();
-        while turn.step().await? == Next::Step {}
+        let mut next = guided::lead(&mut turn, failure).await?;
+        while next == Next::Step {
+            next = turn.step().await?;
+        }
         Ok(())
     }
 
-    async fn open(&mut self, request: UserMessage) -> Result<(), Stop> {
+    /// Returns the output of the tests, if the user named some and they fail.
+    async fn open(&mut self, request: UserMessage) -> Result<Option<String>, Stop> {
         let services = &self.gate.services;
         if !request.images.is_empty() && !self.model.takes_images() {
             let provider = self.model.info().provider;
@@ -96,15 +101,14 @@ impl<'a> Turn<'a> {
         self.conversation.address(&self.model, services);
         self.conversation.push(Message::User(request))?;
         services.test_command.set(self.test.clone());
-        if let Some(command) = self.test.clone() {
-            let failure = self.run_tests().await?;
-            self.gate.ledger.held().baseline_passed = Some(failure.is_none());
-            self.conversation.note(match failure {
-                Some(output) => prompt::baseline_failed(&command, &output),
-                None => prompt::baseline_passed(&command),
-            })?;
-        }
-        Ok(())
+        let Some(command) = self.test.clone() else { return Ok(None) };
+        let failure = self.run_tests().await?;
+        self.gate.ledger.held().baseline_passed = Some(failure.is_none());
+        self.conversation.note(match &failure {
+            Some(output) => prompt::baseline_failed(&command, output),
+            None => prompt::baseline_passed(&command),
+        })?;
+        Ok(failure)
     }
 
     /// Takes the first snapshot while the model thinks.
@@ -159,7 +163,7 @@ impl<'a> Turn<'a> {
         Ok(Next::Step)
     }
 
-    fn check_limits(&self) -> Result<(), Stop> {
+    pub fn check_limits(&self) -> Result<(), Stop> {
         let (settings, ledger) = (&self.gate.services.settings, self.gate.ledger.held());
         if self.gate.cancel.is_cancelled() {
             return Err(Stop::cancelled());
@@ -187,7 +191,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn is_read_only(&self) -> bool {
+    pub fn is_read_only(&self) -> bool {
         let services = &self.gate.services;
         services.policy.read_only(services.controls.levels.held().mode).is_some()
     }
@@ -359,13 +363,23 @@ impl<'a> Turn<'a> {
         Ok(if waiting() { Next::Step } else { Next::Finish })
     }
 
-    /// Calls `self_verify` through the gate, like the model. Returns its output if the tests did not pass.
-    async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
+    /// Makes a call through the gate, like the model. The conversation does not hear of it.
+    pub async fn own_call(
+        &mut self,
+        tool: &str,
+        arguments: serde_json::Value,
+    ) -> Result<ToolResult, Stop> {
         self.own_calls += 1;
-        let call = self.gate.parse_own(self.own_calls, SELF_VERIFY, &serde_json::json!({}));
-        let before = self.gate.ledger.held().test_runs;
+        let call = self.gate.parse_own(self.own_calls, tool, &arguments);
         let (result, health) = self.gate.pass(call, self.allowance(1)).await;
         health?;
+        Ok(result)
+    }
+
+    /// Returns the output of the tests if they did not pass.
+    pub async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
+        let before = self.gate.ledger.held().test_runs;
+        let result = self.own_call(SELF_VERIFY, serde_json::json!({})).await?;
         match result.status {
             CallStatus::Ok => Ok(None),
             CallStatus::Cancelled => Err(Stop::cancelled()),

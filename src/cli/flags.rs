@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use super::Project;
 use crate::agent::Options;
-use crate::config::{Environment, ModelChoice, Overrides};
+use crate::config::{Environment, ModelChoice, Overrides, Switch};
 use crate::net::HostRules;
 use crate::protocol::{Autonomy, GuardianLevel, Mode, SandboxMode, ToolSet};
 
@@ -28,6 +28,9 @@ pub struct SessionFlags {
     /// The tools to advertise: core or full [default: core for local servers]
     #[arg(long, value_name = "SET", help_heading = "Model")]
     tools: Option<ToolSet>,
+    /// Lead the model through edits and tests: on or off [default: on for a small local model]
+    #[arg(long, value_name = "SWITCH", value_parser = switch, help_heading = "Model")]
+    guided: Option<bool>,
 
     /// What goes ahead unasked: always_ask, new_files_only, sandboxed or never_ask [default: sandboxed]
     #[arg(long, value_name = "LEVEL", help_heading = "Permissions")]
@@ -69,6 +72,7 @@ impl SessionFlags {
             sandbox: self.sandbox,
             guardian: self.guardian,
             tools: self.tools,
+            guided: self.guided,
             allow_hosts: self.allow_host,
             max_iterations: self.max_iterations,
             max_cost_usd: self.max_cost,
@@ -81,6 +85,10 @@ impl SessionFlags {
 pub fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (f64::MIN_POSITIVE..=1e9).contains(number));
     number.ok_or("expected a number above 0, such as 2.5")
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    text.parse().map(|Switch(on)| on).map_err(|_| "expected on or off")
 }
 
 fn host(text: &str) -> Result<String, String> {

@@ -1,9 +1,17 @@
 //! Flags and exit codes. Each command's flags and printing live in a file of their own.
 
+mod acp;
+mod arguments;
 mod audit;
+mod cleanup;
 mod config;
+mod daemon;
 mod doctor;
+mod eval;
 mod flags;
+mod launcher;
+mod mcp;
+mod mcp_server;
 mod models;
 mod report_file;
 mod run;
@@ -13,6 +21,7 @@ mod signals;
 mod trust;
 mod tui;
 mod undo;
+mod web;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -33,10 +42,22 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Work with the agent in a browser. This is the default
+    Web(Box<web::Args>),
     /// Do one task in a project, and print the answer
     Run(Box<run::Args>),
     /// Work with the agent in the terminal
     Tui(Box<tui::Args>),
+    /// Queue and run tasks that arrive over HTTP
+    Daemon(Box<daemon::Args>),
+    /// Be an editor's agent, over the Agent Client Protocol
+    Acp(Box<acp::Args>),
+    /// Serve the tools to another agent, or keep the list of MCP servers
+    Mcp(Box<mcp::Args>),
+    /// Measure a model or an agent on a set of tasks
+    Eval(Box<eval::Args>),
+    /// Remove the completions and caches that an install made
+    Cleanup(cleanup::Args),
     /// Watch a small project being repaired. It needs no model and no key
     Demo,
     #[command(flatten)]
@@ -125,7 +146,14 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
 /// The whole program, but for the sandbox helper.
 pub fn main() -> ExitCode {
     let env = Environment::of_process();
-    let result = match Cli::parse_from(tui::arguments()).command {
+    launcher::follow(&env);
+    let result = match Cli::parse_from(arguments::of_process()).command {
+        Command::Web(args) => args.run(env),
+        Command::Daemon(args) => args.run(env),
+        Command::Acp(args) => args.run(env),
+        Command::Mcp(args) => args.run(env),
+        Command::Eval(args) => args.run(env),
+        Command::Cleanup(args) => args.run(env),
         Command::Run(args) => args.run(env),
         Command::Tui(args) => args.run(env),
         Command::Demo => demo(env),

@@ -37,11 +37,11 @@ impl Signals {
 }
 
 #[cfg(unix)]
-struct Listener(Vec<(tokio::signal::unix::Signal, u8, &'static str)>);
+pub struct Listener(Vec<(tokio::signal::unix::Signal, u8, &'static str)>);
 
 #[cfg(unix)]
 impl Listener {
-    fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         let wanted =
             [(libc::SIGINT, "Ctrl-C"), (libc::SIGTERM, "SIGTERM"), (libc::SIGHUP, "SIGHUP")];
@@ -54,7 +54,7 @@ impl Listener {
         wanted.map(listen).collect::<io::Result<_>>().map(Self)
     }
 
-    async fn next(&mut self) -> (u8, &'static str) {
+    pub async fn next(&mut self) -> (u8, &'static str) {
         std::future::poll_fn(|context| {
             let mut ready = self.0.iter_mut().filter_map(|(signal, number, name)| {
                 signal.poll_recv(context).is_ready().then_some((*number, *name))
@@ -76,15 +76,15 @@ fn is_ignored(signal: libc::c_int) -> bool {
 }
 
 #[cfg(windows)]
-struct Listener(tokio::signal::windows::CtrlC);
+pub struct Listener(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
 impl Listener {
-    fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    async fn next(&mut self) -> (u8, &'static str) {
+    pub async fn next(&mut self) -> (u8, &'static str) {
         self.0.recv().await;
         (2, "Ctrl-C")
     }

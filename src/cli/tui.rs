@@ -1,8 +1,6 @@
 //! `tui`: its flags, and all that it does to the process: raw mode, signals, the panic hook.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc as std_mpsc;
 use std::time::{Duration, Instant};
@@ -45,19 +43,6 @@ pub struct Args {
     section: Option<String>,
     #[command(flatten)]
     session: SessionFlags,
-}
-
-/// The process's arguments. Called as `tera-pilot-tui`, the executable is `tera-pilot tui`.
-pub fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    let name = arguments.first().and_then(|program| Path::new(program).file_stem());
-    if name.is_some_and(|name| name == "tera-pilot-tui") {
-        arguments[0] = "tera-pilot".into();
-        if !arguments.get(1).is_some_and(|flag| flag == "--version" || flag == "-V") {
-            arguments.insert(1, "tui".into());
-        }
-    }
-    arguments
 }
 
 impl Args {

@@ -7,8 +7,10 @@ mod network;
 mod providers;
 mod sandbox;
 mod saved;
+mod server;
 mod settings;
 mod undo;
+mod web_search;
 
 use std::path::PathBuf;
 
@@ -18,8 +20,10 @@ pub use network::*;
 pub use providers::*;
 pub use sandbox::*;
 pub use saved::*;
+pub use server::*;
 pub use settings::*;
 pub use undo::*;
+pub use web_search::*;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {

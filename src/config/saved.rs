@@ -6,7 +6,10 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use serde::Deserialize;
 
 use super::jsonc::Document;
-use super::{ConfigError, NetworkSection, ProviderEntry, SandboxSection, UndoSection};
+use super::{
+    ConfigError, DaemonSection, NetworkSection, ProviderEntry, SandboxSection, UiSection,
+    UndoSection, WebSearchSection,
+};
 use crate::protocol::{Autonomy, CompactionStrategy, GuardianLevel, SandboxMode, ToolSet};
 
 /// The format that 2.x wrote. Later keys are additions to it.
@@ -36,6 +39,8 @@ pub struct Saved {
     /// The 2.x way to choose `tools`: true is `core`.
     pub agent_compact_prompt: Option<bool>,
     pub tools: Option<ToolSet>,
+    /// Whether the engine leads a turn step by step. By default it does for a small local model.
+    pub guided: Option<bool>,
     pub max_cost_usd: Option<f64>,
     /// How often a test failure is fed back to the model.
     pub test_retries: Option<u32>,
@@ -48,6 +53,10 @@ pub struct Saved {
     pub network: NetworkSection,
     pub undo: UndoSection,
     pub tui: TuiSection,
+    pub diff_review: Option<bool>,
+    pub ui: UiSection,
+    pub daemon: DaemonSection,
+    pub web_search: WebSearchSection,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -18,6 +18,7 @@ pub struct Overrides {
     pub sandbox: Option<SandboxMode>,
     pub guardian: Option<GuardianLevel>,
     pub tools: Option<ToolSet>,
+    pub guided: Option<bool>,
     /// Added to those of the config file.
     pub allow_hosts: Vec<String>,
     pub max_iterations: Option<NonZeroU32>,
@@ -50,6 +51,8 @@ pub struct Settings {
     pub guardian: GuardianLevel,
     /// None leaves the choice to the provider.
     pub tools: Option<ToolSet>,
+    /// None leaves the choice to the size of the model.
+    pub guided: Option<bool>,
     pub allow_hosts: Vec<String>,
     pub local_only: bool,
     pub max_iterations: u32,
@@ -100,6 +103,10 @@ impl Settings {
                 .or(saved.guardian_level)
                 .unwrap_or_default(),
             tools: flags.tools.or(env.parse("TERA_PILOT_TOOLS")?).or(saved.tools).or(compact),
+            guided: flags
+                .guided
+                .or(env.parse("TERA_PILOT_GUIDED")?.map(|Switch(on)| on))
+                .or(saved.guided),
             allow_hosts: [flags.allow_hosts, saved.network.allow_hosts.clone()].concat(),
             local_only: env
                 .parse("TERA_PILOT_LOCAL_ONLY")?

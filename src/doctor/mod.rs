@@ -2,7 +2,9 @@
 
 mod clew;
 mod commands;
+mod extensions;
 mod folders;
+mod install;
 mod models;
 mod report;
 mod settings;
@@ -32,21 +34,24 @@ pub async fn examine(env: &Environment, project: &Path, helper: &Path) -> Report
             None => std::array::from_fn(|_| unchecked()),
         }
     };
-    let ([keys, ollama, lm_studio, other], git, [shell, sandbox]) =
-        tokio::join!(providers, commands::git(env), commands::try_out(env, helper, mode, &net));
+    let extensions = async {
+        match settings {
+            Some(settings) => extensions::examine(settings, project, helper).await,
+            None => std::array::from_fn(|_| unchecked()),
+        }
+    };
+    let ([keys, ollama, lm_studio, other], [web_search, mcp], git, [shell, sandbox]) = tokio::join!(
+        providers,
+        extensions,
+        commands::git(env),
+        commands::try_out(env, helper, mode, &net)
+    );
     let config_dir = data.as_ref().map_or_else(
         |error| Finding::fail(error, "No session starts without a data folder."),
         folders::data_folder,
     );
     let (version, os, arch) = (crate::VERSION, std::env::consts::OS, std::env::consts::ARCH);
-    let native = Finding::warn(
-        "this version has no Node addon",
-        "The command line needs none. From Node, start `tera-pilot run --json` and read its events.",
-    );
-    let web_search = Finding::warn(
-        "this version has no web search",
-        "Save a page that the model needs in the project, or let commands fetch it: --allow-host.",
-    );
+    let [native, installs] = install::examine(env, helper);
     Report::of([
         ("package", Finding::Ok(format!("tera-pilot {version} ({os}, {arch})"))),
         ("config_dir", config_dir),
@@ -64,6 +69,8 @@ pub async fn examine(env: &Environment, project: &Path, helper: &Path) -> Report
         ("policy", settings.map_or_else(unchecked, |known| settings::policy(known, project))),
         ("network", settings.map_or_else(unchecked, |known| settings::network(known, &net))),
         ("audit_key", data.as_ref().map_or_else(|_| unchecked(), folders::audit_key)),
+        ("mcp", mcp),
+        ("install", installs),
         ("clew", clew::leftovers(env, data.as_ref().ok(), project)),
     ])
 }

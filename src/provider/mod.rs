@@ -29,7 +29,7 @@ pub use self::error::{ErrorKind, ProviderError};
 pub use self::fault::{Cause, Fault, Feature};
 pub use self::keys::{KeyPresence, KeySource, key_presence, key_variables, known_keys};
 pub use self::model::Model;
-pub use self::registry::check_settings;
+pub use self::registry::{Known, check_settings, known_providers};
 use crate::audit::Hashed;
 use crate::config::ModelChoice;
 pub use crate::config::Wire;
@@ -45,6 +45,8 @@ pub struct Request<'a> {
     pub served: &'a [ToolSpec],
     /// A cap on the reply, reasoning included.
     pub max_tokens: Option<u64>,
+    /// Used unless the user has set one.
+    pub temperature: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::endpoint::{Endpoint, parse_base};
 use super::error::{ErrorKind, ProviderError};
 use super::parse_choice;
-use super::table::{ROWS, Row, USER_DEFINED};
+use super::table::{Hosting, ROWS, Row, USER_DEFINED};
 use crate::config::{ProviderEntry, Settings, read_providers_yaml};
 use crate::text::clip;
 
@@ -99,4 +99,30 @@ pub fn check_settings(settings: &Settings) -> Result<(), ProviderError> {
 
 fn provider_of(choice: &str) -> String {
     parse_choice(choice).provider.unwrap_or_default()
+}
+
+/// A provider that can be chosen.
+pub struct Known {
+    pub id: String,
+    pub label: String,
+    pub is_own_server: bool,
+    pub is_vendor: bool,
+    pub default_base: Option<&'static str>,
+    pub default_model: Option<&'static str>,
+    pub entry: ProviderEntry,
+}
+
+pub fn known_providers(settings: &Settings) -> Result<Vec<Known>, ProviderError> {
+    let known = |(id, row, entry): (String, Row, ProviderEntry)| Known {
+        label: entry.label.clone().unwrap_or_else(|| {
+            if row.hosting == Hosting::Unknown { id.clone() } else { row.label.into() }
+        }),
+        is_own_server: row.hosting == Hosting::Own,
+        is_vendor: row.hosting == Hosting::Vendor,
+        default_base: Some(row.base).filter(|base| !base.is_empty()),
+        default_model: row.model,
+        id,
+        entry,
+    };
+    Ok(Registry::load(settings)?.0.into_iter().map(known).collect())
 }

@@ -6,10 +6,12 @@ mod contract;
 pub mod files;
 pub mod git;
 mod jobs;
+pub mod mcp;
 mod plan;
 pub mod test_command;
 mod toolbox;
 mod verify;
+pub mod web;
 
 pub use command::describe_outcome;
 pub use contract::*;

@@ -7,11 +7,11 @@ use regex::Regex;
 
 /// From the top floor down.
 const FLOORS: [&[&str]; 6] = [
-    &["cli"],
-    &["headless", "tui", "demo", "doctor"],
+    &["cli", "embed"],
+    &["headless", "tui", "server", "acp", "mcp_server", "eval", "demo", "doctor"],
     &["agent"],
     &["provider", "tools", "session", "checkpoint"],
-    &["policy", "sandbox", "audit", "workspace", "net", "config"],
+    &["policy", "sandbox", "audit", "workspace", "net", "install", "config"],
     &["protocol", "tolerance", "cancel", "text"],
 ];
 

@@ -86,7 +86,7 @@ pub(super) fn encode(target: Target<'_>, request: Request<'_>) -> serde_json::Re
         reply_schema: (constrained && limits.allows(Feature::ReplySchema))
             .then(|| plain::reply_schema(request.tools)),
         max_tokens: request.max_tokens.into_iter().chain(entry.max_tokens).min(),
-        temperature: sampled(entry.temperature),
+        temperature: sampled(entry.temperature.or(request.temperature)),
         top_p: sampled(entry.top_p),
         effort: effort.map(|effort| effort.to_ascii_lowercase()),
     };

@@ -1,0 +1,1 @@
+//! What the Node addon needs of the core.

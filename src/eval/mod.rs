@@ -1,0 +1,1 @@
+//! Runs agents on tasks, and grades what they did.

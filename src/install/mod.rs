@@ -1,0 +1,1 @@
+//! The state that an install manages, and its removal.

@@ -1,0 +1,1 @@
+//! Serves the tools to other agents over the Model Context Protocol.

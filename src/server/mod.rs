@@ -1,0 +1,3 @@
+//! The web UI and the daemon: one server over the engine.
+
+mod assets;

@@ -1,0 +1,1 @@
+//! Skills, hooks and subagents.

@@ -1,0 +1,1 @@
+//! Guided turns, for small models.

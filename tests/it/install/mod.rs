@@ -1,0 +1,1 @@
+//! Install state and `cleanup`.
