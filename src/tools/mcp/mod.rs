@@ -1,1 +1,5 @@
 //! The tools of MCP servers.
+
+mod definition;
+
+pub use self::definition::{Definition, Origin, Transport};
