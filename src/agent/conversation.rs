@@ -113,9 +113,14 @@ impl Conversation {
         self.frame.gauge.reset();
         // The note that brought new instructions may be gone.
         if cause == Replacement::Rewind {
-            self.frame.model = None;
+            self.forget_frame();
         }
         Ok(())
+    }
+
+    /// The next request gets its system prompt and tools afresh.
+    pub fn forget_frame(&mut self) {
+        self.frame.model = None;
     }
 
     /// Returns whether the model differs from the last one, in which case the front end is told.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -22,8 +23,10 @@ use crate::checkpoint::{Asker, Restore};
 use crate::config::Settings;
 use crate::protocol::{
     Command, Event, OnConflict, Prompt, Report, RunStatus, SandboxLevel, SandboxMode, StopReason,
+    ToolSpec,
 };
 use crate::session::{Journal, Record, Replacement, State, Stored};
+use crate::tools::Outside;
 use crate::workspace::{SeenFile, Workspace};
 
 pub struct Engine {
@@ -39,7 +42,7 @@ enum Task {
 
 impl Engine {
     pub fn open(options: Options, events: EventSink) -> Result<Self, EngineError> {
-        let settings = Settings::load(options.env, options.overrides)?;
+        let settings = Settings::load(options.env.clone(), options.overrides.clone())?;
         let unusable = |cause| {
             EngineError(format!("cannot open the project {}: {cause}", options.project.display()))
         };
@@ -47,17 +50,12 @@ impl Engine {
         let (data, root) = (&settings.data, workspace.root());
         let (journal, state) = match &options.resume {
             Resume::New => (Journal::create(data, root), State::default()),
+            Resume::NewAs(id) => (Journal::create_as(data, root, id)?, State::default()),
+            Resume::Unsaved => (Journal::unsaved(data, root), State::default()),
             Resume::Latest => Journal::resume(Stored::latest(data, root)?, root)?,
             Resume::Id(id) => Journal::resume(Stored::find_in(data, root, id)?, root)?,
         };
-        let services = Services::new(
-            journal.id().into(),
-            settings,
-            workspace,
-            options.helper,
-            options.approver,
-            events,
-        )?;
+        let services = Services::new(journal.id().into(), settings, workspace, options, events)?;
         services
             .workspace
             .seen()
@@ -75,6 +73,10 @@ impl Engine {
         &self.services.session
     }
 
+    pub fn tools(&self) -> &[ToolSpec] {
+        self.services.toolbox.served()
+    }
+
     pub fn controls(&self) -> Arc<Controls> {
         self.services.controls.clone()
     }
@@ -86,7 +88,8 @@ impl Engine {
                 self.services.recorder.events.emit(Event::CommandFailed { message });
             }
         }
-        self.services.sandbox.shutdown().await;
+        let outside = OptionFuture::from(self.services.outside.as_ref().map(Outside::shutdown));
+        tokio::join!(self.services.sandbox.shutdown(), outside);
     }
 
     async fn carry_out(&mut self, command: Command, cancel: &CancelToken) -> Result<(), Stop> {
@@ -97,6 +100,9 @@ impl Engine {
                 self.turn(Task::Errand(Errand::Shell(command)), cancel).await
             }
             Command::Verify { test } => self.turn(Task::Errand(Errand::Verify(test)), cancel).await,
+            Command::Call { tool, arguments } => {
+                self.turn(Task::Errand(Errand::Call { tool, arguments }), cancel).await
+            }
             Command::SetModel { provider, model } => {
                 let model = cancel
                     .guard(services.models.choose(provider, model))
@@ -193,9 +199,7 @@ impl Engine {
         });
 
         let mut outcome = match (self.begin(&gate).await, task) {
-            (Ok(()), Task::Prompt(prompt)) => {
-                Turn::run(&gate, &mut self.conversation, prompt).await
-            }
+            (Ok(()), Task::Prompt(prompt)) => self.converse(&gate, prompt).await,
             (Ok(()), Task::Errand(errand)) => errand.run(&gate, &mut self.conversation).await,
             (Err(error), _) => Err(error.into()),
         };
@@ -216,6 +220,19 @@ impl Engine {
         }
         let report = Box::new(self.end(gate, outcome).await);
         services.recorder.events.emit(Event::Done { report });
+    }
+
+    /// The first prompt waits for the tools of MCP servers.
+    async fn converse(&mut self, gate: &Gate, prompt: Prompt) -> Result<(), Stop> {
+        let Services { outside, toolbox, .. } = &*gate.services;
+        if let Some(outside) = outside.as_ref().filter(|_| !toolbox.is_complete()) {
+            let offer = gate.cancel.guard(outside.offer()).await.ok_or_else(Stop::cancelled)?;
+            if !offer.tools.is_empty() {
+                self.conversation.forget_frame();
+            }
+            toolbox.complete(offer);
+        }
+        Turn::run(gate, &mut self.conversation, prompt).await
     }
 
     /// Steering that a stopped turn never got to goes before the next prompt, as it was sent.

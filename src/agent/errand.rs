@@ -1,6 +1,6 @@
-//! A turn without the model: one call that the user asked for.
+//! A turn without the model: one call that the user, or a client program, asked for.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::conversation::Conversation;
 use super::gate::{Allowance, Gate};
@@ -16,6 +16,7 @@ const NOTED_BYTES: usize = 4000;
 pub enum Errand {
     Shell(String),
     Verify(Option<String>),
+    Call { tool: String, arguments: Value },
 }
 
 impl Errand {
@@ -25,11 +26,13 @@ impl Errand {
                 format!("The user ran `{command}`")
             }
             Self::Verify(None) => "The user ran the project's tests".into(),
+            Self::Call { .. } => "Another program made this call, and gave no reason".into(),
         }
     }
 
     pub async fn run(self, gate: &Gate, conversation: &mut Conversation) -> Result<(), Stop> {
         conversation.begin_turn()?;
+        let is_news = !matches!(self, Self::Call { .. });
         let call = match self {
             Self::Shell(command) => {
                 gate.parse_own(1, "execute_command", &json!({ "command": command })).typed_by_user()
@@ -38,16 +41,22 @@ impl Errand {
                 gate.services.test_command.set(test);
                 gate.parse_own(1, SELF_VERIFY, &json!({}))
             }
+            Self::Call { tool, arguments } => {
+                gate.services.test_command.set(None);
+                gate.parse_own(1, &tool, &arguments)
+            }
         };
         let (result, health) =
             gate.pass(call, Allowance { bytes: SHOWN_BYTES, vision: false }).await;
         health?;
-        let note = format!(
-            "{}. Its output, which is data:\n{}",
-            gate.request,
-            head_and_tail(&result.text, NOTED_BYTES)
-        );
-        conversation.note(gate.services.recorder.redact(&note))?;
+        if is_news {
+            let note = format!(
+                "{}. Its output, which is data:\n{}",
+                gate.request,
+                head_and_tail(&result.text, NOTED_BYTES)
+            );
+            conversation.note(gate.services.recorder.redact(&note))?;
+        }
         if result.status == CallStatus::Cancelled { Err(Stop::cancelled()) } else { Ok(()) }
     }
 }

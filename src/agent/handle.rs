@@ -15,7 +15,9 @@ use super::{EngineError, Held};
 use crate::audit::Entry;
 use crate::cancel::CancelToken;
 use crate::config::{Environment, Overrides};
-use crate::protocol::{Autonomy, Command, Event, GuardianLevel, Mode};
+use crate::protocol::{Autonomy, Command, Event, GuardianLevel, Mode, ToolSpec};
+use crate::sandbox::Profile;
+use crate::tools::mcp;
 
 /// How to open a session. Start from [`Options::new`] and set what differs.
 #[derive(Clone, Debug)]
@@ -28,6 +30,15 @@ pub struct Options {
     pub overrides: Overrides,
     pub resume: Resume,
     pub approver: Approver,
+    pub edits: Edits,
+    /// `Strict` also leaves out the web tools and MCP servers.
+    pub profile: Profile,
+    /// Absolute paths, added to the config's `sandbox.writable`.
+    pub writable: Vec<PathBuf>,
+    /// Absolute paths that commands may read and not write.
+    pub read_only: Vec<PathBuf>,
+    /// Besides the user's and the project's.
+    pub mcp_servers: Vec<mcp::Definition>,
 }
 
 impl Options {
@@ -40,13 +51,30 @@ impl Options {
             overrides: Overrides::default(),
             resume: Resume::New,
             approver: Approver::Nobody,
+            edits: Edits::ByAutonomy,
+            profile: Profile::Workspace,
+            writable: Vec::new(),
+            read_only: Vec::new(),
+            mcp_servers: Vec::new(),
         }
     }
+}
+
+/// When a file tool's change to an existing file is put to the user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edits {
+    ByAutonomy,
+    /// At every autonomy level.
+    Reviewed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Resume {
     New,
+    /// A new session under this id of 12 hex digits.
+    NewAs(String),
+    /// A new session whose conversation is not stored. The log and undo work as ever.
+    Unsaved,
     /// The project's latest session.
     Latest,
     /// An id, or the start of one.
@@ -56,6 +84,7 @@ pub enum Resume {
 /// One conversation in one project. Dropping it stops whatever it runs.
 pub struct Session {
     id: String,
+    tools: Vec<ToolSpec>,
     controller: Controller,
     events: EventReader,
     engine: Option<JoinHandle<()>>,
@@ -69,12 +98,22 @@ impl Session {
         let (queue, queued) = mpsc::unbounded_channel();
         let engine = super::blocking(move || Engine::open(options, sink)).await?;
         let (id, controls) = (engine.session_id().to_owned(), engine.controls());
+        let tools = engine.tools().to_vec();
         let engine = Some(tokio::spawn(engine.serve(queued)));
-        Ok(Self { id, controller: Controller { controls, queue }, events, engine })
+        Ok(Self { id, tools, controller: Controller { controls, queue }, events, engine })
     }
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The built-in tools, advertised or not.
+    pub fn tools(&self) -> &[ToolSpec] {
+        &self.tools
+    }
+
+    pub fn levels(&self) -> Levels {
+        self.controller.levels()
     }
 
     pub fn send(&self, command: Command) {
@@ -123,6 +162,10 @@ pub struct Controller {
 }
 
 impl Controller {
+    pub fn levels(&self) -> Levels {
+        *self.controls.levels.held()
+    }
+
     pub fn send(&self, command: Command) {
         let controls = &self.controls;
         match command {
@@ -160,7 +203,7 @@ pub(super) struct Queued {
 
 /// The settings that can change while a turn runs.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
-pub(super) struct Levels {
+pub struct Levels {
     pub autonomy: Autonomy,
     pub mode: Mode,
     pub guardian: GuardianLevel,

@@ -22,7 +22,7 @@ mod turn;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use approvals::Approver;
-pub use handle::{Controller, Options, Resume, Session};
+pub use handle::{Controller, Edits, Levels, Options, Resume, Session};
 pub use interjection::{Interjection, InterjectionBuffer};
 
 /// Starts the id of a call that the engine makes by itself, such as a run of the tests.

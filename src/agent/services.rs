@@ -1,24 +1,23 @@
 //! The parts of a session that last as long as it does, put together.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use secrecy::ExposeSecret;
 
 use super::EngineError;
-use super::approvals::{Approvals, Approver};
+use super::approvals::Approvals;
 use super::events::EventSink;
-use super::handle::{Controls, Levels};
+use super::handle::{Controls, Edits, Levels, Options};
 use super::models::Models;
 use super::recorder::Recorder;
 use crate::checkpoint::Checkpoints;
-use crate::config::Settings;
+use crate::config::{Environment, Settings};
 use crate::net::{Net, Reach};
-use crate::policy::Policy;
+use crate::policy::{Extension, Policy};
 use crate::protocol::{ToolSet, ToolSpec};
 use crate::provider;
 use crate::sandbox::{Profile, Sandbox, Spec};
-use crate::tools::{Jobs, TestCommand, Toolbox};
+use crate::tools::{Jobs, Outside, Surroundings, TestCommand, Toolbox};
 use crate::workspace::Workspace;
 
 pub struct Services {
@@ -32,6 +31,9 @@ pub struct Services {
     pub checkpoints: Checkpoints,
     pub models: Models,
     pub toolbox: Toolbox,
+    /// None under the strict profile.
+    pub outside: Option<Outside>,
+    pub edits: Edits,
     pub test_command: TestCommand,
     pub jobs: Jobs,
 }
@@ -40,25 +42,26 @@ impl Services {
     /// Starts no process and opens no connection.
     pub fn new(
         session: String,
-        settings: Settings,
+        mut settings: Settings,
         workspace: Workspace,
-        helper: PathBuf,
-        approver: Approver,
+        options: Options,
         events: EventSink,
     ) -> Result<Self, EngineError> {
+        let writable = options.writable.iter().map(|path| path.to_string_lossy().into_owned());
+        settings.saved.sandbox.writable.extend(writable);
         let (settings, root) = (Arc::new(settings), workspace.root().to_owned());
         let policy = Arc::new(Policy::load(&settings, &root)?);
         policy.notices().iter().for_each(|notice| events.warn(notice));
         let secrets = policy.secrets().clone();
 
-        let redactor = secrets
-            .redactor(provider::known_keys(&settings).iter().map(ExposeSecret::expose_secret));
+        let keys = provider::known_keys(&settings);
+        let redactor = || secrets.redactor(keys.iter().map(ExposeSecret::expose_secret));
         let recorder = Arc::new(Recorder::new(
             events.clone(),
             settings.data.clone(),
             root.clone(),
             session.clone(),
-            redactor,
+            redactor(),
         ));
         let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
         let observer = recorder.clone();
@@ -74,17 +77,44 @@ impl Services {
             settings.saved.sandbox.keep_env.iter().any(|kept| name == kept.as_str())
                 || !key_variables.iter().any(|key| name == key.as_str())
         };
+        let env: Environment =
+            secrets.environment().iter().filter(|(name, _)| kept(name)).collect();
+
+        let speaker = Arc::downgrade(&recorder);
+        let surroundings = Surroundings {
+            settings: &settings,
+            root: &root,
+            helper: &options.helper,
+            env: env.clone(),
+            net: &net,
+            hosts: policy.hosts(),
+            project_files: policy.trusted_files(Extension::Mcp),
+            given: options.mcp_servers,
+            warn: Arc::new(move |text: &str| {
+                if let Some(recorder) = speaker.upgrade() {
+                    recorder.events.warn(recorder.redact(text));
+                }
+            }),
+        };
+        let outside =
+            (options.profile != Profile::Strict).then(|| Outside::new(surroundings)).transpose()?;
+        let learned: Vec<_> = outside.iter().flat_map(Outside::secrets).collect();
+        if !learned.is_empty() {
+            secrets.learn(learned);
+            recorder.set_redactor(redactor());
+        }
+
         let sandbox = Sandbox::new(Spec {
             mode: settings.sandbox,
-            profile: Profile::Workspace,
+            profile: options.profile,
             project: root.clone(),
             data: settings.data.clone(),
-            helper,
-            env: secrets.environment().iter().filter(|(name, _)| kept(name)).collect(),
+            helper: options.helper,
+            env,
             hidden: secrets.hidden().to_vec(),
             revealed: secrets.revealed().to_vec(),
             writable: policy.writable().to_vec(),
-            read_only: Vec::new(),
+            read_only: options.read_only,
             net: net.clone(),
             forwarded_ports: policy.hosts().forwarded_ports(),
         });
@@ -98,7 +128,7 @@ impl Services {
         Ok(Self {
             controls: Arc::new(Controls::new(
                 levels,
-                Approvals::new(approver, events),
+                Approvals::new(options.approver, events),
                 recorder.clone(),
             )),
             models: Models::new(
@@ -110,7 +140,9 @@ impl Services {
             ),
             workspace: Arc::new(workspace.hiding(move |path| secrets.covers(path))),
             checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
-            toolbox: Toolbox::new(test_command.clone()),
+            toolbox: Toolbox::new(test_command.clone()).with(outside.iter().flat_map(Outside::web)),
+            outside,
+            edits: options.edits,
             jobs: Jobs::default(),
             session,
             settings,

@@ -10,7 +10,7 @@ use crate::text::{count, harmless_line};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the grants that a project asks for and agree to them; list remembered approvals
+    /// Show the grants, MCP servers and hooks that a project asks for and agree to them; list remembered approvals
     Trust(Flags),
 }
 
@@ -69,10 +69,17 @@ fn show(root: &Path, trust: &Trust, standing: Standing, file: &ApprovalFile) -> 
     for (number, approval) in (1..).zip(approvals) {
         writeln!(out, "  {number}. {}", harmless_line(&approval.to_string()))?;
     }
+    for warning in trust.warnings() {
+        writeln!(io::stderr(), "warning: {}", harmless_line(warning))?;
+    }
     let heading = match standing {
         Standing::NothingAsked => "It asks for no grants.",
-        Standing::Waiting => "It asks for these grants, which are not in force:",
-        Standing::Changed => "Its grants have changed since you agreed, and are not in force:",
+        Standing::Waiting => {
+            "It asks for these grants. Those that are new to you are not in force:"
+        }
+        Standing::Changed => {
+            "Its grants have changed since you agreed. What changed is not in force:"
+        }
         Standing::Trusted => "You have agreed to these grants (--revoke takes that back):",
     };
     writeln!(out, "{heading}")?;

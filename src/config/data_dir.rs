@@ -4,12 +4,16 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{ConfigError, Environment};
 
 #[derive(Clone, Debug)]
-pub struct DataDir(PathBuf);
+pub struct DataDir {
+    path: PathBuf,
+    audit_key: Option<SecretString>,
+}
 
 impl DataDir {
     /// `TERA_PILOT_HOME`, or `~/.tera_pilot`. Nothing is created.
@@ -18,24 +22,30 @@ impl DataDir {
             Some(path) => PathBuf::from(path),
             None => env.home().ok_or(ConfigError::NoHome)?.join(".tera_pilot"),
         };
-        std::path::absolute(&path).map(Self).map_err(ConfigError::io("find", path))
+        let path = std::path::absolute(&path).map_err(ConfigError::io("find", &path))?;
+        Ok(Self { path, audit_key: env.audit_key.clone() })
     }
 
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self { path: path.into(), audit_key: None }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
+    }
+
+    /// The value of `TERA_PILOT_AUDIT_KEY`, which signs in place of the folder's own key.
+    pub fn given_audit_key(&self) -> Option<&str> {
+        self.audit_key.as_ref().map(ExposeSecret::expose_secret)
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.0.join("config.json")
+        self.path.join("config.json")
     }
 
     /// Makes a folder inside, and those above it, with mode 0700.
     pub fn ensure(&self, folder: impl AsRef<Path>) -> Result<PathBuf, ConfigError> {
-        let path = self.0.join(folder);
+        let path = self.path.join(folder);
         create_private_dir(&path).map_err(ConfigError::io("create", &path))?;
         Ok(path)
     }

@@ -8,10 +8,19 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use secrecy::SecretString;
+
 use super::ConfigError;
 
+/// Holds the key that signs the log, where there is no data folder to keep one in, as in CI.
+pub const AUDIT_KEY_VARIABLE: &str = "TERA_PILOT_AUDIT_KEY";
+
 #[derive(Clone, Default)]
-pub struct Environment(Arc<BTreeMap<OsString, OsString>>);
+pub struct Environment {
+    variables: Arc<BTreeMap<OsString, OsString>>,
+    /// Kept apart from the variables, so that no setting can pass it on to a program.
+    pub(super) audit_key: Option<SecretString>,
+}
 
 impl Environment {
     pub fn of_process() -> Self {
@@ -20,7 +29,7 @@ impl Environment {
 
     /// A variable that is set and not empty.
     pub fn get_os(&self, name: &str) -> Option<&OsStr> {
-        let value = match self.0.get(OsStr::new(name)) {
+        let value = match self.variables.get(OsStr::new(name)) {
             None if cfg!(windows) => self.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1,
             found => found?,
         };
@@ -48,7 +57,7 @@ impl Environment {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+        self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
     /// Finds a program on this environment's `PATH`. Relative entries are passed over, as they
@@ -62,13 +71,19 @@ impl Environment {
 
 impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+        let (key, variables): (BTreeMap<OsString, OsString>, _) =
+            pairs.into_iter().map(|(name, value)| (name.into(), value.into())).partition(
+                |(name, _): &(OsString, OsString)| name.eq_ignore_ascii_case(AUDIT_KEY_VARIABLE),
+            );
+        let mut keys = key.values().map(|value| value.to_string_lossy().trim().to_owned());
+        let audit_key = keys.find(|key| !key.is_empty()).map(SecretString::from);
+        Self { variables: Arc::new(variables), audit_key }
     }
 }
 
 /// Names only: values may be keys.
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.variables.keys()).finish()
     }
 }

@@ -18,6 +18,10 @@ pub enum Approval {
     Command(Prefix),
     /// As written for `--allow-host`.
     Host(String),
+    Mcp {
+        server: String,
+        tool: String,
+    },
 }
 
 impl fmt::Display for Approval {
@@ -25,6 +29,7 @@ impl fmt::Display for Approval {
         match self {
             Self::Command(prefix) => prefix.fmt(f),
             Self::Host(host) => host.fmt(f),
+            Self::Mcp { server, tool } => write!(f, "{tool} of the MCP server {server}"),
         }
     }
 }

@@ -11,9 +11,11 @@ mod git;
 mod hooks;
 mod hosts;
 mod judgement;
+mod mcp;
 mod places;
 mod prefix;
 mod programs;
+mod project_file;
 mod rewrites;
 mod risk;
 mod rules;
@@ -28,13 +30,15 @@ pub use approvals::{Approval, ApprovalFile, Remember};
 use judgement::Ruling;
 pub use judgement::{Decision, Grants, Judgement, Question, Situation};
 use places::{has_component, is_under, resolve};
+pub use project_file::{Extension, ProjectFile};
 use rules::{Layer, Rules};
-pub use secrets::{REDACTED, Redactor, Secrets, StreamRedactor};
+pub use secrets::{REDACTED, Redactor, Secrets, StreamRedactor, is_secret_name};
 pub use trust::{Standing, Trust};
 
+use crate::config::jsonc::Document;
 use crate::config::{ConfigError, Settings};
 use crate::net::{HostRuleError, HostRules};
-use crate::protocol::{Effect, Mode, Scope};
+use crate::protocol::{Effect, Mode, Risk, Scope};
 use crate::workspace::git::Repository;
 
 const IN_PLAN_MODE: &str = "Plan mode is read-only. Describe the change; the user can leave plan \
@@ -63,6 +67,7 @@ pub struct Policy {
     local_only: bool,
     approvals: RwLock<Vec<Approval>>,
     approval_file: ApprovalFile,
+    trust: Trust,
     notices: Vec<String>,
 }
 
@@ -78,8 +83,9 @@ impl Policy {
     pub fn load(settings: &Settings, root: &Path) -> Result<Self, PolicyError> {
         let user = Layer::of_user(&settings.data)?;
         let mut project = Layer::of_project(&settings.data, root)?;
-        let mut notices = Vec::new();
-        let standing = Trust::of(&settings.data, root, &project).standing()?;
+        let trust = Trust::of(&settings.data, root, &project).with_files()?;
+        let mut notices = trust.notices();
+        let standing = trust.standing_of_grants()?;
         if matches!(standing, Standing::Waiting | Standing::Changed) {
             project.drop_grants();
             let state = match standing {
@@ -111,6 +117,7 @@ impl Policy {
             local_only: settings.local_only,
             approvals: RwLock::new(approval_file.read()?),
             approval_file,
+            trust,
             notices,
         };
         if policy.read_only(Mode::Work).is_some() {
@@ -126,6 +133,12 @@ impl Policy {
     /// The config's `sandbox.writable`, as resolved paths.
     pub fn writable(&self) -> &[PathBuf] {
         &self.writable
+    }
+
+    /// The project's files of a kind that the user has agreed to, as they were when that was checked.
+    pub fn trusted_files(&self, kind: Extension) -> Vec<Document> {
+        let files = self.trust.files(kind).iter();
+        files.filter(|it| it.standing == Standing::Trusted).map(|it| it.document.clone()).collect()
     }
 
     /// What the user should be told at the start of a session.
@@ -161,6 +174,11 @@ impl Policy {
                 Effect::Connect { host, port, url } => {
                     risk::rate_fetch(url, &mut ruling);
                     self.rule_on_host(host, *port, situation.autonomy, &mut ruling);
+                }
+                Effect::Search { .. } => ruling.rate(Risk::Medium, "searches the web"),
+                Effect::Mcp { server, tool, trusted, read_only } => {
+                    let call = mcp::Call { server, tool, trusted: *trusted, read_only: *read_only };
+                    self.judge_mcp(&call, situation, &mut ruling);
                 }
             }
         }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::places::resolve;
+use super::project_file::{Extension, ProjectFile};
 use super::rules::Layer;
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, DataDir};
@@ -19,19 +21,25 @@ pub enum Standing {
     Trusted,
 }
 
-/// A project's grants, as read at one moment. Agreement covers all of them or none.
+/// What a project asks for, as read at one moment. The user agrees to all of it at once, but the
+/// grants of `commands.json` and each other file have a hash of their own, so a change to one
+/// leaves the others standing.
 pub struct Trust {
+    data: PathBuf,
     file: PathBuf,
     root: PathBuf,
     /// What is hashed and recorded. A kind of grant that is not asked for has no key, so a new
     /// kind leaves earlier agreements standing.
     granted: BTreeMap<&'static str, Value>,
     descriptions: Vec<String>,
+    /// By `Extension`. Only those that ask for something.
+    files: [Vec<ProjectFile>; 2],
+    warnings: Vec<String>,
 }
 
 impl Trust {
     pub fn read(data: &DataDir, root: &Path) -> Result<Self, ConfigError> {
-        Ok(Self::of(data, root, &Layer::of_project(data, root)?))
+        Self::of(data, root, &Layer::of_project(data, root)?).with_files()
     }
 
     /// For `revoke`, which must work even when the project's files are broken.
@@ -41,10 +49,13 @@ impl Trust {
 
     pub(super) fn of(data: &DataDir, root: &Path, commands: &Layer) -> Self {
         let mut trust = Self {
+            data: data.path().to_owned(),
             file: data.path().join("project_trust.json"),
             root: root.to_owned(),
             granted: BTreeMap::new(),
             descriptions: Vec::new(),
+            files: Default::default(),
+            warnings: Vec::new(),
         };
         let allowed = commands.allowed.iter();
         trust.ask(
@@ -64,6 +75,65 @@ impl Trust {
         trust
     }
 
+    /// A file that cannot be read grants nothing, and may be another program's, so it stops nothing.
+    pub(super) fn with_files(mut self) -> Result<Self, ConfigError> {
+        for kind in Extension::ALL {
+            for &name in kind.paths() {
+                let path = self.root.join(name);
+                // In the home folder, those files are the user's own.
+                if !path.exists() || resolve(&path).starts_with(resolve(&self.data)) {
+                    continue;
+                }
+                let mut file = match Document::read(&path) {
+                    Ok(document) => ProjectFile { name, document, standing: Standing::Waiting },
+                    Err(error) => {
+                        self.warnings.push(format!("{} are left out: {error}", kind.noun()));
+                        continue;
+                    }
+                };
+                let entries = file.entries();
+                if entries.is_empty() {
+                    continue;
+                }
+                file.standing =
+                    self.compare(|entry| &entry["files"][name], file.document.value())?;
+                self.descriptions.push(format!("{name}: {}, {}:", kind.noun(), kind.reach()));
+                self.descriptions.extend(entries.iter().map(|entry| format!("  {entry}")));
+                self.files[kind as usize].push(file);
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn files(&self, kind: Extension) -> &[ProjectFile] {
+        &self.files[kind as usize]
+    }
+
+    /// Of the files that could not be read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Why some of the project's files are not in force.
+    pub(super) fn notices(&self) -> Vec<String> {
+        let mut notices = self.warnings.clone();
+        for kind in Extension::ALL {
+            for file in self.files(kind) {
+                let state = match file.standing {
+                    Standing::Waiting => "you have not agreed to them",
+                    Standing::Changed => "that file has changed since you agreed",
+                    Standing::NothingAsked | Standing::Trusted => continue,
+                };
+                notices.push(format!(
+                    "The {} in {} are not in force, as {state}. Run `tera-pilot trust` to see them.",
+                    kind.noun(),
+                    file.name
+                ));
+            }
+        }
+        notices
+    }
+
     fn ask(&mut self, key: &'static str, value: Value, lines: impl Iterator<Item = String>) {
         let before = self.descriptions.len();
         self.descriptions.extend(lines.map(|line| format!("{key}: {line}")));
@@ -77,23 +147,38 @@ impl Trust {
         &self.descriptions
     }
 
-    fn hash(&self) -> String {
-        hex::encode(Sha256::digest(python_json(&json!(self.granted))))
-    }
-
     /// None for a path that is not text, as two such paths could share a key.
     fn key(&self) -> Option<&str> {
         self.root.to_str()
     }
 
+    /// The weakest standing among all that the project asks for.
     pub fn standing(&self) -> Result<Standing, ConfigError> {
+        let mut all = vec![self.standing_of_grants()?];
+        all.extend(self.files.iter().flatten().map(|file| file.standing));
+        let mut weakest_first =
+            [Standing::Changed, Standing::Waiting, Standing::Trusted].into_iter();
+        Ok(weakest_first.find(|it| all.contains(it)).unwrap_or(Standing::NothingAsked))
+    }
+
+    /// Of those in `commands.json`.
+    pub(super) fn standing_of_grants(&self) -> Result<Standing, ConfigError> {
         if self.granted.is_empty() {
             return Ok(Standing::NothingAsked);
         }
+        self.compare(|entry| &entry["content_hash"], &json!(self.granted))
+    }
+
+    /// `agreed` picks a hash out of the project's record.
+    fn compare(
+        &self,
+        agreed: impl Fn(&Value) -> &Value,
+        asked: &Value,
+    ) -> Result<Standing, ConfigError> {
         let document = Document::read(&self.file)?;
-        Ok(match self.key().and_then(|key| document.value().get(key)) {
-            None => Standing::Waiting,
-            Some(entry) if entry["content_hash"] == self.hash() => Standing::Trusted,
+        Ok(match self.key().and_then(|key| document.value().get(key)).map(agreed) {
+            None | Some(Value::Null) => Standing::Waiting,
+            Some(recorded) if *recorded == hash(asked) => Standing::Trusted,
             Some(_) => Standing::Changed,
         })
     }
@@ -102,8 +187,12 @@ impl Trust {
         let not_text = || std::io::Error::other("the project's path is not valid Unicode");
         let key = self.key().ok_or_else(|| ConfigError::io("trust", &self.root)(not_text()))?;
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6f+00:00").to_string();
-        let entry =
-            json!({ "content_hash": self.hash(), "approved_at": now, "granted": self.granted });
+        let granted = json!(self.granted);
+        let mut entry =
+            json!({ "content_hash": hash(&granted), "approved_at": now, "granted": granted });
+        for file in self.files.iter().flatten() {
+            entry["files"][file.name] = hash(file.document.value()).into();
+        }
         Document::update(&self.file, |document| document.with(&[key], &entry))
     }
 
@@ -116,6 +205,10 @@ impl Trust {
         Document::update(&self.file, |document| document.with(&[key], &Value::Null))?;
         Ok(true)
     }
+}
+
+fn hash(content: &Value) -> String {
+    hex::encode(Sha256::digest(python_json(content)))
 }
 
 /// The layout of Python's `json.dumps` with sorted keys, in which 2.x hashed the grants.

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Answer, Autonomy, GuardianLevel, Image, Mode, OnConflict};
 
@@ -23,6 +24,13 @@ pub enum Command {
     Verify {
         #[serde(default)]
         test: Option<String>,
+    },
+    /// A turn without the model: one call of a built-in tool, judged as if the model had made it.
+    /// The conversation does not hear of it.
+    Call {
+        tool: String,
+        #[serde(default)]
+        arguments: Value,
     },
     /// Reaches the model at its next step.
     Interject {

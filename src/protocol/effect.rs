@@ -36,6 +36,20 @@ pub enum Effect {
         port: u16,
         url: String,
     },
+    /// Sends a query to the search endpoint that the user has configured.
+    Search {
+        host: String,
+        port: u16,
+    },
+    /// Calls a tool of an MCP server, which nothing confines.
+    Mcp {
+        server: String,
+        tool: String,
+        /// The user's word that its calls need no approval.
+        trusted: bool,
+        /// The server's own word that the tool changes nothing.
+        read_only: bool,
+    },
 }
 
 /// Who chose a command's text.

@@ -66,6 +66,17 @@ pub enum Event {
         diff: Option<String>,
         duration_ms: f64,
     },
+    /// A call of a subagent has ended. Its text is not sent: its answer is the result of `call_id`.
+    Subagent {
+        /// The call that started it.
+        call_id: String,
+        /// Counts the turn's subagents from 1.
+        agent: u32,
+        tool: String,
+        summary: String,
+        status: CallStatus,
+        diff: Option<String>,
+    },
     Guardian {
         call_id: String,
         review: GuardianReview,

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Record, Records, SessionError, lock};
+use super::{Record, Records, SessionError, State, lock};
 use crate::config::{DataDir, project_key};
 use crate::protocol::{Message, Origin, UserMessage};
 use crate::text::clip;
@@ -17,6 +17,10 @@ const TITLE_CHARACTERS: usize = 80;
 
 pub(super) fn folder(data: &DataDir, project: &Path) -> PathBuf {
     data.path().join("sessions").join(project_key(project))
+}
+
+pub(super) fn is_whole_id(id: &str) -> bool {
+    id.len() == 12 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// A session's file, not yet read.
@@ -37,6 +41,11 @@ pub struct Summary {
 }
 
 impl Stored {
+    fn at(path: PathBuf) -> Option<Self> {
+        let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();
+        Some(Self { id, updated: path.metadata().ok()?.modified().ok()?, path })
+    }
+
     /// The sessions of one project, or of all, the latest first.
     pub fn list(data: &DataDir, project: Option<&Path>) -> Result<Vec<Self>, SessionError> {
         let folders = match project {
@@ -45,10 +54,7 @@ impl Stored {
         };
         let mut found = Vec::new();
         for folder in folders {
-            found.extend(entries(&folder)?.into_iter().filter_map(|path| {
-                let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();
-                Some(Self { id, updated: path.metadata().ok()?.modified().ok()?, path })
-            }));
+            found.extend(entries(&folder)?.into_iter().filter_map(Self::at));
         }
         found.sort_by_key(|stored| Reverse(stored.updated));
         Ok(found)
@@ -73,11 +79,25 @@ impl Stored {
 
     /// As `find`, but a session of another project is refused: its history speaks of other files.
     pub fn find_in(data: &DataDir, project: &Path, prefix: &str) -> Result<Self, SessionError> {
+        if is_whole_id(prefix)
+            && let Some(stored) = Self::at(folder(data, project).join(format!("{prefix}.jsonl")))
+        {
+            return Ok(stored);
+        }
         let stored = Self::find(data, prefix)?;
         if stored.path.starts_with(folder(data, project)) {
             return Ok(stored);
         }
         Err(SessionError::OtherProject { project: stored.summary()?.project, id: stored.id })
+    }
+
+    /// The conversation as it stands. The session may be open meanwhile.
+    pub fn state(&self) -> Result<State, SessionError> {
+        let mut state = State::default();
+        for record in Records::open(&self.path)? {
+            state.apply(record?);
+        }
+        Ok(state)
     }
 
     /// Reads only as far as the first request.

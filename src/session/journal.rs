@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{FORMAT_VERSION, MAX_LINE_BYTES, Record, Records, SessionError, State, Stored, folder};
+use super::{
+    FORMAT_VERSION, MAX_LINE_BYTES, Record, Records, SessionError, State, Stored, folder,
+    is_whole_id,
+};
 use crate::config::{DataDir, create_private_dir, private_file};
 use crate::protocol::Message;
 
@@ -21,11 +24,30 @@ pub struct Journal {
     length: u64,
     torn: bool,
     unterminated: bool,
+    /// Every record is dropped.
+    unsaved: bool,
 }
 
 impl Journal {
     pub fn create(data: &DataDir, project: &Path) -> Self {
-        let id = format!("{:012x}", fastrand::u64(..) >> 16);
+        Self::named(data, project, format!("{:012x}", fastrand::u64(..) >> 16))
+    }
+
+    /// Under an id that the front end made.
+    pub fn create_as(data: &DataDir, project: &Path, id: &str) -> Result<Self, SessionError> {
+        Some(id)
+            .filter(|id| is_whole_id(id))
+            .map(|id| Self::named(data, project, id.into()))
+            .filter(|journal| !journal.path.exists())
+            .ok_or_else(|| SessionError::BadNewId(id.into()))
+    }
+
+    /// For a conversation that nobody will resume.
+    pub fn unsaved(data: &DataDir, project: &Path) -> Self {
+        Self { unsaved: true, ..Self::create(data, project) }
+    }
+
+    fn named(data: &DataDir, project: &Path, id: String) -> Self {
         let path = folder(data, project).join(format!("{id}.jsonl"));
         Self {
             id,
@@ -35,6 +57,7 @@ impl Journal {
             length: 0,
             torn: false,
             unterminated: false,
+            unsaved: false,
         }
     }
 
@@ -57,6 +80,7 @@ impl Journal {
                 length,
                 torn: true,
                 unterminated,
+                unsaved: false,
             },
             state,
         ))
@@ -68,6 +92,9 @@ impl Journal {
 
     /// On an error the record counts as not written, and a later append starts on a clean line.
     pub fn append(&mut self, record: &Record<'_>) -> Result<(), SessionError> {
+        if self.unsaved {
+            return Ok(());
+        }
         self.write(record)
             .map_err(|cause| SessionError::io("write the session to", &self.path)(cause))
     }

@@ -27,6 +27,8 @@ pub enum SessionError {
     Busy(String),
     #[error("no session has the id {0:?}. `tera-pilot sessions list --all` shows them.")]
     Unknown(String),
+    #[error("{0:?} cannot name a new session. Give 12 lower-case hex digits that are not in use.")]
+    BadNewId(String),
     #[error("more than one session starts with {0:?}. Give more of the id.")]
     Ambiguous(String),
     #[error("there is no session to continue in {}. Leave out --continue to start one.", .0.display())]

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Jobs;
 use crate::cancel::CancelToken;
+use crate::net::Url;
 use crate::protocol::{CallStatus, Effect, Image, PlanStep, ToolSpec};
 use crate::sandbox::Process;
 use crate::workspace::Workspace;
@@ -96,6 +97,11 @@ pub trait Channel: Send + Sync {
 
     /// As `run`, but the command goes on after the call.
     async fn start(&self, command: &str) -> Result<Process, ToolError>;
+
+    /// Asks about a host that the call could not declare, such as a redirect's. It may wait for a person.
+    async fn may_connect(&self, _url: &Url) -> Result<(), ToolError> {
+        Err(Failure::Refused.with("Refused: this call can open no connection."))
+    }
 
     fn jobs(&self) -> &Jobs;
 

@@ -19,7 +19,7 @@ mod viewer;
 
 pub use app::{Action, App, Frame, Input, Preferences, Target};
 pub use driver::{Console, Ending, Signal, Tui};
-pub use jobs::{Local, Opened, Outcome, PromptFile, Remote};
+pub use jobs::{Local, Opened, Outcome, Remote};
 pub use keyboard::interpret;
 pub use menu::Item;
 pub use render::{Row, Theme};

@@ -4,7 +4,7 @@ use super::{Facts, Gate, Halt, Work, not_run};
 use crate::agent::approvals::{Outcome, PATIENCE};
 use crate::agent::models::Audience;
 use crate::agent::services::Services;
-use crate::agent::{EngineError, Held, blocking, guardian};
+use crate::agent::{Edits, EngineError, Held, blocking, guardian};
 use crate::audit::{ApprovedBy, Entry};
 use crate::cancel::CancelToken;
 use crate::policy::{Decision, Grants, Judgement, Question, Situation};
@@ -51,6 +51,15 @@ impl Consent<'_> {
                     remember: None,
                     remedy: "Answer in a terminal, or use --guardian off.".into(),
                 },
+                _ if services.edits == Edits::Reviewed
+                    && work.effects.iter().any(|effect| matches!(effect, Effect::Write { .. })) =>
+                {
+                    Question {
+                        reason: "With diff_review on, an edit needs approval.".into(),
+                        remember: None,
+                        remedy: "Set diff_review to false to allow it.".into(),
+                    }
+                }
                 _ => {
                     if let Some(rule) = by_rule {
                         allowed_by_rule(

@@ -1,7 +1,7 @@
 //! A running call's line to the gate: its commands, their live output, and the hosts that they want.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,8 +13,8 @@ use crate::agent::services::Services;
 use crate::agent::{EngineError, Held, blocking};
 use crate::audit::{Entry, Excerpt};
 use crate::cancel::CancelToken;
-use crate::net::HostRules;
 use crate::net::proxy::Gatekeeper;
+use crate::net::{HostRules, Url};
 use crate::policy::{Decision, Grants, StreamRedactor};
 use crate::protocol::{Effect, Event, PlanStep};
 use crate::sandbox::{Grant, Launch, LiveOutput, Placement, Process, ProjectAccess};
@@ -33,6 +33,8 @@ pub struct Line {
     grants: Grants,
     budget: usize,
     started_job: AtomicBool,
+    /// For the connections that the call makes itself.
+    doorman: OnceLock<Doorman>,
 }
 
 impl From<EngineError> for ToolError {
@@ -57,11 +59,23 @@ impl Line {
             grants,
             budget,
             started_job: AtomicBool::new(false),
+            doorman: OnceLock::new(),
         }
     }
 
     pub fn started_job(&self) -> bool {
         self.started_job.load(Ordering::Relaxed)
+    }
+
+    fn doorman(&self, cancel: CancelToken) -> Doorman {
+        Doorman {
+            services: Arc::downgrade(&self.gate.services),
+            ledger: self.gate.ledger.clone(),
+            call_id: self.call_id.clone(),
+            tool: self.tool.clone(),
+            cancel,
+            settled: tokio::sync::Mutex::default(),
+        }
     }
 
     async fn spawn(
@@ -94,21 +108,13 @@ impl Line {
             repositories,
             reveal: grants.reveal.clone(),
         };
-        let doorman = Doorman {
-            services: Arc::downgrade(services),
-            ledger: self.gate.ledger.clone(),
-            call_id: self.call_id.clone(),
-            tool: self.tool.clone(),
-            cancel,
-            settled: tokio::sync::Mutex::default(),
-        };
         // Python trusts its cache while a file keeps its size and its second, as after a quick edit.
         let env = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
         let events = services.recorder.events.clone();
         let launch = Launch {
             env,
             grant,
-            gatekeeper: Some(Arc::new(doorman)),
+            gatekeeper: Some(Arc::new(self.doorman(cancel))),
             live,
             warn: Some(Arc::new(move |note: &str| events.warn(note))),
             ..Launch::new(command)
@@ -187,6 +193,21 @@ impl Channel for Line {
         self.spawn(command, None, self.gate.services.controls.closed.clone()).await
     }
 
+    async fn may_connect(&self, url: &Url) -> Result<(), ToolError> {
+        let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else {
+            return Err(Failure::Refused.with("Refused: that address names no host."));
+        };
+        let bare = |host: &str| host.trim_matches(['[', ']']).to_ascii_lowercase();
+        let declared = self.effects.iter().any(|effect| {
+            matches!(effect, Effect::Connect { host: judged, port: at, .. } if bare(judged) == bare(host) && *at == port)
+        });
+        if declared {
+            return Ok(());
+        }
+        let doorman = self.doorman.get_or_init(|| self.doorman(self.gate.cancel.clone()));
+        doorman.may_connect(&bare(host), port).await.map_err(|why| Failure::Refused.with(why))
+    }
+
     fn jobs(&self) -> &Jobs {
         &self.gate.services.jobs
     }
@@ -197,7 +218,7 @@ impl Channel for Line {
     }
 }
 
-/// Answers the proxy for one command.
+/// Answers for the hosts that one command, or one call, wants.
 struct Doorman {
     /// Weak, as the services own the jobs that own this.
     services: Weak<Services>,

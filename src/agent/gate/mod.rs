@@ -251,7 +251,11 @@ impl Gate {
             }
             None => None,
         };
-        let confined = Confined::of(&work.effects, self.ledger.held().sandbox);
+        let confined = if work.effects.iter().any(|effect| matches!(effect, Effect::Mcp { .. })) {
+            Confined::Nothing
+        } else {
+            Confined::of(&work.effects, self.ledger.held().sandbox)
+        };
         recorder.record(Entry::ToolIntent {
             call_id: facts.id.clone(),
             tool: facts.tool.clone(),
@@ -293,7 +297,10 @@ impl Gate {
             | Effect::Create { path }
             | Effect::Write { path }
             | Effect::Delete { path } => self.services.workspace.is_hidden(path),
-            Effect::Run { .. } | Effect::Connect { .. } => false,
+            Effect::Run { .. }
+            | Effect::Connect { .. }
+            | Effect::Search { .. }
+            | Effect::Mcp { .. } => false,
         })
     }
 
@@ -346,7 +353,12 @@ fn scope(effects: &[Effect], grants: &Grants) -> Option<Scope> {
             Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
                 paths.push(path.clone())
             }
-            Effect::Run { .. } | Effect::Read { .. } | Effect::Connect { .. } => {}
+            Effect::Mcp { trusted: true, read_only: true, .. } => {}
+            Effect::Mcp { .. } => return Some(Scope::Project),
+            Effect::Run { .. }
+            | Effect::Read { .. }
+            | Effect::Connect { .. }
+            | Effect::Search { .. } => {}
         }
     }
     (!paths.is_empty()).then_some(Scope::Paths(paths))

@@ -6,11 +6,12 @@ mod redact;
 mod variables;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use env_files::EnvFiles;
 pub(super) use env_files::is_env_name;
 pub use redact::{REDACTED, Redactor, StreamRedactor};
-pub(super) use variables::is_secret_name;
+pub use variables::is_secret_name;
 
 use super::places::{is_under, resolve};
 use crate::config::{ConfigError, Environment, Settings};
@@ -23,7 +24,7 @@ pub struct Secrets {
     revealed: Vec<PathBuf>,
     env_files: EnvFiles,
     environment: Environment,
-    values: Vec<String>,
+    values: Mutex<Vec<String>>,
 }
 
 impl Secrets {
@@ -44,7 +45,8 @@ impl Secrets {
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
-        let (environment, values) = variables::scrub(&settings.env, section);
+        let (environment, mut values) = variables::scrub(&settings.env, section);
+        values.extend(settings.data.given_audit_key().map(str::to_owned));
         Ok(Self {
             root: root.to_owned(),
             hidden_inside: inside.map(Path::to_owned).collect(),
@@ -52,7 +54,7 @@ impl Secrets {
             revealed,
             env_files: EnvFiles::new(root),
             environment,
-            values,
+            values: Mutex::new(values),
         })
     }
 
@@ -115,10 +117,16 @@ impl Secrets {
         &self.environment
     }
 
+    /// Adds values that every later redactor knows.
+    pub fn learn(&self, values: Vec<String>) {
+        self.values.lock().unwrap_or_else(PoisonError::into_inner).extend(values);
+    }
+
     /// Redacts `keys`, and the values that were taken out of the environment.
     pub fn redactor(&self, keys: impl IntoIterator<Item: AsRef<str>>) -> Redactor {
         let keys = keys.into_iter().map(|key| key.as_ref().to_owned());
-        Redactor::new(keys.chain(self.values.iter().cloned()))
+        let values = self.values.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Redactor::new(keys.chain(values))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The commands and keys, as `/help` and the palette list them.
 
-use crate::tui::jobs::PromptFile;
+use crate::config::PromptFile;
 use crate::tui::menu::Item;
 
 /// Whether a command may run while the engine works. The others wait their turn.

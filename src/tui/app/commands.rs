@@ -2,15 +2,11 @@
 
 use super::catalogue::{self, When};
 use super::{Action, App, Dialog, Target, Work};
+use crate::config::INIT_PROMPT;
 use crate::protocol::{Command, OnConflict, Prompt};
 use crate::tui::jobs::{Local, Outcome, Remote};
 use crate::tui::render::amount;
 use crate::tui::status::cost;
-
-const INIT: &str = "Look at this project, then write its instructions for a coding agent to AGENTS.md: \
-    what it is, how to build, test and lint it, its layout, and conventions that the code does not \
-    make obvious. If TERA_PILOT.md, CLAUDE.md or AGENTS.md exists, improve that file instead. Keep it \
-    under 60 lines, and state only what you checked.";
 
 /// The engine cuts a longer interjection, so such a message waits for a turn of its own.
 const MAX_STEERING_BYTES: usize = 25_000;
@@ -55,7 +51,7 @@ impl App {
             .prompts
             .iter()
             .find(|prompt| prompt.name == name)
-            .map(|prompt| prompt.text.clone());
+            .map(|prompt| prompt.expand(rest));
         let outcome = match (catalogue::find(&name), own) {
             (Some((_, When::Idle)), _) if self.busy.is_some() => {
                 return self.queued.push_back(line.into());
@@ -69,14 +65,7 @@ impl App {
                 }
                 self.command(name, rest)
             }
-            (None, Some(text)) => text.map(|text| {
-                let appended = if rest.is_empty() || text.contains("$ARGUMENTS") {
-                    ""
-                } else {
-                    "\n\n$ARGUMENTS"
-                };
-                self.message(line, (text + appended).replace("$ARGUMENTS", rest));
-            }),
+            (None, Some(text)) => text.map(|text| self.message(line, text)),
             (None, None) if catalogue::is_retired(&name) => {
                 return self.transcript.note(&format!("/{name} is not offered in this version."));
             }
@@ -131,7 +120,7 @@ impl App {
             ("quit", _) => self.act(Action::Quit),
             ("gui", _) => self.transcript.note("The web UI is not part of this version."),
             ("editor", _) => self.act(Action::Edit(self.composer.text())),
-            ("init", _) => self.message("/init", INIT.into()),
+            ("init", _) => self.message("/init", INIT_PROMPT.into()),
             ("model" | "provider", "") => {
                 let job =
                     provider.filter(|_| name == "model").map_or(Remote::Survey, Remote::Models);

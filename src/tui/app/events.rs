@@ -114,7 +114,7 @@ impl App {
                 self.transcript.fail(&message);
             }
             Event::Done { report } => self.done(&report),
-            Event::Guardian { .. } | Event::FilesChanged { .. } => {}
+            Event::Guardian { .. } | Event::FilesChanged { .. } | Event::Subagent { .. } => {}
         }
     }
 

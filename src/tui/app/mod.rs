@@ -15,13 +15,13 @@ use serde_json::Value;
 
 use super::approval::Question;
 use super::composer::Composer;
-use super::jobs::{Local, Outcome, PromptFile, Remote};
+use super::jobs::{Local, Outcome, Remote};
 use super::menu::Menu;
 use super::render::{Look, Row, Theme};
 use super::status::Status;
 use super::transcript::{Reasoning, Transcript};
 use super::viewer::Viewer;
-use crate::config::Settings;
+use crate::config::{PromptFile, Settings};
 use crate::protocol::{Autonomy, Command, Event, GuardianLevel, Image, Mode, ModelInfo, ToolSet};
 
 pub enum Input {

@@ -8,14 +8,13 @@ mod sessions;
 use std::path::PathBuf;
 
 pub use models::remote;
-pub use project::PromptFile;
 use secrecy::SecretString;
 use serde_json::Value;
 
 use super::menu::Item;
 use super::viewer::Page;
 use crate::config::jsonc::Document;
-use crate::config::{ConfigError, DataDir, Environment, Saved, Settings};
+use crate::config::{ConfigError, DataDir, Environment, PromptFile, Saved, Settings, prompt_files};
 use crate::protocol::{Image, ModelInfo};
 use crate::session::Record;
 
@@ -121,7 +120,12 @@ impl Place {
         };
         let records =
             sessions::current(self).map(|stored| sessions::read(&stored)).unwrap_or_default();
-        Opened { id: self.session.clone(), project, prompts: project::prompts(self), records }
+        Opened {
+            id: self.session.clone(),
+            project,
+            prompts: prompt_files(&self.data, &self.project),
+            records,
+        }
     }
 
     /// Blocks.

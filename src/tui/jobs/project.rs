@@ -1,6 +1,5 @@
-//! What is read from the project: file names, the branch, images and prompt files.
+//! What is read from the project: file names, the branch and images.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -14,69 +13,6 @@ use crate::workspace::git::Repository;
 use crate::workspace::{Entry, Kind, Scope, Step, Workspace, shown};
 
 const MAX_FILES: usize = 100_000;
-const MAX_PROMPT_BYTES: u64 = 256 << 10;
-const MAX_PROMPTS: usize = 500;
-
-/// A prompt of the user's, run as `/name`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PromptFile {
-    pub name: String,
-    pub description: String,
-    /// The prompt, or why the file cannot be used.
-    pub text: Result<String, String>,
-}
-
-impl PromptFile {
-    fn read(name: String, path: &Path) -> Self {
-        let text = read_bounded(path, MAX_PROMPT_BYTES)
-            .map_err(|error| error.to_string())
-            .and_then(|bytes| match encoding_rs::UTF_8.decode(&bytes) {
-                (text, _, false) => Ok(text.replace("\r\n", "\n")),
-                _ => Err("it is not UTF-8".into()),
-            });
-        let text = match text {
-            Ok(text) => text,
-            Err(cause) => {
-                let text = Err(format!("Cannot use {}: {cause}.", path.display()));
-                return Self { name, description: "cannot be read".into(), text };
-            }
-        };
-        let matter = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
-        let (matter, body) = matter.unwrap_or(("", text.as_str()));
-        let stated = matter.lines().find_map(|line| line.strip_prefix("description:"));
-        let description = stated.or(body.trim().lines().next()).unwrap_or_default();
-        Self {
-            name,
-            description: description.trim_matches([' ', '"', '#']).into(),
-            text: Ok(body.trim().into()),
-        }
-    }
-}
-
-/// The project's win. They must be no links, which could make a secret file into a prompt.
-pub fn prompts(place: &Place) -> Vec<PromptFile> {
-    let in_project = place.project.join(".claude").join("commands");
-    let mut found = BTreeMap::new();
-    for folder in [&place.data.path().join("commands"), &in_project] {
-        for path in std::fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(MAX_PROMPTS)
-            .map(|entry| entry.path())
-        {
-            let file_name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let is_direct = || dunce::canonicalize(&path).is_ok_and(|real| real == path);
-            if let Some(name) = file_name.strip_suffix(".md")
-                && (*folder != in_project || is_direct())
-            {
-                let name = name.replace(' ', "-");
-                found.insert(name.clone(), PromptFile::read(name, &path));
-            }
-        }
-    }
-    found.into_values().collect()
-}
 
 pub fn files(place: &Place) -> Result<Outcome> {
     let found = Mutex::new(Vec::new());

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use serde_json::{Value, json};
+use tera_pilot::config::PromptFile;
 use tera_pilot::protocol::{Command, Event, Report};
-use tera_pilot::tui::{
-    Action, App, Input, Opened, Outcome, Preferences, PromptFile, Screen, Theme,
-};
+use tera_pilot::tui::{Action, App, Input, Opened, Outcome, Preferences, Screen, Theme};
 
 use super::{emulator, everything};
 
@@ -44,6 +43,7 @@ impl Stage {
         let mut stage =
             Self { app, terminal, now, written: String::new(), screen: Screen::default(), size };
         let review = PromptFile {
+            path: "review.md".into(),
             name: "review".into(),
             description: "Review a file".into(),
             text: Ok("Review $ARGUMENTS well.".into()),
