@@ -6,6 +6,7 @@
 //! between the two steps makes the access fail, and cannot redirect it.
 
 mod attributes;
+mod buffers;
 pub mod git;
 mod ignores;
 mod resolve;
@@ -17,10 +18,14 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 
+use crate::protocol::FileChange;
+
+pub use buffers::{Buffers, Editor};
 pub use resolve::{path_would_be_writable, resolve_leniently};
 pub use seen::{Freshness, Seen, SeenFile};
 pub use walk::{Entry, Kind, Scope, Step};
@@ -31,6 +36,7 @@ pub struct Workspace {
     dir: Dir,
     hidden: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     seen: Seen,
+    buffers: Option<Buffers>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,12 +97,33 @@ impl Workspace {
     pub fn open(root: impl AsRef<Path>) -> io::Result<Self> {
         let root = dunce::canonicalize(root)?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self { root, dir, hidden: Box::new(|_| false), seen: Seen::default() })
+        Ok(Self { root, dir, hidden: Box::new(|_| false), seen: Seen::default(), buffers: None })
     }
 
     /// Sets the project-relative paths that searches and listings skip without reading.
     pub fn hiding(self, hidden: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         Self { hidden: Box::new(hidden), ..self }
+    }
+
+    /// Lets the file tools see the text that the user has not saved.
+    pub fn with_editor(self, editor: Option<Arc<dyn Editor>>) -> Self {
+        let buffers = editor.map(|editor| Buffers::new(editor, self.root.clone()));
+        Self { buffers, ..self }
+    }
+
+    pub fn has_editor(&self) -> bool {
+        self.buffers.is_some()
+    }
+
+    pub fn buffers(&self) -> Option<&Buffers> {
+        self.buffers.as_ref()
+    }
+
+    /// To be told of every change that the agent makes, as an editor is slow to notice one.
+    pub fn changed_on_disk(&self, changes: &[FileChange]) {
+        if let Some(buffers) = &self.buffers {
+            changes.iter().for_each(|change| buffers.changed_on_disk(change));
+        }
     }
 
     /// Absolute, with links resolved.

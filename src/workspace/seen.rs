@@ -31,7 +31,7 @@ pub enum Freshness {
     Changed,
 }
 
-fn hash(content: &[u8]) -> String {
+pub(super) fn hash(content: &[u8]) -> String {
     hex::encode(Sha256::digest(content))
 }
 

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::document::{DIFF_TIME, Document};
 use super::target::Place;
-use super::{FileAction, redaction};
+use super::{FileAction, redaction, unsaved};
 use crate::protocol::Effect;
 use crate::text::head_and_tail;
 use crate::tools::{Call, Failure, Output, ToolError};
@@ -51,7 +51,7 @@ pub struct Change {
 
 impl Original {
     pub fn load(workspace: &Workspace, place: &Place) -> Result<Self, ToolError> {
-        let bytes = place.kind.map(|_| workspace.read(&place.path, MAX_FILE_BYTES)).transpose()?;
+        let bytes = place.kind.map(|_| unsaved::read(workspace, &place.path)).transpose()?;
         let compare = |bytes: &Vec<u8>| workspace.seen().compare(&place.path, bytes);
         let freshness = bytes.as_ref().map_or(Freshness::NeverSeen, compare);
         Ok(Self { place: place.clone(), bytes, freshness })
@@ -137,7 +137,7 @@ impl Original {
     }
 
     fn check_still_current(&self, workspace: &Workspace) -> Result<(), ToolError> {
-        let now = match workspace.read(&self.place.path, MAX_FILE_BYTES) {
+        let now = match unsaved::read(workspace, &self.place.path) {
             Err(workspace::Error::NotFound { .. }) => None,
             bytes => Some(bytes?),
         };
@@ -215,6 +215,10 @@ impl Plan {
         let mut text = self.report.clone();
         for error in self.changes.iter().filter_map(|change| change.follow_up(workspace).err()) {
             text += &format!("\nA hard link kept the old content: {error}");
+        }
+        for Change { original, bytes, .. } in &self.changes {
+            let refresh = |bytes| unsaved::refresh(workspace, &original.place.path, bytes);
+            text.extend(bytes.as_deref().and_then(refresh));
         }
         Ok(Output { text, diff: self.diff(), ..Output::default() })
     }

@@ -18,6 +18,7 @@ mod redaction;
 mod replace;
 mod selection;
 mod target;
+mod unsaved;
 mod write;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use serde_json::{Map, Value, json};
 
 use self::change::Editing;
 pub use self::image::{ImageError, MAX_IMAGE_BYTES, image};
+pub use self::unsaved::save_unsaved;
 use crate::protocol::{Effect, ToolSpec};
 use crate::tools::{Action, Call, Failure, Output, Tool, ToolError};
 use crate::workspace::{self, Workspace};

@@ -6,13 +6,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use super::change::MAX_FILE_BYTES;
 use super::document::Document;
 use super::encoding::{self, SAMPLE_BYTES};
 use super::image::{Format, ImageError, MAX_IMAGE_BYTES, image};
 use super::page::{Cancellable, cut, room, size};
 use super::target::{Place, Target};
-use super::{FileAction, unless_cancelled};
+use super::{FileAction, unless_cancelled, unsaved};
 use crate::protocol::Effect;
 use crate::text::count;
 use crate::tools::{Call, Failure, Output, ToolError};
@@ -47,7 +46,7 @@ impl FileAction for ReadFile {
     fn run(&self, call: &Call) -> Result<Output, ToolError> {
         let workspace = &call.workspace;
         let place = self.path.followed(workspace)?.existing(workspace)?;
-        let bytes = match workspace.read(&place.path, MAX_FILE_BYTES) {
+        let bytes = match unsaved::read(workspace, &place.path) {
             Err(Error::TooLarge { .. }) => {
                 let output = self.read_huge(workspace.open_file(&place.path)?, place, call);
                 unless_cancelled(call)?;
