@@ -1,0 +1,64 @@
+// Requests to the server, with the token from the launch link.
+
+import { stored, store } from "./storage.js";
+import { update } from "./state.js";
+
+/** The server takes no larger body. */
+const MAX_BODY_BYTES = 8 << 20;
+
+export class ApiError extends Error {
+  /** @param {string} message @param {number} status 0 when there was no answer */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * Moves the token out of the address, where it could be copied by accident, into this tab's storage.
+ * @returns {boolean} whether the address had one
+ */
+export function takeToken() {
+  const given = /^#token=(.+)/.exec(location.hash)?.[1];
+  if (given) {
+    store("tab", "token", given);
+    history.replaceState(null, "", "/");
+  }
+  window.__TERA_PILOT_TOKEN = given ?? stored("tab", "token") ?? window.__TERA_PILOT_TOKEN;
+  return Boolean(given);
+}
+
+/** @param {string} method @param {string} path below /api @param {{ body?: object, signal?: AbortSignal }} [options] */
+export async function request(method, path, { body, signal } = {}) {
+  const headers = new Headers({ authorization: `Bearer ${window.__TERA_PILOT_TOKEN}` });
+  const json = body && new Blob([JSON.stringify(body)], { type: "application/json" });
+  if (json && json.size > MAX_BODY_BYTES) throw new ApiError("That is more than the 8 MiB that the server takes at once.", 413);
+  const response = await fetch(`/api${path}`, { method, headers, body: json, signal }).catch(() => {
+    throw new ApiError("Tera Pilot does not answer. Check that it still runs in your terminal.", 0);
+  });
+  if (response.ok) return response;
+  if (response.status === 401) update({ link: "locked" });
+  const failure = await response.json().catch(() => ({}));
+  throw new ApiError(failure.error ?? `The server answered with status ${response.status}.`, response.status);
+}
+
+/** @param {string} method @returns {(path: string, body?: object) => Promise<any>} */
+const verb = (method) => async (path, body) => (await request(method, path, { body })).json();
+
+export const api = { get: verb("GET"), post: verb("POST"), put: verb("PUT"), delete: verb("DELETE") };
+
+/**
+ * The frames of an event stream, a network read at a time.
+ * @param {string} path @param {AbortSignal} signal @returns {AsyncGenerator<Frame[]>}
+ */
+export async function* frames(path, signal) {
+  const { body } = await request("GET", path, { signal });
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
+    const lines = read.value.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? "";
+    yield lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice("data:".length)));
+  }
+}

@@ -1,0 +1,94 @@
+// The changes view: what undo would take back, and the turns to rewind to.
+
+import { send } from "./actions.js";
+import { restored } from "./chat/outcome.js";
+import { startSessionView } from "./session-view.js";
+import { isBusy, state } from "./state.js";
+import { diff, diffStat } from "./ui/blocks.js";
+import { button, section } from "./ui/controls.js";
+import { confirmed } from "./ui/dialog.js";
+import { h, icon } from "./ui/dom.js";
+import { empty, note } from "./ui/feedback.js";
+import { download } from "./ui/files.js";
+import { count, visible } from "./ui/format.js";
+
+/** Beyond these, a diff is built only when it is unfolded. */
+const MAX_OPEN_FILES = 12;
+const MAX_OPEN_LINES = 400;
+
+/** @param {HTMLButtonElement} control */
+const whenIdle = (control) => Object.assign(control, { disabled: isBusy() });
+
+/** @param {Changes["files"][0]} file @param {number} index */
+function fileCard({ path, added, removed, html }, index) {
+  const open = index < MAX_OPEN_FILES && added + removed <= MAX_OPEN_LINES;
+  const heading = h(
+    "summary",
+    { class: "row" },
+    icon("chevron"),
+    h("code", { class: "wrap grow" }, visible(path)),
+    diffStat(added, removed),
+  );
+  const card = h("details", { class: "file card", open }, heading, open && diff(html));
+  if (!open) card.addEventListener("toggle", () => card.append(diff(html)), { once: true });
+  return card;
+}
+
+/** @param {Changes["turns"][0]} checkpoint */
+function turnRow({ turn, title }) {
+  async function rewind() {
+    const text = `The files and the conversation return to where they stood before “${title}”. The model forgets that turn and all later ones.`;
+    if (await confirmed(`Rewind to before turn ${turn}?`, text, "Rewind"))
+      await send({ type: "rewind", turn, on_conflict: "keep" });
+  }
+  const control = whenIdle(button("Rewind", rewind, { look: "quiet", symbol: "undo" }));
+  control.setAttribute("aria-label", `Rewind to before turn ${turn}`);
+  return h(
+    "li",
+    { class: "row turn" },
+    h("span", { class: "muted" }, `Turn ${turn}`),
+    h("span", { class: "clip grow" }, title),
+    control,
+  );
+}
+
+/** @param {Changes | null} changes */
+function render(changes) {
+  if (!changes)
+    return empty("diff", "No changes yet", "What the agent changes in your files shows here, ready to review or undo.");
+  const { files, notes, turns } = changes;
+  const { command, restoration } = state.progress;
+  const undo = whenIdle(button("Undo", () => send({ type: "undo", on_conflict: "keep" }), { look: "primary", symbol: "undo" }));
+  const about = files.length > 0 ? `${count(files.length, "file")}, from the latest turn that changed any` : "Nothing to undo";
+  return h(
+    "div",
+    { class: "page stack" },
+    h(
+      "div",
+      { class: "page-head" },
+      h("div", {}, h("h2", {}, "Changes"), h("p", { class: "muted" }, about)),
+      h(
+        "div",
+        { class: "actions" },
+        files.length > 0 && button("Patch", () => download(new Blob([changes.diff]), "changes.patch"), { symbol: "download" }),
+        whenIdle(button("Redo", () => send({ type: "redo", on_conflict: "keep" }), { symbol: "redo" })),
+        files.length > 0 && undo,
+      ),
+    ),
+    h(
+      "section",
+      { class: "stack" },
+      isBusy() && note("info", "The agent is at work. This view follows when it has finished."),
+      restoration && restored(command, restoration),
+      ...notes.map((text) => note(files.length > 0 ? "warn" : "info", text)),
+      ...files.map(fileCard),
+    ),
+    turns.length > 0 &&
+      section(
+        "Checkpoints",
+        h("ol", { class: "card list" }, ...turns.toSorted((one, other) => other.turn - one.turn).map(turnRow)),
+      ),
+  );
+}
+
+export const startChanges = () => startSessionView("changes", render);

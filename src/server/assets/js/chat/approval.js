@@ -1,0 +1,78 @@
+// A question to the user, with all that is needed to answer it.
+
+import { send } from "../actions.js";
+import { diff, output } from "../ui/blocks.js";
+import { h, icon } from "../ui/dom.js";
+import { guarded, note } from "../ui/feedback.js";
+import { visible } from "../ui/format.js";
+import { verb } from "./call.js";
+
+/** @type {Record<Review["verdict"], [import("../ui/feedback.js").Tone, string]>} */
+const VERDICTS = { APPROVE: ["good", "approves"], MODIFY: ["warn", "suggests a change"], REJECT: ["bad", "rejects this call"] };
+
+/** @param {Review} review */
+export function verdict(review) {
+  const [tone, word] = VERDICTS[review.verdict];
+  return note(tone, `Guardian ${word} (${review.risk} risk): ${review.rationale}`);
+}
+
+/** @param {Approval} request */
+export function approvalCard({ id, tool, summary, reason, remember, guardian, html }) {
+  let answered = false;
+  /** @param {Answer} answer */
+  async function reply(answer) {
+    if (answered) return;
+    answered = true;
+    await send({ type: "answer", id, ...answer }).catch((error) => {
+      answered = false;
+      throw error;
+    });
+  }
+  /** @param {string} label @param {Answer} answer @param {string} [look] */
+  function choice(label, answer, look = "") {
+    // The second click of a double click may land on the next question.
+    const click = guarded((/** @type {MouseEvent} */ event) => event.detail > 1 || reply(answer));
+    return h("button", { class: `button ${look}`, click }, label);
+  }
+
+  const why = h("input", { class: "input", placeholder: "Reason to deny (optional)", "aria-label": "Reason to deny" });
+  const submit = guarded((event) => {
+    event.preventDefault();
+    return reply({ answer: "no", reason: why.value.trim() || undefined });
+  });
+  const fix =
+    guardian?.verdict === "MODIFY" && guardian.suggested_args != null && JSON.stringify(guardian.suggested_args, null, 2);
+  return h(
+    "div",
+    { class: "approval card", role: "group", "aria-label": "Approval needed", tabindex: -1 },
+    h(
+      "div",
+      { class: "stack" },
+      h(
+        "p",
+        { class: "row" },
+        icon("shield", "warn"),
+        h("b", {}, "Approval needed"),
+        h("span", { class: "muted clip" }, verb(tool)),
+      ),
+      h("code", { class: "wrap" }, visible(summary)),
+    ),
+    html && diff(html),
+    guardian && h("div", { class: "stack" }, verdict(guardian)),
+    fix && output(visible(fix), "command"),
+    h(
+      "div",
+      { class: "stack" },
+      h("p", { class: "muted small wrap" }, reason, remember && ` A lasting yes covers ${visible(remember)}.`),
+      h(
+        "div",
+        { class: "actions" },
+        choice("Approve", { answer: "yes", scope: "once" }, "primary"),
+        fix && choice("Use Guardian's fix", { answer: "use_fix" }),
+        remember && choice("For this session", { answer: "yes", scope: "session" }),
+        remember && choice("Always in this project", { answer: "yes", scope: "always" }),
+        h("form", { class: "row", submit }, why, h("button", { class: "button danger" }, "Deny")),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,78 @@
+// The images that go with the next message: picked, pasted or dropped.
+
+import { iconButton } from "../ui/controls.js";
+import { byId, fill, h } from "../ui/dom.js";
+import { guarded } from "../ui/feedback.js";
+
+const MAX_IMAGE_BYTES = 3_750_000;
+
+const picker = /** @type {HTMLInputElement} */ (byId("image-file"));
+/** @type {{ name: string, image: AttachedImage }[]} */
+let attached = [];
+
+/** @param {typeof attached} images */
+function keep(images) {
+  attached = images;
+  const chip = (/** @type {(typeof attached)[0]} */ item) =>
+    h(
+      "li",
+      { class: "badge" },
+      h("img", { src: `data:${item.image.media_type};base64,${item.image.data}`, alt: "" }),
+      h("span", { class: "clip" }, item.name),
+      iconButton("close", `Remove ${item.name}`, () => {
+        keep(attached.filter((other) => other !== item));
+        byId("prompt").focus();
+      }),
+    );
+  fill(byId("attachments"), ...attached.map(chip));
+}
+
+/** @param {File[]} files */
+async function attach(files) {
+  for (const file of files) {
+    if (!picker.accept.split(",").includes(file.type))
+      throw new Error(`${file.name} is not a PNG, JPEG, GIF or WebP image. Name a file of the project with @.`);
+    if (file.size > MAX_IMAGE_BYTES) throw new Error(`${file.name} is larger than 3.75 MB. Scale it down first.`);
+    /** @type {string} */
+    const url = await new Promise((resolve, reject) => {
+      const reader = new FileReader();
+      reader.addEventListener("load", () => resolve(String(reader.result)));
+      reader.addEventListener("error", () => reject(new Error(`${file.name} cannot be read.`)));
+      reader.readAsDataURL(file);
+    });
+    keep([...attached, { name: file.name, image: { media_type: file.type, data: url.slice(url.indexOf(",") + 1) } }]);
+  }
+}
+
+export const attachments = {
+  images: () => attached.map(({ image }) => image),
+  clear: () => keep([]),
+  pick: () => picker.click(),
+};
+
+export function startAttachments() {
+  /** @param {Event} event @param {DataTransfer | null} transfer */
+  const receive = (event, transfer) => {
+    if (!transfer?.files.length) return;
+    event.preventDefault();
+    return attach([...transfer.files]);
+  };
+  byId("attach").addEventListener("click", attachments.pick);
+  picker.addEventListener(
+    "change",
+    guarded(() => attach([...(picker.files ?? [])]).finally(() => (picker.value = ""))),
+  );
+  // An office program copies text together with a picture of it.
+  byId("prompt").addEventListener(
+    "paste",
+    guarded((event) => event.clipboardData?.getData("text/plain") || receive(event, event.clipboardData)),
+  );
+  byId("view-chat").addEventListener(
+    "dragover",
+    (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault(),
+  );
+  byId("view-chat").addEventListener(
+    "drop",
+    guarded((event) => receive(event, event.dataTransfer)),
+  );
+}

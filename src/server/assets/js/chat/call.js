@@ -1,0 +1,134 @@
+// The card of one tool call: live while it runs, then a line that unfolds.
+
+import { atEnd, diff, diffStat, foldHeading, output } from "../ui/blocks.js";
+import { fill, h, icon } from "../ui/dom.js";
+import { duration, visible } from "../ui/format.js";
+
+/** Of live output, only the end is kept. */
+const MAX_OUTPUT_CHARACTERS = 100_000;
+/** A longer diff starts folded. */
+const MAX_OPEN_DIFF_LINES = 24;
+/** A longer summary may not fit on its line, so the card repeats it whole. */
+const SHORT_SUMMARY = 32;
+
+/** @type {Record<string, string | undefined>} */
+const VERBS = {
+  execute_command: "Run",
+  run_code: "Run",
+  read_file: "Read",
+  write_file: "Write",
+  str_replace: "Edit",
+  apply_diff: "Edit",
+  delete_file: "Delete",
+  rename_file: "Move",
+  grep: "Search",
+  glob: "List",
+  list_files: "List",
+  self_verify: "Test",
+  update_plan: "Plan",
+  web_fetch: "Fetch",
+  web_search: "Search the web",
+  spawn_subagent: "Delegate",
+};
+
+/** The icon, its colour and a word. @type {Record<CallStatus, [string, string, string]>} */
+const ENDINGS = {
+  ok: ["check", "good", ""],
+  error: ["close", "bad", "failed"],
+  timeout: ["close", "bad", "timed out"],
+  rejected: ["close", "warn", "refused"],
+  cancelled: ["stop", "muted", "stopped"],
+  interrupted: ["stop", "muted", "stopped"],
+};
+
+/** @param {string} tool */
+export const verb = (tool) => (Object.hasOwn(VERBS, tool) && VERBS[tool]) || visible(tool);
+
+/** Terminal output less its colours. Of a line that redraws itself, only the last state counts. @param {string} text */
+const plain = (text) =>
+  text
+    .replace(/\p{Cc}\[[\d;?]*[A-Za-z]/gu, (sequence) => (sequence.startsWith("\u001B") ? "" : sequence))
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .join("\n")
+    .trimEnd();
+
+export class CallCard {
+  element = h("details", { class: "call card" });
+  #heading = foldHeading();
+  #output = output("");
+  #printed = "";
+  #drawing = 0;
+  #name;
+  #tool;
+  #caller;
+
+  /** @param {string} tool @param {string} summary @param {"user" | "model" | number} caller a number is a subagent's */
+  constructor(tool, summary, caller) {
+    this.summary = summary;
+    this.#tool = tool;
+    this.#caller = caller;
+    this.#name = typeof caller === "number" ? `Agent ${caller} · ${verb(tool)}` : verb(tool);
+    this.#head(icon("spinner", "muted"));
+    fill(this.element, this.#heading, this.#wholeSummary());
+  }
+
+  /** @param {CallEnd & { agent: number, tool: string, summary: string }} ended */
+  static ofSubagent(ended) {
+    const card = new CallCard(ended.tool, ended.summary, ended.agent);
+    card.element.classList.add("nested");
+    card.end(ended);
+    return card;
+  }
+
+  /** @param {string} text */
+  print(text) {
+    if (!this.#printed) {
+      this.element.append(this.#output);
+      this.element.open = true;
+    }
+    this.#printed = (this.#printed + text).slice(-MAX_OUTPUT_CHARACTERS);
+    // However many pieces come, they are drawn once a frame.
+    if (this.#drawing) return;
+    this.#drawing = requestAnimationFrame(() => {
+      const following = atEnd(this.#output);
+      this.#drawing = 0;
+      this.#output.textContent = plain(this.#printed);
+      if (following) this.#output.scrollTop = this.#output.scrollHeight;
+    });
+  }
+
+  /** @param {CallEnd} ended */
+  end({ status, result = "", duration_ms = 0, html }) {
+    // The plan has its own place, above the composer.
+    if (this.#tool === "update_plan" && status === "ok") return this.element.remove();
+    const [symbol, tone, word] = ENDINGS[status];
+    const changes = html ? diff(html) : null;
+    const lines = (/** @type {string} */ kind) => changes?.querySelectorAll(kind).length ?? 0;
+    this.#head(
+      icon(symbol, tone),
+      changes && diffStat(lines(".add"), lines(".del")),
+      word && h("span", { class: `small ${tone}` }, word),
+      duration_ms >= 100 && h("span", { class: "small muted" }, duration(duration_ms / 1000)),
+    );
+    // What the model is told may have been cut to fit its window.
+    const text = plain(this.#printed.length > result.length ? this.#printed : result);
+    while (this.#heading.nextSibling) this.#heading.nextSibling.remove();
+    this.element.append(this.#wholeSummary() ?? "", changes ?? output(text || "No output."));
+    this.element.open = changes
+      ? lines(".line") <= MAX_OPEN_DIFF_LINES
+      : this.#caller === "user" || (tone !== "good" && tone !== "muted" && text !== "");
+  }
+
+  #wholeSummary() {
+    const isLong = this.summary.length > SHORT_SUMMARY || this.summary.includes("\n");
+    return isLong && this.#name !== "Edit" && this.#name !== "Write" ? output(visible(this.summary), "command") : null;
+  }
+
+  /** @param {SVGElement} mark @param {import("../ui/dom.js").Child[]} facts */
+  #head(mark, ...facts) {
+    const summary = visible(this.summary);
+    const subject = h("code", { class: "clip grow muted", title: summary }, summary);
+    fill(this.#heading, mark, h("b", { class: "clip" }, this.#name), subject, ...facts, icon("chevron"));
+  }
+}

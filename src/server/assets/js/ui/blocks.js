@@ -1,0 +1,23 @@
+// Diffs, output and the cards that fold them away. What scrolls can take the focus, for the keyboard's sake.
+
+import { h, icon, rendered } from "./dom.js";
+
+/** @param {string} html a diff from the server */
+export function diff(html) {
+  const host = rendered(h("div"), html);
+  for (const block of host.children) block.setAttribute("tabindex", "0");
+  return host;
+}
+
+/** @param {number} added @param {number} removed */
+export const diffStat = (added, removed) =>
+  h("span", { class: "small" }, h("span", { class: "good" }, `+${added}`), " ", h("span", { class: "bad" }, `−${removed}`));
+
+/** @param {string} text @param {"command" | ""} [look] */
+export const output = (text, look = "") => h("pre", { class: `output wrap ${look}`, tabindex: 0 }, text);
+
+/** @param {import("./dom.js").Child[]} heading */
+export const foldHeading = (...heading) => h("summary", { class: "row" }, ...heading, icon("chevron"));
+
+/** Whether a box is scrolled to its end, or nearly. @param {Element} box */
+export const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 32;
