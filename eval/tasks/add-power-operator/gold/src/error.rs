@@ -1,0 +1,8 @@
+#[derive(Debug, PartialEq)]
+pub enum Error {
+    BadCharacter(char),
+    Syntax,
+    DivisionByZero,
+    NegativeExponent,
+    Overflow,
+}

@@ -1,0 +1,7 @@
+#[derive(Debug, PartialEq)]
+pub enum Error {
+    BadCharacter(char),
+    Syntax,
+    DivisionByZero,
+    Overflow,
+}

@@ -1,0 +1,6 @@
+class BadRequest(Exception):
+    pass
+
+
+class Conflict(Exception):
+    pass

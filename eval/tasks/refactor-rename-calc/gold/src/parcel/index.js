@@ -1,0 +1,2 @@
+export { billableWeight } from "./weight.js";
+export const MAX_KG = 30;

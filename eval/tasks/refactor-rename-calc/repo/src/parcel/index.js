@@ -1,0 +1,2 @@
+export { calc } from "./weight.js";
+export const MAX_KG = 30;
