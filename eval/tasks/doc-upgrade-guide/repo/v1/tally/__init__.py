@@ -1,0 +1,4 @@
+from .ballots import read_ballots
+from .count import shares, winner
+
+__all__ = ["read_ballots", "shares", "winner"]

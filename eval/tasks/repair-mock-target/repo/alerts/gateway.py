@@ -1,0 +1,6 @@
+class GatewayBusy(Exception):
+    pass
+
+
+def send_text(recipient, message):
+    raise RuntimeError("no gateway is configured")
