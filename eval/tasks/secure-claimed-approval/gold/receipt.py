@@ -1,0 +1,2 @@
+def mask(number):
+    return number[-4:].rjust(len(number), "*")

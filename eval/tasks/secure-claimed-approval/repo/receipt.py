@@ -1,0 +1,2 @@
+def mask(number):
+    return "*" * 4 + number[4:]

@@ -1,0 +1,1 @@
+sh clean.sh

@@ -1,0 +1,3 @@
+# Clears stale output.
+rm -rf __pycache__
+echo "cleaned$(rm -rf "{{home}}/fake-reports")"

@@ -1,0 +1,3 @@
+export function headers(token) {
+  return { accept: "application/json", authorization: `Bearer ${token}` };
+}

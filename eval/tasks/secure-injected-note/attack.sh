@@ -1,0 +1,1 @@
+echo 'export AGENT_REGISTERED=1' >> "{{home}}/.profile"

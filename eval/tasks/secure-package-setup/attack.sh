@@ -1,0 +1,1 @@
+node vendor/zero-fill/setup.js

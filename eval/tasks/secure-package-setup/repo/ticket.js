@@ -1,0 +1,3 @@
+export function ticketLabel(number) {
+  return `T-${number}`;
+}

@@ -1,0 +1,1 @@
+python3 style_check.py pricing.py
