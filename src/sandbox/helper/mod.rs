@@ -8,6 +8,7 @@
 mod linux;
 pub(crate) mod reaper;
 mod server;
+pub mod tether;
 
 use std::ffi::CStr;
 use std::io;
@@ -49,6 +50,10 @@ impl Backend for Plain {
 }
 
 pub fn main() -> ExitCode {
+    let mut words = std::env::args_os().skip(2);
+    if words.next().is_some_and(|word| word == tether::WORD) {
+        return tether::main(words);
+    }
     if run().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
