@@ -34,9 +34,9 @@ pub use write::Staged;
 pub struct Workspace {
     root: PathBuf,
     dir: Dir,
-    hidden: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+    hidden: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
     seen: Seen,
-    buffers: Option<Buffers>,
+    buffers: Option<Arc<Buffers>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,18 +97,25 @@ impl Workspace {
     pub fn open(root: impl AsRef<Path>) -> io::Result<Self> {
         let root = dunce::canonicalize(root)?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self { root, dir, hidden: Box::new(|_| false), seen: Seen::default(), buffers: None })
+        Ok(Self { root, dir, hidden: Arc::new(|_| false), seen: Seen::default(), buffers: None })
     }
 
     /// Sets the project-relative paths that searches and listings skip without reading.
     pub fn hiding(self, hidden: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
-        Self { hidden: Box::new(hidden), ..self }
+        Self { hidden: Arc::new(hidden), ..self }
     }
 
     /// Lets the file tools see the text that the user has not saved.
     pub fn with_editor(self, editor: Option<Arc<dyn Editor>>) -> Self {
-        let buffers = editor.map(|editor| Buffers::new(editor, self.root.clone()));
+        let buffers = editor.map(|editor| Arc::new(Buffers::new(editor, self.root.clone())));
         Self { buffers, ..self }
+    }
+
+    /// The same project for another conversation, which has seen no file yet.
+    pub fn fork(&self) -> io::Result<Self> {
+        let (root, hidden, buffers) =
+            (self.root.clone(), self.hidden.clone(), self.buffers.clone());
+        Ok(Self { root, dir: self.dir.try_clone()?, hidden, seen: Seen::default(), buffers })
     }
 
     pub fn has_editor(&self) -> bool {
@@ -116,7 +123,7 @@ impl Workspace {
     }
 
     pub fn buffers(&self) -> Option<&Buffers> {
-        self.buffers.as_ref()
+        self.buffers.as_deref()
     }
 
     /// To be told of every change that the agent makes, as an editor is slow to notice one.
