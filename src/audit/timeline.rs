@@ -101,6 +101,8 @@ fn subject(data: &Value) -> String {
     let target = |effect: &Value| match effect["kind"].as_str() {
         Some("run") => plain(&effect["command"]),
         Some("connect") => plain(&effect["url"]),
+        Some("mcp") => fill("{server} {tool}", effect),
+        Some("search") => fill("search {host}", effect),
         _ if effect["path"] == "" => fill("{kind} .", effect),
         _ => fill("{kind} {path}", effect),
     };
