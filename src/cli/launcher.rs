@@ -1,6 +1,48 @@
-//! What the executable does for the launcher that started it.
+//! Ends the executable when the npm launcher that stands in for it is killed.
+//!
+//! On Windows there is nothing to do: Node puts its children in a job that ends with it.
 
 use crate::config::Environment;
 
-/// Runs before any command.
-pub fn follow(_env: &Environment) {}
+/// Runs before any command. A launcher's death arrives as SIGTERM, which every command handles.
+pub fn follow(_: &Environment) {
+    #[cfg(unix)]
+    if let Some(launcher) = unix::launcher() {
+        unix::end_with(launcher);
+    }
+}
+
+#[cfg(unix)]
+mod unix {
+    use rustix::process::{Pid, Signal, getpid, getppid, kill_process};
+
+    /// `lib/launch.cjs` puts its id in our name. A variable would be handed down to other copies of
+    /// this program, whose parent is not the launcher.
+    pub fn launcher() -> Option<Pid> {
+        let name = std::env::args_os().next()?;
+        let (id, _) = name.to_str()?.strip_prefix("npm-launcher-")?.split_once('/')?;
+        Pid::from_raw(id.parse().ok().filter(|id| *id > 0)?)
+    }
+
+    pub fn end_with(launcher: Pid) {
+        let is_there = move || getppid() == Some(launcher);
+        // The kernel tells only of a death after this call.
+        #[cfg(target_os = "linux")]
+        if rustix::process::set_parent_process_death_signal(Some(Signal::TERM)).is_ok() {
+            if !is_there() {
+                terminate();
+            }
+            return;
+        }
+        std::thread::spawn(move || {
+            while is_there() {
+                std::thread::sleep(std::time::Duration::from_millis(250));
+            }
+            terminate();
+        });
+    }
+
+    fn terminate() {
+        let _ = kill_process(getpid(), Signal::TERM);
+    }
+}
