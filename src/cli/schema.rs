@@ -17,6 +17,8 @@ pub enum Document {
     Command,
     /// What `doctor --json` prints
     Doctor,
+    /// The metrics of a circuit breaker, as the Node addon gives them
+    Breaker,
 }
 
 impl Document {
@@ -26,6 +28,7 @@ impl Document {
             Self::Report => written.into_root_schema_for::<protocol::Report>(),
             Self::Event => written.into_root_schema_for::<protocol::Event>(),
             Self::Doctor => written.into_root_schema_for::<crate::doctor::Report>(),
+            Self::Breaker => written.into_root_schema_for::<crate::net::breaker::Metrics>(),
             Self::Command => schemars::schema_for!(protocol::Command),
         };
         writeln!(io::stdout(), "{:#}", schema.as_value())?;
