@@ -1,30 +1,12 @@
 // `npm test`: installs the JavaScript tools, then runs the Rust tests and the Node tests.
 
-import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 
-const root = fileURLToPath(new URL("..", import.meta.url));
+import { hasProgram, main, root, run, targetFolder } from "./checkout.js";
 
 /** Programs that the tests run for real, inside the sandbox and out. */
-const PROGRAMS = ["cargo", "git", "python3", "make", "gcc", "curl"];
-
-/**
- * Runs a program in the checkout, and ends this script if it fails.
- * @param {string} program
- * @param {string[]} args
- * @param {import("node:child_process").SpawnSyncOptions} [options]
- * @returns {string} its output, if `options` captures that
- */
-function run(program, args, options) {
-  const result = spawnSync(program, args, { cwd: root, stdio: "inherit", ...options });
-  if (result.status !== 0) {
-    console.error(`failed: ${program} ${args.join(" ")}`, result.error?.message ?? "");
-    process.exit(result.status ?? 1);
-  }
-  return String(result.stdout ?? "");
-}
+const PROGRAMS = ["cargo", "git", "python3", "make", "gcc", "curl", "strip", "tar"];
 
 /** @returns {boolean} whether node_modules is at least as new as the lock file */
 function installed() {
@@ -32,18 +14,20 @@ function installed() {
   return existsSync(record) && statSync(record).mtimeMs >= statSync(join(root, "package-lock.json")).mtimeMs;
 }
 
-const missing = PROGRAMS.filter((program) => spawnSync(program, ["--version"]).error);
-if (missing.length > 0) {
-  console.error(`The tests need ${missing.join(", ")}. Install that with your package manager, then run npm test again.`);
-  process.exit(1);
-}
-if (!installed()) run("npm", ["ci", "--no-audit", "--no-fund"]);
+main(import.meta.url, () => {
+  const missing = PROGRAMS.filter((program) => !hasProgram(program));
+  if (missing.length > 0) {
+    throw new Error(`The tests need ${missing.join(", ")}. Install that with your package manager, then run npm test again.`);
+  }
+  if (!installed()) run("npm", ["ci", "--no-audit", "--no-fund"]);
 
-run("cargo", ["test", "--locked"]);
+  // Both take in the whole workspace and its tests, so they agree on features and nothing is built twice.
+  run("cargo", ["build", "--locked", "--workspace", "--all-targets"]);
+  run("cargo", ["test", "--locked", "--workspace"]);
 
-const metadata = run("cargo", ["metadata", "--no-deps", "--format-version", "1"], { stdio: "pipe" });
-const executable = join(JSON.parse(metadata).target_directory, "debug", "tera-pilot");
-const nodeTests = readdirSync(join(root, "tests"), { recursive: true, encoding: "utf8" })
-  .filter((path) => path.endsWith(".test.js"))
-  .map((path) => join("tests", path));
-run(process.execPath, ["--test", ...nodeTests], { env: { ...process.env, TERA_PILOT_BINARY: executable } });
+  const nodeTests = readdirSync(join(root, "tests"), { recursive: true, encoding: "utf8" })
+    .filter((path) => path.endsWith(".test.js"))
+    .map((path) => join("tests", path));
+  const env = { ...process.env, TERA_PILOT_BINARY: join(targetFolder(), "debug", "tera-pilot") };
+  run(process.execPath, ["--test", ...nodeTests], { env });
+});
