@@ -1,13 +1,24 @@
 //! The keys of the web UI and the daemon.
 
-use serde::Deserialize;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
 
-/// `ui`.
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// `ui`: what the page of 2.x kept here. `/api/status` passes it on.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct UiSection {}
+#[serde(transparent)]
+pub struct UiSection(pub Map<String, Value>);
 
 /// `daemon`.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct DaemonSection {}
+#[serde(default, deny_unknown_fields)]
+pub struct DaemonSection {
+    /// The folders under which a task's workspace may lie, unless `--root` names some.
+    pub roots: Vec<PathBuf>,
+    /// The URL to which `--notify` posts each task that ends.
+    pub webhook: Option<String>,
+    /// How many of the newest tasks the queue keeps.
+    pub keep_tasks: Option<NonZeroU32>,
+}

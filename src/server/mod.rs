@@ -1,3 +1,51 @@
-//! The web UI and the daemon: one server over the engine.
+//! The web UI and the daemon: two tables of routes on one HTTP server, over the same engine.
+//!
+//! `http` turns a table into a guarded server and into the OpenAPI document. `web` serves the page
+//! and its sessions, and `daemon` a durable queue. `docs/web-api.md` and `docs/daemon.md` are the manuals.
 
 mod assets;
+mod browser;
+pub mod daemon;
+mod evidence;
+mod http;
+pub mod render;
+mod steps;
+pub mod web;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use self::browser::Launch;
+pub use self::http::{Address, Ports, Socket, TOKEN_VARIABLE, Token};
+
+/// Why a server cannot start. The message names the next step.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl From<crate::config::ConfigError> for StartError {
+    fn from(error: crate::config::ConfigError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Every route of both servers, as OpenAPI 3.1.
+pub fn openapi() -> serde_json::Value {
+    let mut document = http::Description::new();
+    document.add("web", web::routes().operations());
+    document.add("daemon", daemon::routes().operations());
+    document.finish()
+}
+
+/// 12 hex digits, for a session or a task.
+fn new_id() -> String {
+    format!("{:012x}", fastrand::u64(..) >> 16)
+}
+
+fn unix_time() -> f64 {
+    jiff::Timestamp::now().as_duration().as_secs_f64()
+}
+
+/// For data that is whole between any two statements, so that a panic cannot spoil it.
+fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,24 @@
+//! Markdown and diffs as HTML that is safe to put in the page.
+//!
+//! Nothing is filtered out of foreign markup: every tag is written here, and all text is escaped.
+
+mod diff;
+mod markdown;
+
+pub use self::diff::{FileDiff, diff, split};
+pub use self::markdown::markdown;
+
+/// For the content of an element, or of an attribute in double quotes.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => escaped += "&amp;",
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '"' => escaped += "&quot;",
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
