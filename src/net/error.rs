@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io;
+use std::net::IpAddr;
 
 use crate::text::{clip, harmless_line};
 
@@ -12,6 +13,8 @@ pub enum NetError {
          machine, or turn off local_only (in the config file, or TERA_PILOT_LOCAL_ONLY)."
     )]
     LocalOnly { to: String },
+    #[error("refused to connect to {to}: {address} is {kind}. {advice}.")]
+    NotPublic { to: String, address: IpAddr, kind: &'static str, advice: String },
     /// Nothing was sent.
     #[error("cannot connect to {to}: {cause}. Check the address, and that the server is running.")]
     Connect { to: String, cause: String },

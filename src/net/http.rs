@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use reqwest::header::{self, HeaderMap, HeaderValue};
@@ -14,7 +15,7 @@ use super::endpoint::Endpoint;
 use super::error::{chain, root_cause};
 use super::meter::{Meter, Tally};
 use super::upstream::{Scheme, Upstream};
-use super::{CONNECT_TIMEOUT, Net, NetError, resolve, tls};
+use super::{CONNECT_TIMEOUT, Net, NetError, Resolver, resolve, tls};
 use crate::protocol::{Cause, ConnectionOutcome};
 
 const USER_AGENT: &str = concat!("tera-pilot/", env!("CARGO_PKG_VERSION"));
@@ -90,12 +91,24 @@ impl fmt::Debug for Response {
 pub(super) struct Clients {
     plain: OnceCell<Client>,
     secure: OnceCell<Client>,
+    roots: OnceCell<RootCertStore>,
 }
 
 impl Net {
     /// Sends one request and waits for the head of the reply. Only connecting has a time limit.
     /// A redirect is returned, not followed, so that a key never travels to another host.
     pub async fn send(&self, cause: Cause, request: Request) -> Result<Response, NetError> {
+        self.send_by(None, cause, request).await
+    }
+
+    /// With a resolver of its own, a request also gets a connection of its own: one from the pool
+    /// could lead to another address.
+    pub(super) async fn send_by(
+        &self,
+        resolver: Option<Arc<dyn Resolver>>,
+        cause: Cause,
+        request: Request,
+    ) -> Result<Response, NetError> {
         let (scheme, to) = destination(&request.url)?;
         let meter = Meter::start(&self.0.observer, cause, &to);
         self.check_reach(&to)?;
@@ -103,10 +116,8 @@ impl Net {
 
         let upstream = Upstream::choose(&self.0.env, scheme, &to)?;
         let first_hop = upstream.as_ref().and_then(|proxy| Scheme::of(&proxy.url));
-        let client = match (scheme, first_hop) {
-            (Scheme::Https, _) | (_, Some(Scheme::Https)) => self.secure_client(&to).await?,
-            _ => self.plain_client(&to).await?,
-        };
+        let first_hop = first_hop.filter(|hop| *hop == Scheme::Https);
+        let client = &self.client(first_hop.unwrap_or(scheme), resolver, &to).await?;
         let request = metered(client, request, meter.tally())
             .map_err(|_| NetError::BadUrl { cause: "it is too long or malformed" })?;
         let mut reply = client.execute(request).await.map_err(|error| {
@@ -130,25 +141,46 @@ impl Net {
         Ok(Response { status, headers, from: to, open: Some((reply, meter)) })
     }
 
-    async fn plain_client(&self, to: &Endpoint) -> Result<&Client, NetError> {
-        let build = async || self.build_client(RootCertStore::empty(), to);
-        self.0.clients.plain.get_or_try_init(build).await
+    async fn client(
+        &self,
+        scheme: Scheme,
+        resolver: Option<Arc<dyn Resolver>>,
+        to: &Endpoint,
+    ) -> Result<Client, NetError> {
+        let (shared, roots) = match scheme {
+            Scheme::Http => (&self.0.clients.plain, None),
+            Scheme::Https => (&self.0.clients.secure, Some(self.roots(to).await?)),
+        };
+        let build = |resolver| {
+            self.build_client(roots.cloned().unwrap_or_else(RootCertStore::empty), resolver, to)
+        };
+        match resolver {
+            Some(own) => build(own),
+            None => {
+                let usual = || std::future::ready(build(self.0.resolver.clone()));
+                shared.get_or_try_init(usual).await.cloned()
+            }
+        }
     }
 
-    async fn secure_client(&self, to: &Endpoint) -> Result<&Client, NetError> {
-        let build = async || {
+    async fn roots(&self, to: &Endpoint) -> Result<&RootCertStore, NetError> {
+        let read = async || {
             let env = self.0.env.clone();
             let roots = tokio::task::spawn_blocking(move || tls::roots(&env)).await;
-            let roots = roots.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| {
+            roots.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| {
                 let advice = "Correct or unset that variable";
                 NetError::Certificate { to: to.to_string(), cause, advice }
-            })?;
-            self.build_client(roots, to)
+            })
         };
-        self.0.clients.secure.get_or_try_init(build).await
+        self.0.clients.roots.get_or_try_init(read).await
     }
 
-    fn build_client(&self, roots: RootCertStore, to: &Endpoint) -> Result<Client, NetError> {
+    fn build_client(
+        &self,
+        roots: RootCertStore,
+        resolver: Arc<dyn Resolver>,
+        to: &Endpoint,
+    ) -> Result<Client, NetError> {
         let env = self.0.env.clone();
         let route = move |url: &Url| {
             Some(Upstream::choose(&env, Scheme::of(url)?, &Endpoint::of(url)?).ok()??.url)
@@ -157,7 +189,7 @@ impl Net {
             .tls_backend_preconfigured(tls::config(roots).map_err(|e| tls::explain(to, &e))?)
             // Naming a proxy also keeps the client from reading the process's own variables.
             .proxy(reqwest::Proxy::custom(route))
-            .dns_resolver(resolve::ForClient(self.0.resolver.clone()))
+            .dns_resolver(resolve::ForClient(resolver))
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)

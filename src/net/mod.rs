@@ -10,11 +10,13 @@ mod hosts;
 mod http;
 mod meter;
 pub mod proxy;
+mod public;
 mod resolve;
 mod tls;
 mod upstream;
 
 use std::fmt;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub use self::endpoint::is_loopback;
 pub use self::error::NetError;
 pub use self::hosts::{HostRuleError, HostRules};
 pub use self::http::{Request, Response};
+pub use self::public::Vetted;
 pub use self::resolve::Resolver;
 
 use self::endpoint::Endpoint;
@@ -34,6 +37,9 @@ use crate::protocol::Connection;
 
 /// Covers the name look-up, the TCP connection, a proxy's tunnel and the TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Behind a proxy there may be no name server at all, so a look-up gets only this long.
+const LOOK_UP_BEHIND_PROXY: Duration = Duration::from_secs(1);
 
 /// Where connections may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,4 +104,9 @@ impl fmt::Debug for Net {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Net").field("reach", &self.0.reach).finish_non_exhaustive()
     }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let late = |_| io::Error::other(format!("no answer in {} s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(late)?
 }

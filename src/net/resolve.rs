@@ -22,14 +22,21 @@ impl Resolver for System {
     }
 }
 
-/// `localhost` is never looked up: `local_only` trusts that name, so no name server may define it.
-pub(super) async fn addresses(resolver: &dyn Resolver, host: &Host) -> io::Result<Vec<IpAddr>> {
+/// The addresses of a host that needs no look-up. `localhost` is one: `local_only` trusts that
+/// name, so no name server may define it.
+pub(super) fn known(host: &Host) -> Option<Vec<IpAddr>> {
     match host {
-        Host::Address(address) => Ok(vec![*address]),
-        Host::Name(_) if host.is_loopback() => {
-            Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+        Host::Address(address) => Some(vec![*address]),
+        Host::Name(_) => {
+            host.is_loopback().then(|| vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
         }
-        Host::Name(name) => resolver.resolve(name).await,
+    }
+}
+
+pub(super) async fn addresses(resolver: &dyn Resolver, host: &Host) -> io::Result<Vec<IpAddr>> {
+    match known(host) {
+        Some(addresses) => Ok(addresses),
+        None => resolver.resolve(&host.to_string()).await,
     }
 }
 

@@ -81,7 +81,7 @@ fn exempts(entry: &str, to: &Endpoint) -> bool {
         && (host == "*" || Host::parse(host.trim_start_matches(['*', '.'])).is_some_and(covers))
 }
 
-fn in_block(address: IpAddr, network: IpAddr, bits: u8) -> bool {
+pub(super) fn in_block(address: IpAddr, network: IpAddr, bits: u8) -> bool {
     let shared = match (address, network) {
         (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
         (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),

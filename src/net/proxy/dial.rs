@@ -1,7 +1,7 @@
 //! Judges where a command wants to go, and connects there, directly or through the user's proxy.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,21 +15,15 @@ use super::wire::{Ask, Kind, Refusal, Reply};
 use crate::net::endpoint::{Endpoint, Host};
 use crate::net::error::root_cause;
 use crate::net::meter::Tally;
+use crate::net::public::Zone;
 use crate::net::upstream::{Scheme, Upstream};
-use crate::net::{CONNECT_TIMEOUT, Net, NetError, StatusCode, resolve};
+use crate::net::{
+    CONNECT_TIMEOUT, LOOK_UP_BEHIND_PROXY, Net, NetError, StatusCode, resolve, within,
+};
 use crate::protocol::ConnectionOutcome;
 
 /// The head start of each address over the next, so that a dead IPv6 route costs little.
 const STAGGER: Duration = Duration::from_millis(250);
-
-/// Behind a proxy there may be no name server at all, so a look-up gets only this long.
-const LOOK_UP_BEHIND_PROXY: Duration = Duration::from_secs(1);
-
-/// Cloud metadata services that lie outside the link-local blocks.
-const METADATA: [IpAddr; 2] = [
-    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
-    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
-];
 
 pub(super) struct Route {
     pub stream: BufReader<TcpStream>,
@@ -95,11 +89,7 @@ async fn vet(
 }
 
 fn is_guarded(address: &IpAddr) -> bool {
-    let link_local = match address {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
-    };
-    link_local || address.is_loopback() || address.is_unspecified() || METADATA.contains(address)
+    matches!(Zone::of(*address), Zone::Loopback | Zone::LinkLocal)
 }
 
 async fn through(net: &Net, proxy: &Upstream, ask: &Ask) -> io::Result<Route> {
@@ -155,9 +145,4 @@ async fn first_to_answer(addresses: &[IpAddr], port: u16) -> io::Result<TcpStrea
         }
     };
     within(CONNECT_TIMEOUT, race).await
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let late = |_| io::Error::other(format!("no answer in {} s", limit.as_secs()));
-    timeout(limit, work).await.map_err(late)?
 }
