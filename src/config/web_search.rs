@@ -1,7 +1,41 @@
-//! `web_search`.
+//! The `web_search` section of the config file.
 
-use serde::Deserialize;
+use secrecy::SecretString;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct WebSearchSection {}
+#[serde(default, deny_unknown_fields)]
+pub struct WebSearchSection {
+    /// With a `url` alone it is SearXNG.
+    pub provider: Option<SearchProvider>,
+    pub url: Option<String>,
+    /// Brave's.
+    #[serde(deserialize_with = "key")]
+    pub api_key: Option<SecretString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum SearchProvider {
+    Searxng,
+    Brave,
+}
+
+impl TryFrom<String> for SearchProvider {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        match name.trim().to_lowercase().as_str() {
+            "searxng" => Ok(Self::Searxng),
+            "brave" => Ok(Self::Brave),
+            _ => Err("expected searxng or brave"),
+        }
+    }
+}
+
+fn key<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>, D::Error> {
+    // The usual type error would quote the value.
+    let text = String::deserialize(from).map_err(|_| Error::custom("expected a string"))?;
+    Ok(Some(text.trim().into()))
+}

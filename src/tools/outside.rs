@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Tool, mcp};
+use super::Tool;
+use super::mcp::{self, Found, Host, Servers};
+use super::web::{Endpoint, WebFetch, WebSearch};
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, Environment, Settings};
 use crate::net::{HostRules, Net};
@@ -31,28 +33,59 @@ pub struct Offer {
     pub full: Vec<String>,
 }
 
-pub struct Outside {}
+pub struct Outside {
+    servers: Servers,
+    fetch: Arc<dyn Tool>,
+    search: Option<Arc<dyn Tool>>,
+    secrets: Vec<String>,
+}
 
 impl Outside {
-    /// Starts nothing.
-    pub fn new(_: Surroundings<'_>) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    /// Starts nothing. A server or a search service that is set up wrongly costs a warning.
+    pub fn new(around: Surroundings<'_>) -> Result<Self, ConfigError> {
+        let Surroundings { settings, root, helper, env, net, hosts, project_files, given, warn } =
+            around;
+        let mut found = Found::read(settings, root, &project_files);
+        given.into_iter().for_each(|definition| found.insert(definition));
+        found.warnings.iter().for_each(|warning| warn(warning));
+        let endpoint = Endpoint::configured(settings).unwrap_or_else(|error| {
+            warn(&format!("There is no web_search. {error}"));
+            None
+        });
+        let secrets = found.definitions.iter().flat_map(mcp::Definition::secrets);
+        let secrets = secrets.chain(endpoint.iter().flat_map(Endpoint::secrets)).collect();
+        let search = endpoint.map(|endpoint| WebSearch::Service(net.clone(), Box::new(endpoint)));
+        let host = Host::new(settings, &env, root, helper, net.clone(), warn);
+        Ok(Self {
+            servers: Servers::new(found.definitions, host),
+            fetch: Arc::new(WebFetch::new(net.clone(), hosts.clone(), WebFetch::TIME_LIMIT)),
+            search: search.map(|search| Arc::new(search) as Arc<dyn Tool>),
+            secrets,
+        })
     }
 
     /// The values to redact.
     pub fn secrets(&self) -> Vec<String> {
-        Vec::new()
+        self.secrets.clone()
     }
 
     /// The tools that need no server.
     pub fn web(&self) -> Vec<Arc<dyn Tool>> {
-        Vec::new()
+        [&self.fetch].into_iter().chain(&self.search).cloned().collect()
     }
 
     /// Starts the servers. The future may be dropped, and asked for again.
     pub async fn offer(&self) -> Offer {
-        Offer::default()
+        self.servers.start().await;
+        let (mut offer, servers) = (self.servers.offer(), self.servers.all());
+        let by_name = || WebSearch::by_name(servers).filter(|_| self.search.is_none());
+        if let Some(search) = WebSearch::by_role(servers).or_else(by_name) {
+            offer.tools.push(Arc::new(search));
+        }
+        offer
     }
 
-    pub async fn shutdown(&self) {}
+    pub async fn shutdown(&self) {
+        self.servers.shutdown().await;
+    }
 }

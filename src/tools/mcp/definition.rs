@@ -2,10 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
+
+use crate::net::Url;
+use crate::policy::{REDACTED, is_secret_name};
+use crate::text::{clip, harmless_line};
+
+/// A longer path in a URL is not shown, as some services put the key there.
+const SHOWN_PATH: usize = 20;
 
 #[derive(Clone, PartialEq)]
 pub struct Definition {
@@ -60,6 +67,66 @@ impl Definition {
             origin,
         }
     }
+
+    /// The command line or the URL, on one line and without credentials.
+    pub fn target(&self) -> String {
+        let text = match &self.transport {
+            Transport::Stdio { command, args, .. } => {
+                let hidden = secret_arguments(args);
+                let shown = |word: &String| {
+                    let hide = |word: String, secret: &String| word.replace(secret, REDACTED);
+                    let word = hidden.iter().fold(word.clone(), hide);
+                    if word.is_empty() || word.contains(' ') { format!("'{word}'") } else { word }
+                };
+                [command].into_iter().chain(args).map(shown).collect::<Vec<_>>().join(" ")
+            }
+            Transport::Http { url, .. } => match Url::parse(url) {
+                Ok(url) => {
+                    let path = if url.path().len() > SHOWN_PATH { "/…" } else { url.path() };
+                    url.origin().ascii_serialization() + path
+                }
+                Err(_) => "a URL made from variables".to_owned(),
+            },
+        };
+        harmless_line(&clip(&text, 300)).into_owned()
+    }
+
+    /// The values in it that look like credentials.
+    pub fn secrets(&self) -> Vec<String> {
+        let named = |values: &BTreeMap<String, String>| {
+            let secret = values.iter().filter(|(name, _)| is_secret_name(name));
+            // Without a scheme such as `Bearer`, so that the bare token is found too.
+            let token = secret.filter_map(|(_, value)| value.split_whitespace().last());
+            let token = token.filter(|value| !Path::new(value).is_absolute());
+            let in_urls = values.values().flat_map(|value| in_url(value));
+            token.map(str::to_owned).chain(in_urls).collect::<Vec<_>>()
+        };
+        match &self.transport {
+            Transport::Stdio { args, env, .. } => [named(env), secret_arguments(args)].concat(),
+            Transport::Http { url, headers } => [named(headers), in_url(url)].concat(),
+        }
+    }
+}
+
+/// As in `--token VALUE`, `API_KEY=VALUE`, `Authorization: Bearer VALUE` and a database's URL.
+fn secret_arguments(args: &[String]) -> Vec<String> {
+    let after_flag = args.windows(2).filter_map(|pair| {
+        let is_flag = pair[0].starts_with('-') && !pair[0].contains('=');
+        (is_flag && is_secret_name(&pair[0]) && !pair[1].starts_with('-')).then(|| &*pair[1])
+    });
+    let joined = args.iter().filter_map(|word| {
+        let (name, value) = word.split_once(['=', ':'])?;
+        value.split_whitespace().last().filter(|_| is_secret_name(name) && !name.contains('/'))
+    });
+    let found = after_flag.chain(joined).map(str::to_owned);
+    let found = found.chain(args.iter().flat_map(|word| in_url(word)));
+    found.filter(|secret| !secret.is_empty() && !Path::new(secret).is_absolute()).collect()
+}
+
+fn in_url(text: &str) -> Vec<String> {
+    let Ok(url) = Url::parse(text) else { return Vec::new() };
+    let in_query = url.query_pairs().filter(|(name, _)| is_secret_name(name));
+    in_query.map(|(_, value)| value.into_owned()).chain(url.password().map(str::to_owned)).collect()
 }
 
 impl fmt::Debug for Definition {

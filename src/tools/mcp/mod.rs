@@ -1,5 +1,27 @@
-//! The tools of MCP servers.
+//! The MCP client: other programs' tools, called through the gate like our own.
+//!
+//! `file` and `entry` read the definitions. A `server` keeps one `link` open, over a `process` or
+//! `http`. `catalogue` makes its tools fit for a provider, and `offer` picks what the model sees.
 
+mod browse;
+mod call;
+mod catalogue;
+mod content;
 mod definition;
+mod entry;
+mod file;
+mod http;
+mod life;
+mod link;
+mod listing;
+mod offer;
+mod process;
+mod server;
 
+pub(super) use self::call::Request;
+pub(super) use self::catalogue::Remote;
 pub use self::definition::{Definition, Origin, Transport};
+pub(super) use self::file::Found;
+pub use self::file::{add, remove, set_enabled, user_file};
+pub use self::listing::{Listed, Listing, check, list};
+pub(super) use self::server::{Host, Server, Servers};

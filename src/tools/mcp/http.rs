@@ -1,0 +1,230 @@
+//! Streamable HTTP over our own `net`, so that `local_only`, the user's proxy and certificates and
+//! the record of connections cover it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
+    StreamableHttpError, StreamableHttpPostResponse,
+};
+use sse_stream::{Sse, SseStream};
+
+use super::entry::web_address;
+use super::life::{Life, MAX_MESSAGE, TOO_LARGE};
+use crate::net::header::{self, HeaderMap, HeaderName, HeaderValue};
+use crate::net::{Method, Net, Request, Response, StatusCode, Url};
+use crate::protocol::Cause;
+
+const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+const LAST_EVENT: HeaderName = HeaderName::from_static("last-event-id");
+const EVENTS: &str = "text/event-stream";
+const MAX_REDIRECTS: usize = 3;
+
+/// A cause and a next step.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct HttpFault(pub String);
+
+pub type HttpError = StreamableHttpError<HttpFault>;
+type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
+type Headers = HashMap<HeaderName, HeaderValue>;
+
+fn fault(cause: impl ToString) -> HttpError {
+    StreamableHttpError::Client(HttpFault(cause.to_string()))
+}
+
+#[derive(Clone)]
+pub struct Http {
+    net: Net,
+    url: Url,
+    headers: HeaderMap,
+    life: Life,
+}
+
+pub fn transport(
+    net: &Net,
+    url: &str,
+    given: &BTreeMap<String, String>,
+    life: &Life,
+) -> Result<StreamableHttpClientTransport<Http>, String> {
+    let url = web_address(url).map_err(|cause| format!("its {cause}."))?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in given {
+        let (Ok(name), Ok(mut value)) =
+            (HeaderName::try_from(name.trim()), HeaderValue::from_str(value.trim()))
+        else {
+            return Err("one of its headers has a character that HTTP forbids. Correct it.".into());
+        };
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+    let client = Http { net: net.clone(), url, headers, life: life.clone() };
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+impl Http {
+    /// Follows a redirect only within the same origin, as from `/mcp` to `/mcp/`, so that the
+    /// headers go to no other server.
+    async fn send(
+        &self,
+        mut request: Request,
+        session: Option<&str>,
+        protocol: Headers,
+    ) -> Result<Response, HttpError> {
+        self.life.admit(0, 1).map_err(fault)?;
+        let own = std::mem::replace(&mut request.headers, self.headers.clone());
+        request.headers.extend(own);
+        request.headers.extend(protocol);
+        let accepted = HeaderValue::from_static("application/json, text/event-stream");
+        request.headers.insert(header::ACCEPT, accepted);
+        if let Some(id) = session.and_then(|id| HeaderValue::from_str(id).ok()) {
+            request.headers.insert(SESSION, id);
+        }
+        let mut redirects = 0;
+        loop {
+            let response = self.net.send(Cause::Mcp, request.clone()).await.map_err(fault)?;
+            let next = text(&response, header::LOCATION).and_then(|to| request.url.join(to).ok());
+            match next.filter(|next| next.origin() == self.url.origin()) {
+                Some(next)
+                    if matches!(response.status.as_u16(), 307 | 308)
+                        && redirects < MAX_REDIRECTS =>
+                {
+                    (request.url, redirects) = (next, redirects + 1);
+                }
+                _ if response.status == StatusCode::NOT_FOUND && session.is_some() => {
+                    return Err(StreamableHttpError::SessionExpired);
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    async fn message(&self, response: &mut Response) -> Result<ServerJsonRpcMessage, HttpError> {
+        let body = response.bytes(MAX_MESSAGE).await.map_err(fault)?;
+        serde_json::from_slice(&body)
+            .map_err(|_| fault("its answer is no MCP message. Check its url."))
+    }
+
+    fn events(&self, response: Response) -> Events {
+        // The bytes since the last whole event.
+        let pending = Arc::new(AtomicUsize::new(0));
+        let chunks = stream::unfold(response, |mut response| async move {
+            let chunk = response.chunk().await.transpose()?;
+            Some((chunk.map_err(io::Error::other), response))
+        });
+        let (life, held) = (self.life.clone(), pending.clone());
+        let chunks = chunks.map(move |chunk: io::Result<Bytes>| {
+            let chunk = chunk?;
+            life.admit(chunk.len(), 0)?;
+            if held.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE {
+                life.ended.cancel(TOO_LARGE);
+                return Err(io::Error::other(TOO_LARGE));
+            }
+            Ok(chunk)
+        });
+        let life = self.life.clone();
+        let counted = move |event: Result<Sse, sse_stream::Error>| {
+            pending.store(0, Ordering::Relaxed);
+            life.admit(0, 1).map_err(|error| sse_stream::Error::Body(error.into()))?;
+            event
+        };
+        SseStream::from_bytes_stream(chunks).map(counted).boxed()
+    }
+}
+
+fn text(response: &Response, name: HeaderName) -> Option<&str> {
+    response.headers.get(name)?.to_str().ok()
+}
+
+fn is_event_stream(response: &Response) -> bool {
+    text(response, header::CONTENT_TYPE).is_some_and(|kind| kind.to_lowercase().starts_with(EVENTS))
+}
+
+fn refusal(status: StatusCode) -> String {
+    let advice = match status.as_u16() {
+        401 | 403 => "Give it a valid token in its headers; signing in by OAuth is not supported",
+        404 | 405 => "Check that its url is the streamable HTTP one, which usually ends in /mcp",
+        300..=399 => "Give the url that it redirects to",
+        _ => "Try again, and see the server's log if it recurs",
+    };
+    format!("it answered with HTTP {status}. {advice}.")
+}
+
+impl StreamableHttpClient for Http {
+    type Error = HttpFault;
+
+    async fn post_message(
+        &self,
+        _uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        _token: Option<String>,
+        protocol: Headers,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let request = Request::post_json(self.url.clone(), serde_json::to_vec(&message)?);
+        let mut response = self.send(request, session.as_deref(), protocol).await?;
+        let (status, given) = (response.status, text(&response, SESSION).map(str::to_owned));
+        let asked = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        if status == StatusCode::BAD_REQUEST && asked.is_some() {
+            // Many servers say this, not 404, of a session that they forgot when they restarted.
+            if session.is_some() {
+                self.life.ended.cancel(&refusal(status));
+            } else if let Ok(JsonRpcMessage::Error(mut error)) = self.message(&mut response).await {
+                error.id = asked;
+                return Ok(StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), given));
+            }
+            return Err(fault(refusal(status)));
+        }
+        if !status.is_success() {
+            Err(fault(refusal(status)))
+        } else if asked.is_none() || status == StatusCode::ACCEPTED {
+            Ok(StreamableHttpPostResponse::Accepted)
+        } else if is_event_stream(&response) {
+            Ok(StreamableHttpPostResponse::Sse(self.events(response), given))
+        } else {
+            Ok(StreamableHttpPostResponse::Json(self.message(&mut response).await?, given))
+        }
+    }
+
+    async fn delete_session(
+        &self,
+        _uri: Arc<str>,
+        session: Arc<str>,
+        _token: Option<String>,
+        protocol: Headers,
+    ) -> Result<(), HttpError> {
+        let request = Request { method: Method::DELETE, ..Request::get(self.url.clone()) };
+        self.send(request, Some(&session), protocol).await.map(drop)
+    }
+
+    async fn get_stream(
+        &self,
+        _uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        _token: Option<String>,
+        mut protocol: Headers,
+    ) -> Result<Events, HttpError> {
+        let last_event = last_event.and_then(|id| HeaderValue::from_str(&id).ok());
+        protocol.extend(last_event.map(|id| (LAST_EVENT, id)));
+        let request = Request::get(self.url.clone());
+        let response = self.send(request, session.as_deref(), protocol).await?;
+        if response.status.is_success() && is_event_stream(&response) {
+            Ok(self.events(response))
+        } else if response.status.is_server_error() {
+            Err(fault(refusal(response.status)))
+        } else {
+            Err(StreamableHttpError::ServerDoesNotSupportSse)
+        }
+    }
+}
