@@ -5,6 +5,9 @@ import { h, icon, rendered } from "./dom.js";
 /** @param {string} html a diff from the server */
 export function diff(html) {
   const host = rendered(h("div"), html);
+  // The card around a diff of one file names that file already.
+  const names = [...host.querySelectorAll(".meta")].filter((line) => /^(---|\+\+\+) /.test(line.textContent));
+  if (names.length === 2) for (const line of names) line.remove();
   for (const block of host.children) block.setAttribute("tabindex", "0");
   return host;
 }
