@@ -55,8 +55,10 @@ const tile = (name, value, detail, tone = "") =>
   );
 
 /** @param {Evidence} evidence */
-function tiles({ signature, tests, hosts }) {
+function tiles({ signature, timeline, tests, hosts }) {
   const last = tests.at(-1);
+  const latest = timeline.findLast(({ kind }) => ["test_run", "files_changed", "restore_result"].includes(kind));
+  const stale = latest !== undefined && latest.kind !== "test_run";
   const reached = new Set(hosts.filter(({ allowed }) => allowed > 0).map(({ host }) => host));
   const refused = hosts.reduce((sum, host) => sum + host.refused, 0);
   return h(
@@ -69,8 +71,8 @@ function tiles({ signature, tests, hosts }) {
       ? tile(
           "Tests",
           last.passed ? "Last run passed" : "Last run failed",
-          count(tests.length, "run"),
-          last.passed ? "good" : "bad",
+          stale ? "Files have changed since" : count(tests.length, "run"),
+          last.passed ? (stale ? "warn" : "good") : "bad",
         )
       : tile("Tests", "Not run", "/verify runs them"),
     tile(
@@ -143,8 +145,14 @@ function render(evidence) {
       "section",
       { class: "stack" },
       isBusy() && note("info", "The agent is at work. This view follows when it has finished."),
-      signature.message && note(intact ? "warn" : "bad", signature.message),
+      !intact && note("bad", signature.message),
       tiles(evidence),
+      intact &&
+        h(
+          "p",
+          { class: "muted small" },
+          "Until it is exported and sealed, a log cannot prove that its last records were not removed.",
+        ),
       signature.fingerprint && h("p", { class: "muted small wrap" }, "Key fingerprint ", h("code", {}, signature.fingerprint)),
     ),
     tests.length > 0 && section("Tests", ...tests.map(testCard)),

@@ -12,6 +12,9 @@ import { amount, dollars } from "../ui/format.js";
 /** The icon, its colour and a word. */
 const STEPS = { pending: ["circle", "muted", "To do"], in_progress: ["now", "", "Now"], completed: ["check", "good", "Done"] };
 
+/** On a smaller screen the plan starts folded. */
+const roomy = matchMedia("(width > 800px) and (height > 640px)");
+
 /** @param {PlanStep[]} plan */
 function showPlan(plan) {
   const done = plan.filter(({ status }) => status === "completed").length;
@@ -27,7 +30,7 @@ function showPlan(plan) {
     );
   };
   const panel = /** @type {HTMLDetailsElement} */ (byId("plan"));
-  if (panel.hidden || done === plan.length) panel.open = done < plan.length;
+  if (panel.hidden || done === plan.length) panel.open = done < plan.length && roomy.matches;
   panel.hidden = plan.length === 0;
   fill(
     panel,

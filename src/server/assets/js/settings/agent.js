@@ -14,7 +14,7 @@ export async function agent() {
       toggle("diff_review", "Review each edit", "Ask before a file tool changes an existing file, at any level", {
         unset: false,
       }),
-      toggle("agent_enable_planning", "Keep a plan", "The model may list its steps above the message box", { unset: true }),
+      toggle("agent_enable_planning", "Keep a plan", "With the full set of tools, the model may list its steps", { unset: true }),
     ),
     levelChoices("guardian"),
     sideBySide(

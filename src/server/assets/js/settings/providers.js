@@ -13,7 +13,9 @@ function standing(provider, server) {
   if (server) return `Running, ${count(server.models.length, "model")}`;
   if (provider.key_source === "environment") return `Key from ${provider.key_variable ?? "the environment"}`;
   if (provider.key_source) return provider.key_source === "config" ? "Key saved" : "Key from a command";
-  return provider.api_base ?? (provider.local ? "Not found" : "");
+  // Only this machine is searched for servers.
+  const searched = provider.local && /^$|localhost|127\.0\.0\.1|\[::1\]/.test(provider.api_base ?? "");
+  return searched ? "Not running" : (provider.api_base ?? "");
 }
 
 /**
