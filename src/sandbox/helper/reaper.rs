@@ -92,7 +92,7 @@ fn lock(folder: &Path) -> Option<fs::File> {
 }
 
 /// Also where a command has left folders that it made read-only.
-fn remove_folder(folder: &Path) {
+pub fn remove_folder(folder: &Path) {
     if fs::remove_dir_all(folder).is_ok() {
         return;
     }
