@@ -7,7 +7,7 @@ import { foldHeading, output } from "./ui/blocks.js";
 import { button, facts, section } from "./ui/controls.js";
 import { showDialog } from "./ui/dialog.js";
 import { h, icon } from "./ui/dom.js";
-import { empty, note, toast } from "./ui/feedback.js";
+import { empty, failure, note, toast } from "./ui/feedback.js";
 import { download, pickFile } from "./ui/files.js";
 import { baseName, bytes, count, visible } from "./ui/format.js";
 
@@ -85,11 +85,11 @@ function tiles({ signature, timeline, tests, hosts }) {
 
 /** @param {Evidence["tests"][0]} test */
 function testCard({ time, command, passed, exit_code, output: text }) {
-  const failure = exit_code === null ? "stopped" : `failed with ${exit_code}`;
+  const ending = exit_code === null ? "stopped" : `failed with ${exit_code}`;
   const heading = foldHeading(
     passed ? icon("check", "good") : icon("close", "bad"),
     h("code", { class: "clip grow", title: command }, visible(command)),
-    h("span", { class: "small muted" }, passed ? "passed" : failure, " · ", clock(time)),
+    h("span", { class: "small muted" }, passed ? "passed" : ending, " · ", clock(time)),
   );
   return h("details", { class: "call card" }, heading, output(text || "No output."));
 }
@@ -145,7 +145,7 @@ function render(evidence) {
       "section",
       { class: "stack" },
       isBusy() && note("info", "The agent is at work. This view follows when it has finished."),
-      !intact && note("bad", signature.message),
+      !intact && failure(signature.message),
       tiles(evidence),
       intact &&
         h(

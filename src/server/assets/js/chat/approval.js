@@ -35,7 +35,7 @@ export function approvalCard({ id, tool, summary, reason, remember, guardian, ht
     return h("button", { class: `button ${look}`, click }, label);
   }
 
-  const why = h("input", { class: "input", placeholder: "Reason to deny (optional)", "aria-label": "Reason to deny" });
+  const why = h("input", { class: "input", placeholder: "Reason (optional)", "aria-label": "Reason to deny" });
   const submit = guarded((event) => {
     event.preventDefault();
     return reply({ answer: "no", reason: why.value.trim() || undefined });

@@ -6,7 +6,7 @@ import { openSettings } from "../settings/dialog.js";
 import { button } from "../ui/controls.js";
 import { confirmed } from "../ui/dialog.js";
 import { h, icon } from "../ui/dom.js";
-import { note } from "../ui/feedback.js";
+import { failure, note } from "../ui/feedback.js";
 import { amount, count, dollars, duration, visible } from "../ui/format.js";
 
 const MAX_PATHS = 20;
@@ -40,13 +40,17 @@ export function outcome(report) {
     testBadge(report),
     facts.length > 0 &&
       h("span", {}, facts.join(" · "), report.tokens > 0 && h("span", { class: "advanced-only" }, ` · ${spent.join(" · ")}`)),
-    changed > 0 && button("Review", () => show("changes"), { look: "quiet latest-only", symbol: "diff" }),
     changed > 0 &&
-      button("Undo", () => send({ type: "undo", on_conflict: "keep" }), { look: "quiet latest-only", symbol: "undo" }),
+      h(
+        "span",
+        { class: "latest-only" },
+        button("Review", () => show("changes"), { look: "quiet", symbol: "diff" }),
+        button("Undo", () => send({ type: "undo", on_conflict: "keep" }), { look: "quiet", symbol: "undo" }),
+      ),
     report.status === "error" && button("Check the provider", () => openSettings("providers")),
   );
   const stopped = report.metadata.stop_reason === "cancelled";
-  const problem = stopped ? note("info", "Stopped.") : report.error && note("bad", report.error);
+  const problem = stopped ? note("info", "Stopped.") : report.error && failure(report.error);
   return [problem, line.firstChild && line].filter((part) => part instanceof HTMLElement);
 }
 

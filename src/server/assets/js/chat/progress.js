@@ -77,6 +77,7 @@ function changes(now, frame) {
       return { context: frame.tokens_after };
     case "restored":
       return { restoration: frame, ended: now.ended + 1 };
+    case "command_failed":
     case "done":
       return { questions: 0, ended: now.ended + 1 };
     default:

@@ -7,6 +7,7 @@ import { isBusy, state, update, watch } from "../state.js";
 import { atEnd } from "../ui/blocks.js";
 import { byId, h } from "../ui/dom.js";
 import { announce, toast } from "../ui/feedback.js";
+import { sentence } from "../ui/format.js";
 import { advance, NO_PROGRESS } from "./progress.js";
 import { Transcript } from "./transcript.js";
 
@@ -45,7 +46,7 @@ function mount(messages) {
 function react(frame) {
   if (frame.type === "sent") following = true;
   if (frame.type === "session") refreshQuietly("sessions");
-  if (frame.type === "command_failed" && state.view !== "chat") toast("bad", frame.message);
+  if (frame.type === "command_failed" && state.view !== "chat") toast("bad", sentence(frame.message));
   if (frame.type === "approval_wanted") announce(`Approval needed: ${frame.summary}`);
   if (frame.type === "done") {
     announce(frame.report.error ?? "The turn has ended.");
@@ -68,6 +69,8 @@ async function read(id, signal, onReady) {
       if (live) react(frame);
       if (frame.type === "ready") {
         live = true;
+        // A turn that was cut off by a crash left no ending.
+        if (!session?.busy) transcript.endTurn();
         mount(transcript.element);
         onReady();
       }
@@ -90,7 +93,7 @@ async function follow(id, signal) {
     } catch (error) {
       if (signal.aborted || state.link === "locked") return;
       if (error instanceof ApiError && error.status > 0) {
-        toast("bad", error.message);
+        toast("bad", sentence(error.message));
         return go(null, "chat", "replaceState");
       }
     }

@@ -4,7 +4,7 @@ import { preference } from "../preferences.js";
 import { foldHeading } from "../ui/blocks.js";
 import { iconButton } from "../ui/controls.js";
 import { byId, h, icon, rendered } from "../ui/dom.js";
-import { note } from "../ui/feedback.js";
+import { failure, note } from "../ui/feedback.js";
 import { copy } from "../ui/files.js";
 import { amount, count, duration } from "../ui/format.js";
 import { approvalCard, verdict } from "./approval.js";
@@ -104,13 +104,14 @@ export class Transcript {
       case "notice":
         return this.#add(note(frame.severity === "warning" ? "warn" : "info", frame.text));
       case "command_failed":
-        return this.#add(note("bad", frame.message));
+        this.endTurn();
+        return this.#add(failure(frame.message));
       case "done":
-        this.#endTurn();
+        this.endTurn();
         if (frame.report.metadata.changed_files.length > 0) this.#retireActions();
         return this.element.append(...outcome(frame.report));
       case "stored_turn":
-        this.#endTurn();
+        this.endTurn();
         return frame.status === "success" || this.#add(note("warn", "This turn did not succeed."));
     }
   }
@@ -141,7 +142,7 @@ export class Transcript {
       return;
     }
     this.#command = command;
-    this.#endTurn();
+    this.endTurn();
     if (command.type === "prompt") this.#add(bubble(command.text, command.images?.length ?? 0));
   }
 
@@ -187,7 +188,8 @@ export class Transcript {
     this.#reply = this.#reasoning = undefined;
   }
 
-  #endTurn() {
+  /** Closes the questions and calls that will never report. */
+  endTurn() {
     this.#endReply();
     for (const id of this.#questions.keys()) this.#close(id);
     for (const call of this.#calls.values()) call.end({ status: "interrupted" });

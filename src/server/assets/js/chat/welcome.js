@@ -4,7 +4,7 @@ import { openSettings } from "../settings/dialog.js";
 import { state, watch } from "../state.js";
 import { button } from "../ui/controls.js";
 import { byId, fill, h, icon } from "../ui/dom.js";
-import { note, waiting } from "../ui/feedback.js";
+import { failure, waiting } from "../ui/feedback.js";
 import { baseName } from "../ui/format.js";
 import { write } from "./composer.js";
 
@@ -22,7 +22,7 @@ const STARTERS = [
 function content() {
   const { choice, status } = state;
   if (!choice || state.id) return [waiting(state.id ? "Opening the session…" : "Looking for a model…")];
-  if (status?.config_error) return [icon("logo"), h("h2", {}, "The settings cannot be read"), note("bad", status.config_error)];
+  if (status?.config_error) return [icon("logo"), h("h2", {}, "The settings cannot be read"), failure(status.config_error)];
   if (!choice.model) {
     return [
       icon("logo"),

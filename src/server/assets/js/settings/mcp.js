@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { field, form, iconButton, section } from "../ui/controls.js";
 import { confirmed } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { note } from "../ui/feedback.js";
+import { failure } from "../ui/feedback.js";
 
 /** @typedef {{ name: string, command: string[] | null, url: string | null, enabled: boolean, trusted: boolean }} Server */
 
@@ -45,7 +45,7 @@ export async function mcp(panel) {
   return [
     section(
       "MCP servers",
-      error && note("bad", error),
+      error && failure(error),
       servers.length > 0
         ? h("ul", { class: "card list" }, ...servers.map((server) => row(server, panel)))
         : h(

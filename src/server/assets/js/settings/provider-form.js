@@ -6,7 +6,7 @@ import { state } from "../state.js";
 import { button, choices, field, form } from "../ui/controls.js";
 import { confirmed } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
-import { note, waiting } from "../ui/feedback.js";
+import { failure, note, waiting } from "../ui/feedback.js";
 import { amount, duration, messageOf } from "../ui/format.js";
 
 /** @param {ListedModel} model @returns {import("../ui/controls.js").Option} */
@@ -71,20 +71,20 @@ export function providerForm(provider, server, panel) {
   async function attempt(doing, work) {
     if (!element.reportValidity()) return;
     fill(result, waiting(doing));
-    fill(result, await work().catch((error) => note("bad", messageOf(error))));
+    fill(result, await work().catch((error) => failure(messageOf(error))));
     element.scrollIntoView({ block: "nearest" });
   }
 
   async function listModels() {
     const answer = await api.post("/providers/models", target());
-    return answer.ok ? offer(answer.models) : note("bad", answer.error);
+    return answer.ok ? offer(answer.models) : failure(answer.error);
   }
 
   async function test() {
     const answer = await api.post("/providers/test", { ...target(), model: model.value.trim() || undefined });
     return answer.ok
       ? note("good", `Connected: ${answer.model.model} answered in ${duration(answer.elapsed_ms / 1000)}.`)
-      : note("bad", answer.error);
+      : failure(answer.error);
   }
 
   async function save() {
@@ -103,11 +103,16 @@ export function providerForm(provider, server, panel) {
 
   model.addEventListener("input", () => showModels(model.value.trim()));
   if (server) fill(result, offer(server.models));
+  // At another address, a vendor's protocol may need no key.
+  const requireKey = () => (key.required = provider?.needs_key === true && !provider.key_source && !base.value);
+  base.addEventListener("input", requireKey);
+  requireKey();
   const address = field("Address", base);
   // A hosted provider's own address is nearly always right.
   address.classList.toggle("advanced-only", provider !== null && !provider.local && !provider.api_base);
   const element = form(
     save,
+    provider?.local && !server && note("info", "Start the server and choose Look again, or give its address here."),
     !provider && field("Name", name, "Lower-case letters, digits, - and _."),
     address,
     field("API key", key, "Saved in config.json, which only you can read, and never shown again."),

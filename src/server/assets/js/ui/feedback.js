@@ -1,7 +1,7 @@
 // Telling a person how things stand: notes, toasts, and empty, loading and failed views.
 
 import { byId, h, icon } from "./dom.js";
-import { messageOf } from "./format.js";
+import { messageOf, sentence } from "./format.js";
 
 /** @typedef {"info" | "good" | "warn" | "bad"} Tone */
 
@@ -12,6 +12,9 @@ const TOAST_MS = { info: 4000, good: 4000, warn: 8000, bad: 8000 };
 /** @param {Tone} tone @param {import("./dom.js").Child[]} content */
 export const note = (tone, ...content) =>
   h("div", { class: `note ${tone}` }, icon(ICONS[tone]), h("div", { class: "wrap grow" }, ...content));
+
+/** A failure in the server's words. @param {string | null} text */
+export const failure = (text) => note("bad", sentence(text ?? ""));
 
 /** @param {string} text */
 export const waiting = (text) => h("div", { class: "note" }, icon("spinner"), text);

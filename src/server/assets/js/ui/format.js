@@ -37,5 +37,8 @@ export const visible = (text) =>
     (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`,
   );
 
+/** The server's messages start in lower case. One that starts with a name, such as `api_base:`, stays so. @param {string} text */
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+
 /** @param {unknown} error */
-export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+export const messageOf = (error) => sentence(error instanceof Error ? error.message : String(error));
