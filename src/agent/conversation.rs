@@ -1,7 +1,8 @@
 //! What the model is sent. It only grows until a compaction, and is stored before it is used.
 
 use std::borrow::Cow;
-use std::sync::Mutex;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use super::instructions::Instructions;
 use super::ledger::{Ledger, Stop};
 use super::models::Audience;
 use super::services::Services;
+use super::subagent::Subagent;
 use super::{EngineError, Held, prompt};
 use crate::audit::Entry;
 use crate::cancel::CancelToken;
@@ -33,6 +35,8 @@ pub struct Conversation {
     turn: u32,
     instructions: Instructions,
     frame: Frame,
+    /// The front end hears nothing of a subagent's conversation.
+    subagent: Option<Arc<Subagent>>,
 }
 
 impl Conversation {
@@ -49,7 +53,17 @@ impl Conversation {
             tools: Vec::new(),
             gauge: Gauge::new(0, 0, 0),
         };
-        Self { journal, messages, turn, instructions, frame }
+        Self { journal, messages, turn, instructions, frame, subagent: None }
+    }
+
+    pub fn of(self, subagent: Arc<Subagent>) -> Self {
+        Self { subagent: Some(subagent), ..self }
+    }
+
+    pub fn tell(&self, services: &Services, event: Event) {
+        if self.subagent.is_none() {
+            services.recorder.events.emit(event);
+        }
     }
 
     pub fn next_turn(&self) -> u32 {
@@ -128,10 +142,13 @@ impl Conversation {
         let info = model.info();
         let differs = self.frame.model.as_ref() != Some(&info);
         if differs {
-            services.recorder.events.emit(Event::Model(info.clone()));
+            self.tell(services, Event::Model(info.clone()));
             self.frame.model = Some(info);
             self.frame.set = services.settings.tools.unwrap_or(model.default_tools());
             self.frame.tools = services.advertised(self.frame.set);
+            if let Some(subagent) = &self.subagent {
+                self.frame.tools.retain(|tool| subagent.is_offered(&tool.name));
+            }
             self.reframe(model, services);
         }
         differs
@@ -141,6 +158,7 @@ impl Conversation {
         services.recorder.redact(&prompt::system(
             self.frame.set,
             services.workspace.root(),
+            &services.skills.prompt(self.frame.set),
             &self.instructions.text,
         ))
     }
@@ -156,10 +174,8 @@ impl Conversation {
         if !self.instructions.may_have_changed() {
             return Ok(());
         }
-        let old = std::mem::replace(
-            &mut self.instructions,
-            Instructions::read(&services.settings.data, &services.workspace),
-        );
+        let new = self.instructions.read_again(&services.settings.data, &services.workspace);
+        let old = std::mem::replace(&mut self.instructions, new);
         let news =
             self.instructions.warnings.iter().filter(|warning| !old.warnings.contains(warning));
         news.for_each(|warning| services.recorder.events.warn(warning));
@@ -167,6 +183,21 @@ impl Conversation {
             return Ok(());
         }
         self.note(services.recorder.redact(&prompt::instructions_changed(&self.instructions.text)))
+    }
+
+    /// Brings in the instructions of the folders that hold `path`. They come as a message, and
+    /// move to the system prompt with the next compaction.
+    pub fn reach(&mut self, path: &Path, services: &Services) -> Result<(), EngineError> {
+        let instructions = &mut self.instructions;
+        let (text, warnings) = (instructions.text.len(), instructions.warnings.len());
+        instructions.enter(&services.workspace, path);
+        instructions.warnings[warnings..].iter().for_each(|it| services.recorder.events.warn(it));
+        let news = services.recorder.redact(instructions.text[text..].trim_start());
+        // A resumed conversation may have it already.
+        if news.is_empty() || self.messages.contains(&Message::user(Origin::Engine, &news)) {
+            return Ok(());
+        }
+        self.note(news)
     }
 
     pub fn request<'a>(&'a self, served: &'a [ToolSpec]) -> Request<'a> {
@@ -224,7 +255,7 @@ impl Conversation {
         if self.frame.system != self.system_prompt(services) {
             self.reframe(model, services);
         }
-        services.recorder.events.emit(Event::Compacted { tokens_before, tokens_after });
+        self.tell(services, Event::Compacted { tokens_before, tokens_after });
         Ok(())
     }
 }

@@ -166,6 +166,7 @@ impl Engine {
             Ok::<_, EngineError>(services.checkpoints.restore(request, on_conflict, asker)?)
         });
         let outcome = outcome.await?;
+        self.services.workspace.changed_on_disk(&outcome.restoration.changes);
         match earlier {
             Some(messages) => self.conversation.replace(messages, Replacement::Rewind)?,
             None => {
@@ -180,16 +181,11 @@ impl Engine {
     /// Everything around the loop. However that ends, the turn is closed and reported.
     async fn turn(&mut self, task: Task, from_user: &CancelToken) {
         let (services, number) = (self.services.clone(), self.conversation.next_turn());
-        let gate = Gate {
-            checkpoint: Arc::new(services.checkpoints.begin_turn(&services.session, number)),
-            ledger: Arc::new(Mutex::new(Ledger::new(number))),
-            request: match &task {
-                Task::Prompt(prompt) => prompt.text.as_str().into(),
-                Task::Errand(errand) => errand.wording().into(),
-            },
-            cancel: from_user.child(),
-            services: services.clone(),
+        let request = match &task {
+            Task::Prompt(prompt) => prompt.text.as_str().into(),
+            Task::Errand(errand) => errand.wording().into(),
         };
+        let gate = Gate::new(services.clone(), number, request, from_user.child());
         let timer = services.settings.timeout.map(|limit| {
             let cancel = gate.cancel.clone();
             tokio::spawn(async move {

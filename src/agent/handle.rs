@@ -18,6 +18,7 @@ use crate::config::{Environment, Overrides};
 use crate::protocol::{Autonomy, Command, Event, GuardianLevel, Mode, ToolSpec};
 use crate::sandbox::Profile;
 use crate::tools::mcp;
+use crate::workspace::Editor;
 
 /// How to open a session. Start from [`Options::new`] and set what differs.
 #[derive(Clone, Debug)]
@@ -39,6 +40,8 @@ pub struct Options {
     pub read_only: Vec<PathBuf>,
     /// Besides the user's and the project's.
     pub mcp_servers: Vec<mcp::Definition>,
+    /// Holds the text that the user has not saved.
+    pub editor: Option<Arc<dyn Editor>>,
 }
 
 impl Options {
@@ -56,6 +59,7 @@ impl Options {
             writable: Vec::new(),
             read_only: Vec::new(),
             mcp_servers: Vec::new(),
+            editor: None,
         }
     }
 }

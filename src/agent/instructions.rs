@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use encoding_rs::{UTF_8, WINDOWS_1252};
 
 use crate::config::DataDir;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, shown};
 
 const FILE_CHARACTERS: usize = 16_000;
 const TOTAL_CHARACTERS: usize = 32_000;
@@ -19,6 +19,12 @@ const PROJECT_FILES: &[&str] = &["TERA_PILOT.md", ".tera_pilot.md", "CLAUDE.md",
 /// Read beside the project's own file, as other agents share it.
 const SHARED_FILES: &[&str] = &["AGENTS.md"];
 const RULE_FOLDERS: &[&str] = &[".tera_pilot", ".claude"];
+/// In a subfolder.
+const NESTED_FILES: &[&str] = &["AGENTS.md", "TERA_PILOT.md", "CLAUDE.md"];
+/// What lies below these is somebody else's code, or is read in another way.
+const FOREIGN_FOLDERS: &[&str] =
+    &["node_modules", "vendor", "site-packages", ".git", ".tera_pilot", ".agents", ".claude"];
+const MAX_FOLDERS: usize = 1000;
 
 type Stamp = Option<(SystemTime, u64)>;
 
@@ -29,6 +35,8 @@ pub struct Instructions {
     pub warnings: Vec<String>,
     /// The files read and the folders listed, as they were then.
     watched: Vec<(PathBuf, Stamp)>,
+    /// The subfolders that work has reached, in that order.
+    entered: Vec<PathBuf>,
     bodies: HashSet<String>,
     characters: usize,
 }
@@ -51,19 +59,9 @@ impl Instructions {
             }
         }
 
-        let in_project = |all: &mut Self, name: &str| {
-            // A repository could link such a file to a secret, to have it sent to the provider.
-            all.add(name, &workspace.root().join(name), || {
-                let path = workspace.resolve(name).map_err(|_| "it leads outside the project")?;
-                if workspace.is_hidden(&path) {
-                    return Err("it is a secret file".into());
-                }
-                workspace.open_file(&path).map_err(|error| error.to_string())
-            })
-        };
         let top = all.list(workspace.root());
         for candidates in [PROJECT_FILES, SHARED_FILES] {
-            named(&top, candidates).any(|name| in_project(&mut all, name));
+            named(&top, candidates).any(|name| all.add_of_project(workspace, name, name));
         }
         let mut rules = HashSet::new();
         for folder in
@@ -71,7 +69,8 @@ impl Instructions {
         {
             for name in all.list(&workspace.root().join(folder)) {
                 if rules.insert(name.clone()) {
-                    in_project(&mut all, &format!("{folder}/{name}"));
+                    let path = format!("{folder}/{name}");
+                    all.add_of_project(workspace, &path, &path);
                 }
             }
         }
@@ -83,15 +82,52 @@ impl Instructions {
         self.watched.iter().any(|(path, then)| stamp(path) != *then)
     }
 
-    /// The names of a folder's Markdown files, sorted.
+    pub fn read_again(&self, data: &DataDir, workspace: &Workspace) -> Self {
+        let mut all = Self::read(data, workspace);
+        self.entered.iter().for_each(|folder| all.enter(workspace, folder));
+        all
+    }
+
+    /// Adds the files of the subfolders on the way to a resolved path, the outermost first.
+    pub fn enter(&mut self, workspace: &Workspace, path: &Path) {
+        let mut folder = PathBuf::new();
+        for name in path.iter().take_while(|name| !FOREIGN_FOLDERS.iter().any(|it| name == it)) {
+            folder.push(name);
+            if self.entered.contains(&folder) {
+                continue;
+            }
+            let place = workspace.root().join(&folder);
+            if self.entered.len() == MAX_FOLDERS || !place.is_dir() {
+                return;
+            }
+            self.entered.push(folder.clone());
+            // The folder itself is not watched, as each new file in it would cost a reading of all.
+            let usual = place.join(NESTED_FILES[0]);
+            self.watched.push((usual.clone(), stamp(&usual)));
+            // Two folders may well have the same rules, and each needs them.
+            self.bodies.clear();
+            let folder = shown(&folder);
+            named(&markdown_in(&place), NESTED_FILES).any(|name| {
+                let path = format!("{folder}/{name}");
+                self.add_of_project(workspace, &format!("{path}, for work in {folder}/"), &path)
+            });
+        }
+    }
+
+    /// A repository could link such a file to a secret, to have it sent to the provider.
+    fn add_of_project(&mut self, workspace: &Workspace, title: &str, name: &str) -> bool {
+        self.add(title, &workspace.root().join(name), || {
+            let path = workspace.resolve(name).map_err(|_| "it leads outside the project")?;
+            if workspace.is_hidden(&path) {
+                return Err("it is a secret file".into());
+            }
+            workspace.open_file(&path).map_err(|error| error.to_string())
+        })
+    }
+
     fn list(&mut self, folder: &Path) -> Vec<String> {
         self.watched.push((folder.into(), stamp(folder)));
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let mut names: Vec<_> =
-            names.filter(|name| name.to_ascii_lowercase().ends_with(".md")).collect();
-        names.sort();
-        names
+        markdown_in(folder)
     }
 
     /// Returns whether the file has any text.
@@ -127,6 +163,16 @@ impl Instructions {
         self.text += &format!("\n\n# Instructions from {title}\n{body}");
         self.bodies.insert(body)
     }
+}
+
+/// The names of a folder's Markdown files, sorted.
+fn markdown_in(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let mut names: Vec<_> =
+        names.filter(|name| name.to_ascii_lowercase().ends_with(".md")).collect();
+    names.sort();
+    names
 }
 
 fn named<'a>(listing: &'a [String], wanted: &'a [&str]) -> impl Iterator<Item = &'a str> {

@@ -10,6 +10,7 @@ mod gate;
 pub mod guardian;
 mod guided;
 mod handle;
+mod hooks;
 mod instructions;
 mod interjection;
 mod ledger;
@@ -17,6 +18,7 @@ mod models;
 mod prompt;
 mod recorder;
 mod services;
+mod subagent;
 mod turn;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -20,7 +20,7 @@ use crate::session::append_token_history;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
     User,
-    /// A summary or a review.
+    /// A summary, a review or a subagent's step.
     Engine,
 }
 
@@ -150,6 +150,10 @@ impl Models {
                 events.emit(Event::TextWasReasoning);
             }
             Progress::TextWasReasoning => {}
+            // The event would make the front end drop text that came from another request.
+            Progress::Retrying { attempt, reason, .. } if audience == Audience::Engine => {
+                events.warn(format!("{} (retry {attempt})", self.recorder.redact(reason)));
+            }
             Progress::Retrying { attempt, delay, reason } => {
                 *streams.held() = fresh();
                 events.emit(Event::Retrying {

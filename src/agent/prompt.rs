@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::checkpoint::Restore;
 use crate::protocol::{FileChange, ToolSet};
 use crate::text::clip;
+use crate::tools::Assignment;
 
 const CORE: &str = "You are Tera Pilot, a coding agent. Do the user's task with the tools, then answer briefly. \
 Paths are relative to the project. Read a file before you edit it. Make the smallest change that does the job, \
@@ -24,9 +25,28 @@ pub const CUT_CALL: &str = "Not run: your reply was cut off by the token limit. 
 pub const CUT_TEXT: &str =
     "Your reply was cut off by the token limit. Go on from where it stopped.";
 
-pub fn system(tools: ToolSet, root: &Path, instructions: &str) -> String {
+pub const SUBAGENT: &str = "Another agent gave you this task. Nobody can answer questions. That agent \
+sees only your last message, so say in it all that you did and found, with paths.";
+pub const READING_SUBAGENT: &str = "Another agent gave you this task. You may only read, and nobody can \
+answer questions. That agent sees only your last message, so say in it all that you found, with paths.";
+pub const LAST_STEP: &str = "This is your last step. Call no tool: answer with what you have.";
+
+pub fn assignment(brief: &str, task: &Assignment) -> String {
+    let role = task.role.as_ref().map(|role| format!(" Your role: {}.", clip(role, 200)));
+    format!("{brief}{}\n\n{}", role.unwrap_or_default(), task.goal)
+}
+
+pub fn hooks_object(findings: &str) -> String {
+    format!("You have not finished: fix what the user's checks found.{findings}")
+}
+
+pub fn system(tools: ToolSet, root: &Path, skills: &str, instructions: &str) -> String {
     let more = if tools == ToolSet::Full { FULL } else { "" };
-    format!("{CORE}{more}\nProject: {} ({}){instructions}", root.display(), std::env::consts::OS)
+    format!(
+        "{CORE}{more}\nProject: {} ({}){skills}{instructions}",
+        root.display(),
+        std::env::consts::OS
+    )
 }
 
 pub fn instructions_changed(instructions: &str) -> String {

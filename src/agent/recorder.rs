@@ -10,7 +10,7 @@ use super::{EngineError, Held};
 use crate::audit::{Entry, Log};
 use crate::config::DataDir;
 use crate::policy::Redactor;
-use crate::protocol::{Connection, Event};
+use crate::protocol::{Cause, Connection, ConnectionOutcome, Event};
 
 pub struct Recorder {
     pub events: EventSink,
@@ -63,6 +63,20 @@ impl Recorder {
             ));
         }
         self.events.emit(Event::Connection(connection));
+    }
+
+    /// Of a tool's connection that the gate did not let come about.
+    pub fn refused(&self, host: &str, port: u16) {
+        let (cause, outcome) = (Cause::Tool, ConnectionOutcome::Refused);
+        let host = self.redact(host);
+        self.connection(Connection {
+            host,
+            port,
+            cause,
+            outcome,
+            bytes_sent: 0,
+            bytes_received: 0,
+        });
     }
 
     pub fn redactor(&self) -> Redactor {

@@ -8,6 +8,7 @@ use super::EngineError;
 use super::approvals::Approvals;
 use super::events::EventSink;
 use super::handle::{Controls, Edits, Levels, Options};
+use super::hooks::Hooks;
 use super::models::Models;
 use super::recorder::Recorder;
 use crate::checkpoint::Checkpoints;
@@ -17,7 +18,8 @@ use crate::policy::{Extension, Policy};
 use crate::protocol::{ToolSet, ToolSpec};
 use crate::provider;
 use crate::sandbox::{Profile, Sandbox, Spec};
-use crate::tools::{Jobs, Outside, Surroundings, TestCommand, Toolbox};
+use crate::tools::skills::{GET_SKILL, GetSkill, Skills};
+use crate::tools::{Jobs, Outside, Surroundings, TestCommand, Tool, Toolbox};
 use crate::workspace::Workspace;
 
 pub struct Services {
@@ -33,6 +35,8 @@ pub struct Services {
     pub toolbox: Toolbox,
     /// None under the strict profile.
     pub outside: Option<Outside>,
+    pub skills: Arc<Skills>,
+    pub hooks: Hooks,
     pub edits: Edits,
     pub test_command: TestCommand,
     pub jobs: Jobs,
@@ -124,7 +128,17 @@ impl Services {
             mode: settings.mode,
             guardian: settings.guardian,
         };
+        let hiding = secrets.clone();
+        let workspace =
+            workspace.with_editor(options.editor).hiding(move |path| hiding.covers(path));
+        let skills = Arc::new(Skills::find(&settings.data, &settings.env, &workspace));
+        skills.warnings.iter().for_each(|warning| events.warn(warning));
         let test_command = TestCommand::default();
+        let toolbox = Toolbox::new(test_command.clone())
+            .with([Arc::new(GetSkill(skills.clone())) as Arc<dyn Tool>])
+            .with(outside.iter().flat_map(Outside::web));
+        let hooks =
+            Hooks::load(&settings, &policy.trusted_files(Extension::Hooks), toolbox.served())?;
         Ok(Self {
             controls: Arc::new(Controls::new(
                 levels,
@@ -138,9 +152,11 @@ impl Services {
                 recorder.clone(),
                 net,
             ),
-            workspace: Arc::new(workspace.hiding(move |path| secrets.covers(path))),
+            workspace: Arc::new(workspace),
             checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
-            toolbox: Toolbox::new(test_command.clone()).with(outside.iter().flat_map(Outside::web)),
+            toolbox,
+            skills,
+            hooks,
             outside,
             edits: options.edits,
             jobs: Jobs::default(),
@@ -155,6 +171,9 @@ impl Services {
 
     pub fn advertised(&self, set: ToolSet) -> Vec<ToolSpec> {
         let mut tools = self.toolbox.advertised(set);
+        if !self.skills.all.is_empty() {
+            tools.extend(self.toolbox.get(GET_SKILL).map(|(_, spec)| spec.clone()));
+        }
         if self.settings.saved.agent_enable_planning == Some(false) {
             tools.retain(|tool| tool.name != "update_plan");
         }

@@ -1,6 +1,8 @@
 //! The turn loop: ask the model, pass its calls through the gate, and repeat until it has finished
 //! and the tests agree.
 
+mod finish;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,20 +11,21 @@ use futures_util::future::join_all;
 use super::compaction::Trigger;
 use super::conversation::{Conversation, Summariser};
 use super::gate::{Allowance, Gate, Parsed};
-use super::ledger::{Stop, Tests};
+use super::ledger::Stop;
 use super::models::Audience;
 use super::{Held, guided, prompt};
 use crate::protocol::{
-    AssistantMessage, CallStatus, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult,
-    UserMessage,
+    AssistantMessage, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult, UserMessage,
 };
 use crate::provider::{self, ErrorKind, Model, ProviderError, Reply, parse_choice};
 use crate::session::Record;
 use crate::tolerance::{Advice, Watch};
-use crate::tools::{Failure, SELF_VERIFY};
+use crate::tools::Failure;
 
 /// How often an answer that the token limit cut off is continued.
 const MAX_CONTINUATIONS: u32 = 3;
+/// How often the hooks at the end of a turn can send the model back to work.
+const HOOK_RETRIES: u32 = 3;
 /// For the first request to get out, as a snapshot of a large project takes every core.
 const HEAD_START: Duration = Duration::from_millis(20);
 
@@ -33,9 +36,11 @@ pub struct Turn<'a> {
     fallbacks: std::slice::Iter<'a, String>,
     pub test: Option<String>,
     test_retries: u32,
-    own_calls: u32,
+    pub own_calls: u32,
     continuations: u32,
     watch: Watch,
+    /// A subagent's. The turn's own answer is in the ledger.
+    own_answer: String,
 }
 
 /// What a step leads to.
@@ -46,6 +51,21 @@ pub enum Next {
 }
 
 impl<'a> Turn<'a> {
+    fn new(gate: &'a Gate, conversation: &'a mut Conversation, model: Arc<Model>) -> Self {
+        Self {
+            gate,
+            conversation,
+            model,
+            fallbacks: Default::default(),
+            test: None,
+            test_retries: gate.services.settings.test_retries,
+            own_calls: 0,
+            continuations: 0,
+            watch: Watch::default(),
+            own_answer: String::new(),
+        }
+    }
+
     pub async fn run(
         gate: &'a Gate,
         conversation: &'a mut Conversation,
@@ -58,31 +78,48 @@ impl<'a> Turn<'a> {
                 Ok(model) => model,
                 Err(error) => fall_back(gate, &mut fallbacks, error).await?,
             };
-        let (test, test_retries) = (
-            prompt.test.filter(|command| !command.trim().is_empty()),
-            services.settings.test_retries,
-        );
-        let watch = Watch::default();
-        let mut turn = Self {
-            gate,
-            conversation,
-            model,
-            fallbacks,
-            test,
-            test_retries,
-            own_calls: 0,
-            continuations: 0,
-            watch,
-        };
+        let test = prompt.test.filter(|command| !command.trim().is_empty());
+        let mut turn = Self { fallbacks, test, ..Self::new(gate, conversation, model) };
         let request =
             UserMessage { origin: Origin::Prompt, text: prompt.text, images: prompt.images };
         let failure = turn.open(request).await?;
         turn.warm_checkpoint();
         let mut next = guided::lead(&mut turn, failure).await?;
-        while next == Next::Step {
-            next = turn.step().await?;
+        let mut retries = HOOK_RETRIES;
+        loop {
+            while next == Next::Step {
+                next = turn.step().await?;
+            }
+            next = turn.hand_in(&mut retries).await?;
+            if next == Next::Finish {
+                return Ok(());
+            }
         }
-        Ok(())
+    }
+
+    /// A subagent's turn, on the model that its parent is using. Returns its answer.
+    pub async fn assist(
+        gate: &'a Gate,
+        conversation: &'a mut Conversation,
+        task: String,
+    ) -> Result<String, Stop> {
+        let model = gate
+            .cancel
+            .guard(gate.services.models.in_use())
+            .await
+            .ok_or_else(Stop::cancelled)??;
+        let mut turn = Self::new(gate, conversation, model);
+        turn.conversation.push(Message::user(Origin::Prompt, task))?;
+        let steps = gate.subagent.as_ref().map_or(0, |subagent| subagent.max_steps);
+        for step in 1..=steps {
+            if step == steps {
+                turn.conversation.note(prompt::LAST_STEP)?;
+            }
+            if turn.step().await? == Next::Finish {
+                return Ok(turn.own_answer);
+            }
+        }
+        Err(Stop::new(StopReason::IterationLimit, format!("it used up its {steps} steps")))
     }
 
     /// Returns the output of the tests, if the user named some and they fail.
@@ -192,14 +229,19 @@ impl<'a> Turn<'a> {
     }
 
     pub fn is_read_only(&self) -> bool {
-        let services = &self.gate.services;
-        services.policy.read_only(services.controls.levels.held().mode).is_some()
+        self.gate.services.policy.read_only(self.gate.levels().mode).is_some()
     }
 
     /// Tells the model what has changed since its last step.
     fn catch_up(&mut self) -> Result<(), Stop> {
         let services = &self.gate.services;
         self.conversation.reread_instructions(services)?;
+        let reached = std::mem::take(&mut *self.gate.reached.held());
+        reached.iter().try_for_each(|path| self.conversation.reach(path, services))?;
+        // The user's words are for the agent that they talk to.
+        if self.gate.subagent.is_some() {
+            return Ok(());
+        }
         match (
             self.is_read_only(),
             self.conversation.last_told(prompt::READ_ONLY, prompt::WRITABLE_AGAIN),
@@ -218,19 +260,16 @@ impl<'a> Turn<'a> {
     /// One reply, through compaction and fallback models where they are needed.
     async fn request(&mut self) -> Result<Reply, Stop> {
         let Gate { services, ledger, .. } = self.gate;
-        let iteration = ledger.held().iterations + 1;
+        let mut counted = None;
         let mut trigger = Trigger::Threshold;
         loop {
-            match self.attempt(iteration, trigger).await? {
+            match self.attempt(&mut counted, trigger).await? {
                 Ok(reply) => {
                     self.conversation.counted(reply.usage.input_tokens);
                     let (turn, context_tokens) = (ledger.held().usage, self.conversation.tokens());
                     ledger.held().served_by = Some(self.model.info());
-                    services.recorder.events.emit(Event::Usage {
-                        request: reply.usage,
-                        turn,
-                        context_tokens,
-                    });
+                    let usage = Event::Usage { request: reply.usage, turn, context_tokens };
+                    self.conversation.tell(services, usage);
                     return Ok(reply);
                 }
                 // Each such compaction shrinks the request or fails, so this cannot loop.
@@ -240,17 +279,18 @@ impl<'a> Turn<'a> {
                 Err(error) => {
                     self.model = fall_back(self.gate, &mut self.fallbacks, error).await?;
                     trigger = Trigger::Threshold;
-                    ledger.held().iterations = iteration - 1;
+                    ledger.held().iterations -= u32::from(counted.take().is_some());
                     self.check_limits()?;
                 }
             }
         }
     }
 
-    /// The inner error is the model's, over the summary or over the step itself.
+    /// The inner error is the model's, over the summary or over the step itself. `counted` is the
+    /// step's number once it has one: subagents draw on the same count meanwhile.
     async fn attempt(
         &mut self,
-        iteration: u32,
+        counted: &mut Option<u32>,
         trigger: Trigger,
     ) -> Result<Result<Reply, ProviderError>, Stop> {
         let (Gate { services, ledger, cancel, .. }, model) = (self.gate, &*self.model);
@@ -259,24 +299,29 @@ impl<'a> Turn<'a> {
         if let Err(stop) = self.conversation.compact(trigger, &summariser).await {
             return summariser.failure.held().take().map(Err).ok_or(stop);
         }
-        ledger.held().iterations = iteration;
-        services
-            .recorder
-            .events
-            .emit(Event::Step { iteration, max: services.settings.max_iterations });
+        let iteration = *counted.get_or_insert_with(|| {
+            let mut ledger = ledger.held();
+            ledger.iterations += 1;
+            ledger.iterations
+        });
+        let max = services.settings.max_iterations;
+        self.conversation.tell(services, Event::Step { iteration, max });
+        let audience = if self.gate.subagent.is_some() { Audience::Engine } else { Audience::User };
         let request = self.conversation.request(services.toolbox.served());
-        Ok(services.models.complete(model, request, Audience::User, ledger, cancel).await?)
+        Ok(services.models.complete(model, request, audience, ledger, cancel).await?)
     }
 
     /// Stores a reply before any of its calls runs. An empty one would only teach the model more of them.
     fn keep(&mut self, message: &AssistantMessage) -> Result<(), Stop> {
         let kept = self.gate.services.recorder.redact_all(message.clone());
         let mut ledger = self.gate.ledger.held();
+        let answer =
+            if self.gate.subagent.is_some() { &mut self.own_answer } else { &mut ledger.answer };
         match (kept.calls.is_empty(), self.continuations) {
-            (true, 1..) => ledger.answer += &kept.text,
+            (true, 1..) => *answer += &kept.text,
             (true, 0) if kept.text.trim().is_empty() => {}
-            (true, 0) => ledger.answer.clone_from(&kept.text),
-            (false, _) => ledger.answer.clear(),
+            (true, 0) => answer.clone_from(&kept.text),
+            (false, _) => answer.clear(),
         }
         if !kept.calls.is_empty() || !kept.text.trim().is_empty() {
             self.conversation.push(Message::Assistant(kept))?;
@@ -319,7 +364,7 @@ impl<'a> Turn<'a> {
             }
             health?;
         }
-        let seen = gate.services.workspace.seen().drain();
+        let seen = gate.workspace.seen().drain();
         if !seen.is_empty() {
             self.conversation.store(&Record::Seen {
                 files: seen.into_iter().map(|file| (file.path, file.sha256)).collect(),
@@ -334,59 +379,6 @@ impl<'a> Turn<'a> {
         Allowance {
             bytes: wish.map_or(room, |wish| room.min(wish.get())),
             vision: self.model.takes_images(),
-        }
-    }
-
-    /// The model says that it has finished.
-    async fn conclude(&mut self) -> Result<Next, Stop> {
-        self.continuations = 0;
-        let waiting = || self.gate.services.controls.interjections.pending_count() > 0;
-        if waiting() {
-            return Ok(Next::Step);
-        }
-        let outdated = || self.gate.ledger.held().tests == Tests::Outdated;
-        if self.test.is_some() || outdated() {
-            let mut failure = self.run_tests().await?;
-            // A background job changed files under them.
-            if outdated() && failure.is_none() {
-                failure = self.run_tests().await?;
-            }
-            if let Some((output, command)) = failure.zip(self.test.as_ref())
-                && self.test_retries > 0
-                && !self.is_read_only()
-            {
-                self.test_retries -= 1;
-                self.conversation.note(prompt::tests_failed(command, &output))?;
-                return Ok(Next::Step);
-            }
-        }
-        Ok(if waiting() { Next::Step } else { Next::Finish })
-    }
-
-    /// Makes a call through the gate, like the model. The conversation does not hear of it.
-    pub async fn own_call(
-        &mut self,
-        tool: &str,
-        arguments: serde_json::Value,
-    ) -> Result<ToolResult, Stop> {
-        self.own_calls += 1;
-        let call = self.gate.parse_own(self.own_calls, tool, &arguments);
-        let (result, health) = self.gate.pass(call, self.allowance(1)).await;
-        health?;
-        Ok(result)
-    }
-
-    /// Returns the output of the tests if they did not pass.
-    pub async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
-        let before = self.gate.ledger.held().test_runs;
-        let result = self.own_call(SELF_VERIFY, serde_json::json!({})).await?;
-        match result.status {
-            CallStatus::Ok => Ok(None),
-            CallStatus::Cancelled => Err(Stop::cancelled()),
-            _ if self.test.is_some() && self.gate.ledger.held().test_runs == before => {
-                Err(Stop::new(StopReason::TestsFailed, "the test command could not be run"))
-            }
-            _ => Ok(Some(result.text)),
         }
     }
 }

@@ -106,6 +106,16 @@ impl Document {
         })
     }
 
+    pub fn refuse_newer(&self, known: u32) -> Result<(), ConfigError> {
+        match self.get(&["version"]).and_then(Value::as_u64) {
+            Some(version) if version > known.into() => Err(self.fault(
+                &["version"],
+                format!("format {version} is from a newer Tera Pilot; upgrade this one"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// An error that points at the line of a key, for a value that only its user can check.
     pub fn fault(&self, keys: &[&str], cause: impl std::fmt::Display) -> ConfigError {
         let root = tree(&self.text).ok().flatten();

@@ -2,6 +2,7 @@
 
 mod data_dir;
 mod environment;
+mod hooks;
 pub mod jsonc;
 mod network;
 mod prompt_file;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 pub use data_dir::*;
 pub use environment::*;
+pub use hooks::*;
 pub use network::*;
 pub use prompt_file::*;
 pub use providers::*;

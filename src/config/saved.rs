@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::jsonc::Document;
 use super::{
-    ConfigError, DaemonSection, NetworkSection, ProviderEntry, SandboxSection, UiSection,
-    UndoSection, WebSearchSection,
+    ConfigError, DaemonSection, HooksSection, NetworkSection, ProviderEntry, SandboxSection,
+    UiSection, UndoSection, WebSearchSection,
 };
 use crate::protocol::{Autonomy, CompactionStrategy, GuardianLevel, SandboxMode, ToolSet};
 
@@ -52,6 +52,7 @@ pub struct Saved {
     pub sandbox: SandboxSection,
     pub network: NetworkSection,
     pub undo: UndoSection,
+    pub hooks: HooksSection,
     pub tui: TuiSection,
     pub diff_review: Option<bool>,
     pub ui: UiSection,

@@ -80,7 +80,7 @@ impl ApprovalFile {
 }
 
 fn decode(document: &Document) -> Result<Vec<Approval>, ConfigError> {
-    refuse_newer(document, VERSION)?;
+    document.refuse_newer(VERSION)?;
     let approvals = document.decode::<Stored>()?.approvals;
     for approval in &approvals {
         if let Approval::Host(host) = approval {
@@ -89,14 +89,4 @@ fn decode(document: &Document) -> Result<Vec<Approval>, ConfigError> {
         }
     }
     Ok(approvals)
-}
-
-pub(super) fn refuse_newer(document: &Document, known: u32) -> Result<(), ConfigError> {
-    match document.get(&["version"]).and_then(serde_json::Value::as_u64) {
-        Some(version) if version > known.into() => Err(document.fault(
-            &["version"],
-            format!("format {version} is from a newer Tera Pilot; upgrade this one"),
-        )),
-        _ => Ok(()),
-    }
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use globset::Glob;
 use serde::de::DeserializeOwned;
 
-use super::approvals::refuse_newer;
 use super::shell::{Invocation, Script, Shape, Word, program_name};
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, DataDir};
@@ -44,7 +43,7 @@ impl Layer {
 
     fn read(path: &Path) -> Result<Self, ConfigError> {
         let document = Document::read(path)?;
-        refuse_newer(&document, 1)?;
+        document.refuse_newer(1)?;
         let (mut unknown_keys, mut seen) = (Vec::new(), BTreeSet::new());
         for key in document.value().as_object().into_iter().flat_map(|object| object.keys()) {
             let lower = key.to_ascii_lowercase();

@@ -1,6 +1,6 @@
 //! What a tool call declares that it will do. The gate judges these, never the tool's name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,20 @@ pub enum Effect {
         /// The server's own word that the tool changes nothing.
         read_only: bool,
     },
+}
+
+impl Effect {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Read { path }
+            | Self::Create { path }
+            | Self::Write { path }
+            | Self::Delete { path } => Some(path),
+            Self::Run { .. } | Self::Connect { .. } | Self::Search { .. } | Self::Mcp { .. } => {
+                None
+            }
+        }
+    }
 }
 
 /// Who chose a command's text.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Jobs;
+use super::{Assignment, Jobs};
 use crate::cancel::CancelToken;
 use crate::net::Url;
 use crate::protocol::{CallStatus, Effect, Image, PlanStep, ToolSpec};
@@ -30,6 +30,11 @@ pub trait Action: Send + Sync {
 
     /// Runs before policy, so it may resolve paths but must not read or change a file.
     fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError>;
+
+    /// Whether it may run beside other such calls.
+    fn only_reads(&self, effects: &[Effect]) -> bool {
+        !effects.is_empty() && effects.iter().all(|effect| matches!(effect, Effect::Read { .. }))
+    }
 
     /// The unified diff of an edit, for the person who approves it. It changes nothing.
     fn preview(&self, _workspace: &Workspace) -> Result<Option<String>, ToolError> {
@@ -103,6 +108,11 @@ pub trait Channel: Send + Sync {
         Err(Failure::Refused.with("Refused: this call can open no connection."))
     }
 
+    /// Runs a subagent to its end, and returns its answer.
+    async fn delegate(&self, _assignment: &Assignment) -> Result<String, ToolError> {
+        Err(Failure::Refused.with("Refused: this call can start no subagent."))
+    }
+
     fn jobs(&self) -> &Jobs;
 
     fn show_plan(&self, steps: Vec<PlanStep>);
@@ -162,6 +172,8 @@ pub enum Failure {
     Stale,
     OutsideProject,
     Refused,
+    /// A subagent stopped without an answer.
+    Unfinished,
     /// A command exited with anything but 0.
     CommandFailed,
     Timeout,
@@ -183,6 +195,7 @@ impl Failure {
             Self::Stale => "stale_file",
             Self::OutsideProject => "outside_project",
             Self::Refused => "refused",
+            Self::Unfinished => "unfinished",
             Self::CommandFailed => "command_failed",
             Self::Timeout => "timeout",
             Self::Cancelled => "cancelled",

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::command::{ExecuteCommand, RunCode};
 use super::jobs::{JobOutput, JobStop};
 use super::plan::UpdatePlan;
+use super::subagent::{Assignment, SpawnMany};
 use super::verify::{TestCommand, Verifier};
 use super::{Offer, Tool, builtin, files, git};
 use crate::protocol::{ToolSet, ToolSpec};
@@ -27,6 +28,7 @@ const FULL: &[&str] = &[
     "job_stop",
     "web_fetch",
     "web_search",
+    "spawn_subagent",
 ];
 
 /// Every tool of a session. Built-in ones in neither set are 2.x names, served but never advertised.
@@ -69,6 +71,8 @@ impl Toolbox {
             builtin::<JobOutput>(),
             builtin::<JobStop>(),
             builtin::<UpdatePlan>(),
+            builtin::<Assignment>(),
+            builtin::<SpawnMany>(),
             Arc::new(Verifier(test_command)),
         ];
         let mut built_in = Shelf::default();

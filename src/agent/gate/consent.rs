@@ -1,19 +1,47 @@
-//! The gate's first half: policy, then Guardian, then a person.
+//! The gate's first half: policy, then hooks, then Guardian, then a person.
 
 use super::{Facts, Gate, Halt, Work, not_run};
 use crate::agent::approvals::{Outcome, PATIENCE};
 use crate::agent::models::Audience;
 use crate::agent::services::Services;
-use crate::agent::{Edits, EngineError, Held, blocking, guardian};
+use crate::agent::{Edits, EngineError, Held, Levels, blocking, guardian};
 use crate::audit::{ApprovedBy, Entry};
 use crate::cancel::CancelToken;
 use crate::policy::{Decision, Grants, Judgement, Question, Situation};
 use crate::protocol::{
-    Answer, ApprovalRequest, CommandSource, Effect, Event, GuardianReview, Message, Origin,
+    Answer, ApprovalRequest, CommandSource, Effect, Event, GuardianReview, Message, Mode, Origin,
     SandboxLevel, Verdict,
 };
 use crate::provider::{Request, Stop, parse_choice};
 use crate::tools::{Failure, ToolError};
+
+impl Gate {
+    pub(super) async fn judge(
+        &self,
+        effects: &[Effect],
+        levels: Levels,
+    ) -> Result<Judgement, Halt> {
+        let (gate, effects) = (self.clone(), effects.to_vec());
+        let mut level = SandboxLevel::None;
+        if effects.iter().any(|effect| matches!(effect, Effect::Run { .. })) {
+            let status = gate.services.sandbox.status().await;
+            level =
+                status.map_err(|error| Failure::Refused.with(format!("Not run: {error}")))?.level;
+            gate.ledger.held().sandbox = level;
+        }
+        blocking(move || {
+            let situation = Situation {
+                autonomy: levels.autonomy,
+                mode: levels.mode,
+                sandbox: gate.services.settings.sandbox,
+                level,
+                undo_covers: &|path| gate.checkpoint.covers(path, &gate.cancel),
+            };
+            Ok(gate.services.policy.judge(&effects, &situation))
+        })
+        .await
+    }
+}
 
 pub struct Consent<'a> {
     pub gate: &'a Gate,
@@ -29,17 +57,24 @@ impl Consent<'_> {
             if cancel.is_cancelled() {
                 return Err(not_run().into());
             }
-            let judgement = self.judge(&work.effects).await?;
-            if let Decision::Refuse(reason) = judgement.decision {
+            let judgement = self.gate.judge(&work.effects, self.gate.levels()).await?;
+            if let Decision::Refuse(mut reason) = judgement.decision {
+                if let Some(why) =
+                    services.policy.read_only(Mode::Plan).filter(|_| self.gate.only_reads())
+                {
+                    reason = reason
+                        .replace(why, "You may only read. Describe the change in your answer.");
+                }
                 return Err(Failure::Refused.with(format!("Refused. {reason}")).into());
             }
+            self.gate.before_call(self.facts, &work).await?;
             let review = if std::mem::replace(&mut reviewed, true) {
                 None
             } else {
                 self.review(&work, &judgement).await?
             };
             let Judgement { decision, grants, by_rule, .. } = judgement;
-            let question = match (decision, &review) {
+            let mut question = match (decision, &review) {
                 (_, Some(review)) if review.verdict == Verdict::Reject => {
                     return Err(Failure::Refused
                         .with(format!("Guardian rejected this call: {}", review.rationale))
@@ -74,7 +109,10 @@ impl Consent<'_> {
                 }
             };
 
-            let diff = match work.action.preview(&services.workspace) {
+            if let Some(subagent) = &self.gate.subagent {
+                question.reason = format!("Subagent {} asks. {}", subagent.number, question.reason);
+            }
+            let diff = match work.action.preview(&self.gate.workspace) {
                 Ok(diff) => diff,
                 // A miss quotes the closest lines, which for a secret file the user must allow first.
                 Err(_) if self.gate.touches_secret(&work) => None,
@@ -109,29 +147,6 @@ impl Consent<'_> {
                 }
             }
         }
-    }
-
-    async fn judge(&self, effects: &[Effect]) -> Result<Judgement, Halt> {
-        let (gate, effects) = (self.gate.clone(), effects.to_vec());
-        let mut level = SandboxLevel::None;
-        if effects.iter().any(|effect| matches!(effect, Effect::Run { .. })) {
-            let status = gate.services.sandbox.status().await;
-            level =
-                status.map_err(|error| Failure::Refused.with(format!("Not run: {error}")))?.level;
-            gate.ledger.held().sandbox = level;
-        }
-        let levels = *gate.services.controls.levels.held();
-        blocking(move || {
-            let situation = Situation {
-                autonomy: levels.autonomy,
-                mode: levels.mode,
-                sandbox: gate.services.settings.sandbox,
-                level,
-                undo_covers: &|path| gate.checkpoint.covers(path, &gate.cancel),
-            };
-            Ok(gate.services.policy.judge(&effects, &situation))
-        })
-        .await
     }
 
     async fn review(

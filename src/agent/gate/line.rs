@@ -8,9 +8,10 @@ use async_trait::async_trait;
 
 use super::consent::{Reply, Subject, allowed_by_rule, ask};
 use super::{Facts, Gate};
+use crate::agent::hooks::Hook;
 use crate::agent::ledger::Ledger;
 use crate::agent::services::Services;
-use crate::agent::{EngineError, Held, blocking};
+use crate::agent::{EngineError, Held, blocking, subagent};
 use crate::audit::{Entry, Excerpt};
 use crate::cancel::CancelToken;
 use crate::net::proxy::Gatekeeper;
@@ -18,7 +19,9 @@ use crate::net::{HostRules, Url};
 use crate::policy::{Decision, Grants, StreamRedactor};
 use crate::protocol::{Effect, Event, PlanStep};
 use crate::sandbox::{Grant, Launch, LiveOutput, Placement, Process, ProjectAccess};
-use crate::tools::{Channel, Failure, Finished, Jobs, ToolError, describe_outcome, output_budget};
+use crate::tools::{
+    Assignment, Channel, Failure, Finished, Jobs, ToolError, describe_outcome, output_budget,
+};
 
 const COMMAND_TIMEOUT: u64 = 180;
 const TEST_TIMEOUT: u64 = 300;
@@ -44,18 +47,12 @@ impl From<EngineError> for ToolError {
 }
 
 impl Line {
-    pub fn new(
-        gate: Gate,
-        facts: &Facts,
-        effects: Vec<Effect>,
-        grants: Grants,
-        budget: usize,
-    ) -> Self {
+    pub fn new(gate: Gate, facts: &Facts, grants: Grants, budget: usize) -> Self {
         Self {
             gate,
             call_id: facts.id.clone(),
             tool: facts.tool.clone(),
-            effects,
+            effects: facts.effects.clone(),
             grants,
             budget,
             started_job: AtomicBool::new(false),
@@ -78,10 +75,11 @@ impl Line {
         }
     }
 
+    /// `launch` runs `command`, and gets its rights here.
     async fn spawn(
         &self,
         command: &str,
-        live: Option<LiveOutput>,
+        launch: Launch,
         cancel: CancelToken,
     ) -> Result<Process, ToolError> {
         if !self.effects.iter().any(
@@ -115,15 +113,31 @@ impl Line {
             env,
             grant,
             gatekeeper: Some(Arc::new(self.doorman(cancel))),
-            live,
             warn: Some(Arc::new(move |note: &str| events.warn(note))),
-            ..Launch::new(command)
+            ..launch
         };
         services
             .sandbox
             .spawn(launch)
             .await
             .map_err(|error| Failure::Io.with(format!("Not run: {error}")))
+    }
+
+    /// The paths are its `"$@"`. Each starts with `./`, so that none can pass for an option.
+    pub async fn hook(
+        &self,
+        hook: &Hook,
+        paths: &[&str],
+        input: Vec<u8>,
+        budget: usize,
+    ) -> Result<Finished, ToolError> {
+        let words: String =
+            paths.iter().map(|path| format!(" './{}'", path.replace('\'', r"'\''"))).collect();
+        let script = format!("set --{words}; {}", hook.command);
+        let (launch, cancel) =
+            (Launch { stdin: Some(input), ..Launch::new(script) }, &self.gate.cancel);
+        let process = self.spawn(&hook.command, launch, cancel.clone()).await?;
+        Ok(describe_outcome(process.finish(Some(hook.timeout), cancel, budget).await))
     }
 
     async fn finish(
@@ -142,9 +156,10 @@ impl Line {
         };
         let stream: Arc<Mutex<StreamRedactor>> = Arc::new(Mutex::new(recorder.redactor().stream()));
         let (shared, show_live) = (stream.clone(), show.clone());
-        let live = Arc::new(move |text: &str| show_live(shared.held().push(text)));
+        let live: LiveOutput = Arc::new(move |text: &str| show_live(shared.held().push(text)));
+        let live = Some(live).filter(|_| self.gate.subagent.is_none());
         let outcome = self
-            .spawn(command, Some(live), cancel.clone())
+            .spawn(command, Launch { live, ..Launch::new(command) }, cancel.clone())
             .await?
             .finish(Some(timeout), cancel, budget)
             .await;
@@ -190,7 +205,7 @@ impl Channel for Line {
 
     async fn start(&self, command: &str) -> Result<Process, ToolError> {
         self.started_job.store(true, Ordering::Relaxed);
-        self.spawn(command, None, self.gate.services.controls.closed.clone()).await
+        self.spawn(command, Launch::new(command), self.gate.services.controls.closed.clone()).await
     }
 
     async fn may_connect(&self, url: &Url) -> Result<(), ToolError> {
@@ -205,7 +220,14 @@ impl Channel for Line {
             return Ok(());
         }
         let doorman = self.doorman.get_or_init(|| self.doorman(self.gate.cancel.clone()));
-        doorman.may_connect(&bare(host), port).await.map_err(|why| Failure::Refused.with(why))
+        doorman.may_connect(&bare(host), port).await.map_err(|why| {
+            self.gate.services.recorder.refused(&bare(host), port);
+            Failure::Refused.with(why)
+        })
+    }
+
+    async fn delegate(&self, assignment: &Assignment) -> Result<String, ToolError> {
+        subagent::run(&self.gate, &self.call_id, assignment).await
     }
 
     fn jobs(&self) -> &Jobs {

@@ -1,38 +1,44 @@
 //! The one path that every tool call takes:
 //!
 //! ```text
-//! parse -> policy -> Guardian -> approval -> checkpoint -> audit (intent)
-//!   -> run, confined -> record what changed -> audit (result) -> bounded result
+//! parse -> policy -> hooks -> Guardian -> approval -> checkpoint -> audit (intent)
+//!   -> run, confined -> record what changed -> hooks -> audit (result) -> bounded result
 //! ```
 //!
 //! Any error on the way to `run` is a refusal.
 
 mod consent;
+mod hooks;
 mod line;
+mod perform;
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use serde_json::Value;
 
 use self::consent::Consent;
-use self::line::Line;
 use super::ledger::Ledger;
 use super::services::Services;
-use super::{EngineError, Held, OWN_CALL_PREFIX, blocking};
-use crate::audit::{Confined, Entry, Excerpt, Hashed};
+use super::subagent::{Crew, Subagent};
+use super::{EngineError, Held, Levels, OWN_CALL_PREFIX, blocking};
+use crate::audit::Entry;
 use crate::cancel::CancelToken;
-use crate::checkpoint::{self, Scope};
-use crate::policy::Grants;
-use crate::protocol::{CallStatus, CommandSource, Effect, Event, FileChange, ToolCall, ToolResult};
+use crate::checkpoint;
+use crate::protocol::{
+    CallStatus, CommandSource, Effect, Event, FileChange, Mode, ToolCall, ToolResult, ToolSpec,
+};
 use crate::text::{clip, head_and_tail};
 use crate::tolerance::{self, BadCall};
-use crate::tools::{Action, Call, Failure, Output, ToolError};
+use crate::tools::{Action, Call, Failure, Output, Tool, ToolError, files};
+use crate::workspace::Workspace;
 
 /// What a name that is no tool's is called in reports, as a model may put anything there.
 const UNKNOWN_TOOL: &str = "unknown";
 
-/// The gate of one turn.
+/// The gate of one turn, for the session's own agent or for one subagent.
 #[derive(Clone)]
 pub struct Gate {
     pub services: Arc<Services>,
@@ -41,6 +47,12 @@ pub struct Gate {
     /// The user's words, against which Guardian weighs a call.
     pub request: Arc<str>,
     pub cancel: CancelToken,
+    /// It knows which files this agent has read.
+    pub workspace: Arc<Workspace>,
+    pub subagent: Option<Arc<Subagent>>,
+    pub crew: Arc<Crew>,
+    /// The paths that this agent's calls have read or changed, until its next step takes them.
+    pub reached: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 /// A call whose arguments have been read.
@@ -59,10 +71,7 @@ struct Work {
 impl Parsed {
     /// Whether it may run beside other such calls.
     pub fn only_reads(&self) -> bool {
-        self.work.as_ref().is_ok_and(|work| {
-            !work.effects.is_empty()
-                && work.effects.iter().all(|effect| matches!(effect, Effect::Read { .. }))
-        })
+        self.work.as_ref().is_ok_and(|work| work.action.only_reads(&work.effects))
     }
 
     /// The user typed its command, which then needs no approval.
@@ -112,6 +121,35 @@ fn not_run() -> ToolError {
 }
 
 impl Gate {
+    pub fn new(services: Arc<Services>, turn: u32, request: Arc<str>, cancel: CancelToken) -> Self {
+        Self {
+            checkpoint: Arc::new(services.checkpoints.begin_turn(&services.session, turn)),
+            ledger: Arc::new(Mutex::new(Ledger::new(turn))),
+            workspace: services.workspace.clone(),
+            subagent: None,
+            crew: Arc::default(),
+            reached: Arc::default(),
+            services,
+            request,
+            cancel,
+        }
+    }
+
+    /// The session's as they are now, so a subagent never has more rights than its parent.
+    pub fn levels(&self) -> Levels {
+        let levels = *self.services.controls.levels.held();
+        if self.only_reads() { Levels { mode: Mode::Plan, ..levels } } else { levels }
+    }
+
+    fn only_reads(&self) -> bool {
+        self.subagent.as_ref().is_some_and(|subagent| subagent.only_reads())
+    }
+
+    fn tool(&self, name: &str) -> Option<(&dyn Tool, &ToolSpec)> {
+        let withheld = self.subagent.as_ref().is_some_and(|subagent| subagent.withholds(name));
+        self.services.toolbox.get(name).filter(|_| !withheld)
+    }
+
     pub fn parse(&self, call: &ToolCall) -> Parsed {
         let (id, toolbox) = (call.id.clone(), &self.services.toolbox);
         let (failure, message) = match tolerance::repair(call, toolbox.served()) {
@@ -139,16 +177,14 @@ impl Gate {
 
     fn work(&self, tool: &str, arguments: Value) -> Result<Work, ToolError> {
         let (tool, spec) = self
-            .services
-            .toolbox
-            .get(tool)
-            .ok_or_else(|| Failure::UnknownTool.with("There is no such tool."))?;
+            .tool(tool)
+            .ok_or_else(|| Failure::UnknownTool.with("You have no such tool. Do without it."))?;
         let wrong = |error| {
             Failure::BadArguments
                 .with(format!("Bad arguments: {error}. {}", tolerance::right_form(spec)))
         };
         let action = tool.parse(arguments).map_err(wrong)?;
-        Ok(Work { effects: action.effects(&self.services.workspace)?, action })
+        Ok(Work { effects: action.effects(&self.workspace)?, action })
     }
 
     /// Every call gets a result. With an error beside it, the turn cannot go on.
@@ -159,69 +195,80 @@ impl Gate {
     ) -> (ToolResult, Result<(), EngineError>) {
         let Parsed { id, tool, arguments, work } = call;
         let recorder = &self.services.recorder;
-        let summary =
-            work.as_ref().map_or_else(|_| arguments.to_string(), |work| work.action.summary());
-        let mut facts = Facts {
-            id,
-            tool: recorder.redact(&tool),
-            arguments,
-            began: None,
-            secret: work.as_ref().is_ok_and(|work| self.touches_secret(work)),
-            note: String::new(),
-        };
-        recorder.events.emit(Event::ToolStarted {
-            call_id: facts.id.clone(),
-            tool: facts.tool.clone(),
-            summary: recorder.redact(&summary),
-            arguments: recorder.redact_all(facts.arguments.clone()),
-        });
+        let summary = recorder.redact(
+            &work.as_ref().map_or_else(|_| arguments.to_string(), |work| work.action.summary()),
+        );
+        let logged_id = self.subagent.as_ref().map_or_else(|| id.clone(), |it| it.qualify(&id));
+        let mut facts = Facts::new(logged_id, recorder.redact(&tool), arguments);
+        if let Ok(work) = &work {
+            (facts.secret, facts.effects) = (self.touches_secret(work), work.effects.clone());
+        }
+        if self.subagent.is_none() {
+            recorder.events.emit(Event::ToolStarted {
+                call_id: id.clone(),
+                tool: facts.tool.clone(),
+                summary: summary.clone(),
+                arguments: recorder.redact_all(facts.arguments.clone()),
+            });
+        }
 
         // Lets the other calls of a batch start before this one can finish.
         tokio::task::yield_now().await;
 
-        let (mut output, failure, mut health) =
-            match self.attempt(&mut facts, work, allowance).await {
-                Ok(output) => (output, None, Ok(())),
-                Err(Halt::Tool(error)) => (error.message.into(), Some(error.failure), Ok(())),
-                Err(Halt::Engine(error)) if facts.began.is_some() => {
-                    (format!("It ran, but: {error}").into(), Some(Failure::Io), Err(error))
-                }
-                Err(Halt::Engine(error)) => {
-                    (format!("Not run: {error}").into(), Some(Failure::Refused), Err(error))
-                }
-            };
-        let logged_arguments = facts.began.is_none().then(|| self.logged_arguments(&facts));
-        let Facts { id, tool, began, note, secret, .. } = facts;
-        let status = failure.map_or(CallStatus::Ok, Failure::status);
-        let text =
-            head_and_tail(&recorder.redact(&(note + &output.text)), allowance.bytes).into_owned();
-        let duration_ms = began.map_or(0.0, |began| began.elapsed().as_micros() as f64 / 1000.0);
-
-        let (call_id, name) = (id.clone(), tool.clone());
-        health = health.and(recorder.record(match logged_arguments {
-            None => Entry::ToolResult {
-                call_id,
-                tool: name,
-                status,
-                duration_ms: duration_ms as u64,
-                output: if secret { Excerpt::withheld(&text) } else { Excerpt::of(&text) },
-            },
-            Some(arguments) => {
-                Entry::Refusal { call_id, tool: name, arguments, reason: text.clone() }
+        let (output, failure, mut health) = match self.attempt(&mut facts, work, allowance).await {
+            Ok(output) => (output, None, Ok(())),
+            Err(Halt::Tool(error)) => (error.message.into(), Some(error.failure), Ok(())),
+            Err(Halt::Engine(error)) if facts.began.is_some() => {
+                (format!("It ran, but: {error}").into(), Some(Failure::Io), Err(error))
             }
-        }));
-        let reported =
-            if self.services.toolbox.get(&tool).is_some() { &tool } else { UNKNOWN_TOOL };
+            Err(Halt::Engine(error)) => {
+                (format!("Not run: {error}").into(), Some(Failure::Refused), Err(error))
+            }
+        };
+        let (status, duration_ms) =
+            (failure.map_or(CallStatus::Ok, Failure::status), facts.duration_ms());
+        let reported = if self.tool(&facts.tool).is_some() { &facts.tool } else { UNKNOWN_TOOL };
+        // Before the hooks, as what they change outdates a run of the tests.
         self.ledger.held().call_finished(reported, failure, duration_ms);
-        let diff = output.diff.take().map(|diff| recorder.redact(&diff));
-        recorder.events.emit(Event::ToolFinished {
-            call_id: id.clone(),
-            tool: tool.clone(),
-            status,
-            result: text.clone(),
-            diff,
-            duration_ms,
+        for effect in
+            facts.effects.iter().filter(|_| status == CallStatus::Rejected && facts.began.is_none())
+        {
+            if let Effect::Connect { host, port, .. } = effect {
+                recorder.refused(host, *port);
+            }
+        }
+
+        let text = recorder.redact(&format!("{}{}", facts.note, output.text));
+        let mut findings = hooks::Findings::default();
+        if health.is_ok() && !self.cancel.is_cancelled() {
+            health = self.after_call(&facts, status, &text).await.map(|found| findings = found);
+        }
+        let found =
+            head_and_tail(&recorder.redact(&findings.text), allowance.bytes / 2).into_owned();
+        let text =
+            head_and_tail(&text, allowance.bytes.saturating_sub(found.len())).into_owned() + &found;
+        health = health.and(self.log_end(&facts, status, duration_ms, &text));
+
+        let (tool, diff) = (facts.tool, output.diff.map(|diff| recorder.redact(&diff)));
+        recorder.events.emit(match &self.subagent {
+            None => Event::ToolFinished {
+                call_id: id.clone(),
+                tool: tool.clone(),
+                status,
+                result: text.clone(),
+                diff,
+                duration_ms,
+            },
+            Some(subagent) => Event::Subagent {
+                call_id: subagent.parent_call.clone(),
+                agent: subagent.number,
+                tool: tool.clone(),
+                summary,
+                status,
+                diff,
+            },
         });
+        self.announce(&findings);
         (ToolResult { call_id: id, name: tool, status, text, images: output.images }, health)
     }
 
@@ -233,101 +280,26 @@ impl Gate {
     ) -> Result<Output, Halt> {
         let (work, grants) = Consent { gate: self, facts }.obtain(work?).await?;
         facts.secret |= !grants.reveal.is_empty() || self.touches_secret(&work);
-        let recorder = &self.services.recorder;
-
-        let beside_a_job = self.services.jobs.any_running();
-        let step = match scope(&work.effects, &grants) {
-            Some(scope) => {
-                let (checkpoint, cancel) = (self.checkpoint.clone(), self.cancel.clone());
-                let taken =
-                    blocking(move || Ok::<_, EngineError>(checkpoint.before(scope, &cancel)?))
-                        .await;
-                if self.cancel.is_cancelled() && taken.is_err() {
-                    return Err(not_run().into());
-                }
-                let mut step = taken?;
-                self.changed(None, std::mem::take(&mut step.earlier))?;
-                Some(step)
+        let Work { action, effects } = work;
+        facts.effects = effects;
+        if self.workspace.has_editor() {
+            // Before the checkpoint, so that undo returns to what the user had typed.
+            let (workspace, effects) = (self.workspace.clone(), facts.effects.clone());
+            let changes = blocking(move || files::save_unsaved(&workspace, &effects)).await?;
+            if !changes.is_empty() {
+                self.services.recorder.record(Entry::FilesChanged { call_id: None, changes })?;
             }
-            None => None,
-        };
-        let confined = if work.effects.iter().any(|effect| matches!(effect, Effect::Mcp { .. })) {
-            Confined::Nothing
-        } else {
-            Confined::of(&work.effects, self.ledger.held().sandbox)
-        };
-        recorder.record(Entry::ToolIntent {
-            call_id: facts.id.clone(),
-            tool: facts.tool.clone(),
-            arguments: self.logged_arguments(facts),
-            effects: recorder.redact_all(work.effects.clone()),
-            confined,
-        })?;
-
-        facts.began = Some(Instant::now());
-        let line = Arc::new(Line::new(self.clone(), facts, work.effects, grants, allowance.bytes));
-        let workspace = self.services.workspace.clone();
-        let call = Call {
-            workspace,
-            cancel: self.cancel.clone(),
-            budget: allowance.bytes,
-            vision: allowance.vision,
-            channel: line.clone(),
-        };
-        let output =
-            if self.cancel.is_cancelled() { Err(not_run()) } else { work.action.run(&call).await };
-
-        // The step of a job that is still running stays open to the end of the turn.
-        if let Some(step) =
-            step.filter(|_| !(line.started_job() && self.services.jobs.any_running()))
-        {
-            let checkpoint = self.checkpoint.clone();
-            let changes = blocking(move || Ok::<_, EngineError>(checkpoint.after(step)?)).await?;
-            if beside_a_job && !changes.is_empty() {
-                self.ledger.held().tests_overlapped();
-            }
-            self.changed(Some(&facts.id), changes)?;
         }
-        Ok(output?)
+        let (workspace, cancel) = (self.workspace.clone(), self.cancel.clone());
+        let Allowance { bytes: budget, vision } = allowance;
+        let run = |line: Arc<line::Line>| async move {
+            action.run(&Call { workspace, cancel, budget, vision, channel: line }).await
+        };
+        self.perform(facts, grants, budget, run).await
     }
 
     fn touches_secret(&self, work: &Work) -> bool {
-        work.effects.iter().any(|effect| match effect {
-            Effect::Read { path }
-            | Effect::Create { path }
-            | Effect::Write { path }
-            | Effect::Delete { path } => self.services.workspace.is_hidden(path),
-            Effect::Run { .. }
-            | Effect::Connect { .. }
-            | Effect::Search { .. }
-            | Effect::Mcp { .. } => false,
-        })
-    }
-
-    fn logged_arguments(&self, facts: &Facts) -> Value {
-        if facts.secret {
-            return serde_json::json!({ "withheld": Hashed::of(facts.arguments.to_string()) });
-        }
-        self.services.recorder.redact_all(facts.arguments.clone())
-    }
-
-    /// Without a call, the changes are those of background jobs.
-    pub fn changed(
-        &self,
-        call_id: Option<&str>,
-        changes: Vec<FileChange>,
-    ) -> Result<(), EngineError> {
-        let recorder = &self.services.recorder;
-        self.checkpoint.take_notices().into_iter().for_each(|notice| recorder.events.warn(notice));
-        if changes.is_empty() {
-            return Ok(());
-        }
-        self.ledger.held().files_changed();
-        let call_id = call_id.map(str::to_owned);
-        recorder
-            .events
-            .emit(Event::FilesChanged { call_id: call_id.clone(), changes: changes.clone() });
-        recorder.record(Entry::FilesChanged { call_id, changes })
+        work.effects.iter().filter_map(Effect::path).any(|path| self.workspace.is_hidden(path))
     }
 }
 
@@ -336,30 +308,23 @@ struct Facts {
     id: String,
     tool: String,
     arguments: Value,
+    effects: Vec<Effect>,
     /// Set once its intent is in the log.
     began: Option<Instant>,
     /// Whether it reads or writes a secret file, whose content must stay out of the log.
     secret: bool,
     /// Goes before its result.
     note: String,
+    changes: Vec<FileChange>,
 }
 
-/// What the call may change.
-fn scope(effects: &[Effect], grants: &Grants) -> Option<Scope> {
-    let mut paths = Vec::new();
-    for effect in effects {
-        match effect {
-            Effect::Run { .. } if !grants.read_only => return Some(Scope::Project),
-            Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
-                paths.push(path.clone())
-            }
-            Effect::Mcp { trusted: true, read_only: true, .. } => {}
-            Effect::Mcp { .. } => return Some(Scope::Project),
-            Effect::Run { .. }
-            | Effect::Read { .. }
-            | Effect::Connect { .. }
-            | Effect::Search { .. } => {}
-        }
+impl Facts {
+    fn new(id: String, tool: String, arguments: Value) -> Self {
+        let (effects, note, changes) = Default::default();
+        Self { id, tool, arguments, effects, began: None, secret: false, note, changes }
     }
-    (!paths.is_empty()).then_some(Scope::Paths(paths))
+
+    fn duration_ms(&self) -> f64 {
+        self.began.map_or(0.0, |began| began.elapsed().as_micros() as f64 / 1000.0)
+    }
 }

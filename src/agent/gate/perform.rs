@@ -1,0 +1,154 @@
+//! The gate's second half: checkpoint, log the intent, run, and record what changed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::line::Line;
+use super::{Facts, Gate, Halt, not_run};
+use crate::agent::{EngineError, Held, blocking};
+use crate::audit::{Confined, Entry, Excerpt, Hashed};
+use crate::checkpoint::Scope;
+use crate::policy::Grants;
+use crate::protocol::{CallStatus, Effect, Event, FileChange};
+use crate::tools::ToolError;
+
+/// A build may change thousands of files, and their folders are not what the model works on.
+const CHANGES_FOLLOWED: usize = 50;
+
+impl Gate {
+    /// `work` may do what `facts.effects` declare, which policy has allowed.
+    pub(super) async fn perform<T, F: Future<Output = Result<T, ToolError>>>(
+        &self,
+        facts: &mut Facts,
+        grants: Grants,
+        budget: usize,
+        work: impl FnOnce(Arc<Line>) -> F,
+    ) -> Result<T, Halt> {
+        let recorder = &self.services.recorder;
+        let beside_a_job = self.services.jobs.any_running();
+        let step = match scope(&facts.effects, &grants) {
+            Some(scope) => {
+                let (checkpoint, cancel) = (self.checkpoint.clone(), self.cancel.clone());
+                let taken =
+                    blocking(move || Ok::<_, EngineError>(checkpoint.before(scope, &cancel)?))
+                        .await;
+                if self.cancel.is_cancelled() && taken.is_err() {
+                    return Err(not_run().into());
+                }
+                let mut step = taken?;
+                self.changed(None, std::mem::take(&mut step.earlier))?;
+                Some(step)
+            }
+            None => None,
+        };
+        let confined = if facts.effects.iter().any(|effect| matches!(effect, Effect::Mcp { .. })) {
+            Confined::Nothing
+        } else {
+            Confined::of(&facts.effects, self.ledger.held().sandbox)
+        };
+        recorder.record(Entry::ToolIntent {
+            call_id: facts.id.clone(),
+            tool: facts.tool.clone(),
+            arguments: self.logged_arguments(facts),
+            effects: recorder.redact_all(facts.effects.clone()),
+            confined,
+        })?;
+
+        facts.began = Some(Instant::now());
+        let line = Arc::new(Line::new(self.clone(), facts, grants, budget));
+        let output =
+            if self.cancel.is_cancelled() { Err(not_run()) } else { work(line.clone()).await };
+
+        // The step of a job that is still running stays open to the end of the turn.
+        if let Some(step) =
+            step.filter(|_| !(line.started_job() && self.services.jobs.any_running()))
+        {
+            let checkpoint = self.checkpoint.clone();
+            facts.changes = blocking(move || Ok::<_, EngineError>(checkpoint.after(step)?)).await?;
+            if beside_a_job && !facts.changes.is_empty() {
+                self.ledger.held().tests_overlapped();
+            }
+            self.changed(Some(&facts.id), facts.changes.clone())?;
+        }
+        let named = facts.effects.iter().filter_map(Effect::path).map(PathBuf::from);
+        let changed = facts.changes.iter().take(CHANGES_FOLLOWED).map(|it| PathBuf::from(&it.path));
+        self.reached.held().extend(named.chain(changed));
+        Ok(output?)
+    }
+
+    /// `text` is redacted already.
+    pub(super) fn log_end(
+        &self,
+        facts: &Facts,
+        status: CallStatus,
+        duration_ms: f64,
+        text: &str,
+    ) -> Result<(), EngineError> {
+        let (call_id, tool) = (facts.id.clone(), facts.tool.clone());
+        self.services.recorder.record(match facts.began {
+            Some(_) => Entry::ToolResult {
+                call_id,
+                tool,
+                status,
+                duration_ms: duration_ms as u64,
+                output: if facts.secret { Excerpt::withheld(text) } else { Excerpt::of(text) },
+            },
+            None => Entry::Refusal {
+                call_id,
+                tool,
+                arguments: self.logged_arguments(facts),
+                reason: text.into(),
+            },
+        })
+    }
+
+    fn logged_arguments(&self, facts: &Facts) -> Value {
+        if facts.secret {
+            return serde_json::json!({ "withheld": Hashed::of(facts.arguments.to_string()) });
+        }
+        self.services.recorder.redact_all(facts.arguments.clone())
+    }
+
+    /// Without a call, the changes are those of background jobs.
+    pub fn changed(
+        &self,
+        call_id: Option<&str>,
+        changes: Vec<FileChange>,
+    ) -> Result<(), EngineError> {
+        let recorder = &self.services.recorder;
+        self.checkpoint.take_notices().into_iter().for_each(|notice| recorder.events.warn(notice));
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.workspace.changed_on_disk(&changes);
+        self.ledger.held().files_changed();
+        let call_id = call_id.map(str::to_owned);
+        recorder
+            .events
+            .emit(Event::FilesChanged { call_id: call_id.clone(), changes: changes.clone() });
+        recorder.record(Entry::FilesChanged { call_id, changes })
+    }
+}
+
+/// What the call may change.
+fn scope(effects: &[Effect], grants: &Grants) -> Option<Scope> {
+    let mut paths = Vec::new();
+    for effect in effects {
+        match effect {
+            Effect::Run { .. } if !grants.read_only => return Some(Scope::Project),
+            Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
+                paths.push(path.clone())
+            }
+            Effect::Mcp { trusted: true, read_only: true, .. } => {}
+            Effect::Mcp { .. } => return Some(Scope::Project),
+            Effect::Run { .. }
+            | Effect::Read { .. }
+            | Effect::Connect { .. }
+            | Effect::Search { .. } => {}
+        }
+    }
+    (!paths.is_empty()).then_some(Scope::Paths(paths))
+}

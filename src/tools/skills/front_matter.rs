@@ -1,0 +1,42 @@
+//! The YAML block at the top of a `SKILL.md`.
+
+use yaml_rust2::parser::{Event, Parser};
+
+/// The block between two `---` lines, if the text opens with one, and the rest. Lines end in LF.
+pub fn split(text: &str) -> (&str, &str) {
+    let mut end = 0;
+    let mut lines = text.split_inclusive('\n').map(|line| {
+        end += line.len();
+        (line.trim_end() == "---", end - line.len(), end)
+    });
+    let Some((true, _, start)) = lines.next() else { return ("", text) };
+    match lines.find(|(is_fence, ..)| *is_fence) {
+        Some((_, fence, after)) => (&text[start..fence], &text[after..]),
+        None => ("", text),
+    }
+}
+
+/// A top-level key's text, on one line. Each value is read by itself, as many skills are not valid
+/// YAML: a description holds a bare `: `. No tree is built, so an alias cannot multiply anything.
+pub fn value(matter: &str, key: &str) -> Option<String> {
+    let mut lines = matter.lines();
+    let first = lines.find_map(|line| {
+        let (name, rest) = line.split_once(':')?;
+        name.trim_end().eq_ignore_ascii_case(key).then_some(rest.trim_start())
+    })?;
+    let continued = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+    let written = [first].into_iter().chain(continued).collect::<Vec<_>>().join("\n");
+    let text = scalar(&written).unwrap_or(written);
+    Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+}
+
+fn scalar(yaml: &str) -> Option<String> {
+    let mut parser = Parser::new_from_str(yaml);
+    loop {
+        match parser.next_token().ok()?.0 {
+            Event::StreamStart | Event::DocumentStart => {}
+            Event::Scalar(text, ..) => return Some(text),
+            _ => return None,
+        }
+    }
+}
