@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::app::{Action, App, Input, Preferences, Target};
+use super::gui::Gui;
 use super::jobs::{self, Local, Outcome, Place, Remote};
 use super::screen::Screen;
 use crate::agent::{Approver, Options, Resume, Session};
@@ -51,6 +52,7 @@ pub struct Tui {
     /// Follows the user's choices, so that they hold in the next session too.
     options: Options,
     place: Place,
+    gui: Option<Gui>,
     remote: Option<Pin<Box<dyn Future<Output = Outcome>>>>,
     report: UnboundedSender<Outcome>,
     outcomes: UnboundedReceiver<Outcome>,
@@ -81,6 +83,7 @@ impl Tui {
             session,
             options,
             place,
+            gui: None,
             remote: None,
             report,
             outcomes,
@@ -99,6 +102,9 @@ impl Tui {
         let _ =
             self.paint(console).and_then(|()| console.write(&self.screen.clear(console.size())));
         let _ = tokio::time::timeout(CLOSING_PATIENCE, self.session.close()).await;
+        if let Some(gui) = self.gui {
+            gui.stop().await;
+        }
         ending
     }
 
@@ -216,6 +222,7 @@ impl Tui {
                 console.write(&self.screen.clear(console.size()))?;
                 self.tell(Outcome::Edited(console.edit(&text)?));
             }
+            Action::Gui => self.open_gui().await?,
             Action::Suspend => {
                 console.write(&self.screen.clear(console.size()))?;
                 console.suspend()?;
@@ -224,6 +231,19 @@ impl Tui {
             Action::Quit => return Ok(Some(Ending::Quit)),
         }
         Ok(None)
+    }
+
+    async fn open_gui(&mut self) -> Result<()> {
+        if let Some(other) = self.gui.take_if(|gui| !gui.serves(&self.options)) {
+            other.stop().await;
+        }
+        let gui = match self.gui.take() {
+            Some(gui) => gui,
+            None => Gui::start(&self.options).await.context("The web UI could not be started")?,
+        };
+        self.tell(Outcome::Note(format!("The web UI runs until you leave, at\n{}", gui.address)));
+        self.gui = Some(gui);
+        Ok(())
     }
 
     fn save(&self, keys: &[&str], value: &Value) -> Result<()> {

@@ -8,6 +8,7 @@ mod app;
 mod approval;
 mod composer;
 mod driver;
+mod gui;
 mod jobs;
 mod keyboard;
 mod menu;

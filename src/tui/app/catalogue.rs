@@ -35,6 +35,11 @@ pub const COMMANDS: &[(&str, When, &str)] = &[
     ("guardian", Now, "Which calls a model reviews first"),
     ("planning", Idle, "Whether the model may keep a plan on screen"),
     ("tools", Idle, "List the tools, or offer a set [core|full]"),
+    ("skills", Now, "List the skills"),
+    ("hooks", Now, "List the hooks"),
+    ("agents", Now, "What subagents can do"),
+    ("mcp", Now, "List the MCP servers"),
+    ("websearch", Now, "Which service web_search uses"),
     ("cd", Idle, "Start a session in another folder: DIR"),
     ("init", Idle, "Have the model write the project's instructions"),
     ("image", Now, "Attach an image to the next message: FILE"),
@@ -44,7 +49,9 @@ pub const COMMANDS: &[(&str, When, &str)] = &[
     ("reasoning", Now, "Show or fold the model's reasoning"),
     ("theme", Now, "Colours: auto, dark, light or none"),
     ("bell", Now, "Ring for approvals and after long turns"),
-    ("gui", Now, "The web UI, which this version lacks"),
+    ("gui", Now, "Open the web UI on this project"),
+    ("mcp-server", Now, "How to lend these tools to an agent"),
+    ("daemon", Now, "How to queue tasks by HTTP"),
     ("quit", Now, "Leave"),
 ];
 
@@ -52,9 +59,8 @@ pub const ALIASES: &[(&str, &str)] =
     &[("exit", "quit"), ("new", "clear"), ("resume", "sessions"), ("spend", "usage")];
 
 /// Commands of 2.x whose systems are not part of this version.
-pub const RETIRED: &str = "section chat files storage queue budget agents collab capabilities \
-    second_opinion consensus handoff hooks github mcp-server notify daemon learnings websearch \
-    canvas persona router-mode";
+pub const RETIRED: &str = "section chat files storage queue budget collab capabilities \
+    second_opinion consensus handoff github notify learnings canvas persona router-mode";
 
 pub const KEYS: &[(&str, &str)] = &[
     ("Enter", "Send. While the agent works, this steers it"),
@@ -68,6 +74,7 @@ pub const KEYS: &[(&str, &str)] = &[
     ("Ctrl-X Ctrl-E", "Write in $EDITOR"),
     ("Shift-Tab", "Plan mode on or off"),
     ("Ctrl-T", "Next theme"),
+    ("Ctrl-G", "The web UI"),
     ("Ctrl-D", "Leave"),
 ];
 

@@ -8,6 +8,14 @@ use crate::tui::jobs::{Local, Outcome, Remote};
 use crate::tui::render::amount;
 use crate::tui::status::cost;
 
+const AGENTS: &str = "The model starts subagents itself, with spawn_subagent: ask it to. They only \
+    read unless it lets one write, and they share this session's rights, limits and log. The full \
+    set offers that tool (/tools full).";
+const MCP_SERVER: &str = "`tera-pilot mcp` serves this project's tools to another agent, which starts \
+    it; --allow-writes adds edits and commands. /mcp lists the servers that this session uses.";
+const DAEMON: &str = "The daemon is a process of its own, which takes tasks over HTTP. Start it with \
+    `tera-pilot daemon`; --help lists its flags.";
+
 /// The engine cuts a longer interjection, so such a message waits for a turn of its own.
 const MAX_STEERING_BYTES: usize = 25_000;
 
@@ -118,7 +126,14 @@ impl App {
         match (name, word) {
             ("help", _) => self.help(),
             ("quit", _) => self.act(Action::Quit),
-            ("gui", _) => self.transcript.note("The web UI is not part of this version."),
+            ("gui", _) => self.act(Action::Gui),
+            ("skills", _) => self.act(Action::Local(Local::Skills)),
+            ("hooks", _) => self.act(Action::Local(Local::Hooks)),
+            ("mcp", _) => self.act(Action::Local(Local::McpServers)),
+            ("websearch", _) => self.act(Action::Local(Local::WebSearch)),
+            ("agents", _) => self.transcript.note(AGENTS),
+            ("mcp-server", _) => self.transcript.note(MCP_SERVER),
+            ("daemon", _) => self.transcript.note(DAEMON),
             ("editor", _) => self.act(Action::Edit(self.composer.text())),
             ("init", _) => self.message("/init", INIT_PROMPT.into()),
             ("model" | "provider", "") => {

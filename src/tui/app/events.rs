@@ -72,6 +72,10 @@ impl App {
                 };
                 self.transcript.end_call(&call_id, ended);
             }
+            Event::Subagent { call_id, agent, tool, summary, status, diff } => {
+                let ended = Ended { status, result: "", diff: diff.as_deref(), seconds: 0.0 };
+                self.transcript.subagent_call(&call_id, agent, &tool, &summary, ended);
+            }
             // A suggested change comes again, with the question that it leads to.
             Event::Guardian { review, .. } if review.verdict != Verdict::Modify => {
                 self.transcript.block(approval::verdict(&review, look));
@@ -114,7 +118,7 @@ impl App {
                 self.transcript.fail(&message);
             }
             Event::Done { report } => self.done(&report),
-            Event::Guardian { .. } | Event::FilesChanged { .. } | Event::Subagent { .. } => {}
+            Event::Guardian { .. } | Event::FilesChanged { .. } => {}
         }
     }
 

@@ -47,6 +47,7 @@ pub enum Action {
     Chose(ModelInfo),
     Tools(ToolSet),
     Edit(String),
+    Gui,
     Suspend,
     Bell,
     Quit,

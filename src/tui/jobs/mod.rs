@@ -1,6 +1,7 @@
 //! The work that the app asks for and cannot do itself, as it has no I/O.
 
 mod audit;
+mod extensions;
 mod models;
 mod project;
 mod sessions;
@@ -42,6 +43,10 @@ pub enum Local {
     Sessions,
     Turns,
     Tools,
+    Skills,
+    Hooks,
+    McpServers,
+    WebSearch,
     Audit,
     Egress,
     Export(Option<String>),
@@ -135,6 +140,10 @@ impl Place {
             Local::Branch => Ok(project::branch(self)),
             Local::Image(path) => project::image(self, &path),
             Local::Tools => Ok(project::tools()),
+            Local::Skills => extensions::skills(self),
+            Local::Hooks => extensions::hooks(self),
+            Local::McpServers => extensions::mcp_servers(self),
+            Local::WebSearch => extensions::web_search(self),
             Local::History => Ok(sessions::history(self)),
             Local::Sessions => sessions::list(self),
             Local::Turns => Ok(sessions::turns(self)),

@@ -61,5 +61,11 @@ pub fn tools() -> Outcome {
             .to_owned();
         rows.push(vec![spec.name, set.into(), gist]);
     }
+    let conditional = [
+        ["web_fetch", "full", "Read a web page"],
+        ["web_search", "full", "Search the web, if /websearch names a service"],
+        ["get_skill", "core", "Read a skill, if /skills lists any"],
+    ];
+    rows.extend(conditional.map(|row| row.map(String::from).to_vec()));
     Outcome::Table(rows)
 }

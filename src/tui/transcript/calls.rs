@@ -42,6 +42,10 @@ pub fn verb(tool: &str) -> Option<&'static str> {
         "glob" | "list_files" => "List",
         "self_verify" => "Test",
         "update_plan" => "Plan",
+        "web_fetch" => "Fetch",
+        "web_search" => "Search the web",
+        "get_skill" => "Skill",
+        "spawn_subagent" | "spawn_multi_agents" => "Subagent",
         _ => return None,
     })
 }
@@ -110,6 +114,26 @@ impl Transcript {
         }
     }
 
+    /// It shows under the call that started the subagent, and a change also goes into the scrollback.
+    pub fn subagent_call(
+        &mut self,
+        id: &str,
+        agent: u32,
+        tool: &str,
+        summary: &str,
+        ended: Ended<'_>,
+    ) {
+        let name = format!("{agent}: {}", verb(tool).unwrap_or(tool));
+        let mark = if ended.status == CallStatus::Ok { '✓' } else { '✗' };
+        let summary = summary.lines().next().unwrap_or_default();
+        self.call_output(id, &format!("{mark} {name} {summary}\n"));
+        if ended.diff.is_some() {
+            let id = format!("{id}/{agent}");
+            self.start_call(id.clone(), format!("Subagent {name}"), summary.into());
+            self.end_call(&id, ended);
+        }
+    }
+
     pub fn end_call(&mut self, id: &str, ended: Ended<'_>) {
         let Some(at) = self.calls.iter().position(|call| call.id == id) else { return };
         let (call, look, theme) = (self.calls.remove(at), self.look, self.look.theme);
@@ -130,12 +154,14 @@ impl Transcript {
         facts.extend(
             ended.diff.map(diff::stat).map(|(added, removed)| format!("+{added} -{removed}")),
         );
+        let delegated = (call.name() == "Subagent").then(|| call.output.lines().count());
+        facts.extend(delegated.map(|calls| count(calls, "call")));
         facts.extend((ended.seconds >= 0.05).then(|| duration(ended.seconds)));
         let facts: String = facts.iter().map(|fact| format!(" · {fact}")).collect();
         let mut rows = vec![call.heading(mark, &facts, look)];
 
         // What the model is told may have been cut to fit its window.
-        let output = if call.output.len() > ended.result.len() {
+        let output = if delegated.is_none() && call.output.len() > ended.result.len() {
             call.output.as_str()
         } else {
             ended.result
@@ -151,8 +177,11 @@ impl Transcript {
                 );
             }
         } else {
-            let whole =
-                if is_command { format!("$ {}\n{output}", call.summary) } else { output.into() };
+            let whole = match call.name() {
+                _ if is_command => format!("$ {}\n{output}", call.summary),
+                "Subagent" => format!("{}\n\n{}\n{}", call.summary, call.output, ended.result),
+                _ => output.into(),
+            };
             self.keep(Page::new(&title, &whole, Kind::Text));
         }
         if ended.diff.is_none() && (is_command || word.is_some()) {

@@ -12,8 +12,9 @@ const MAX_RECORDS: usize = 400;
 /// The argument that says most about a call.
 fn gist(arguments: &str) -> String {
     let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-    let mut telling =
-        ["command", "pattern", "path"].into_iter().filter_map(|key| arguments.get(key)?.as_str());
+    let mut telling = ["command", "pattern", "path", "url", "query", "goal", "id"]
+        .into_iter()
+        .filter_map(|key| arguments.get(key)?.as_str());
     telling.next().unwrap_or_default().into()
 }
 
