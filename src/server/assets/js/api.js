@@ -1,7 +1,7 @@
 // Requests to the server, with the token from the launch link.
 
 import { stored, store } from "./storage.js";
-import { update } from "./state.js";
+import { state, update } from "./state.js";
 
 /** The server takes no larger body. */
 const MAX_BODY_BYTES = 8 << 20;
@@ -26,6 +26,19 @@ export function takeToken() {
   }
   window.__TERA_PILOT_TOKEN = given ?? stored("tab", "token") ?? window.__TERA_PILOT_TOKEN;
   return Boolean(given);
+}
+
+/** Lets a tab that was opened without the link get the token from another tab of the same address. */
+export function shareToken() {
+  const tabs = new BroadcastChannel("token");
+  const tell = (/** @type {string | null} */ token) => tabs.postMessage(token);
+  tabs.addEventListener("message", ({ data }) => {
+    if (data === null && window.__TERA_PILOT_TOKEN && state.link !== "locked") tell(window.__TERA_PILOT_TOKEN);
+    if (data === null || window.__TERA_PILOT_TOKEN) return;
+    store("tab", "token", data);
+    if (stored("tab", "token")) location.reload();
+  });
+  if (!window.__TERA_PILOT_TOKEN) tell(null);
 }
 
 /** @param {string} method @param {string} path below /api @param {{ body?: object, signal?: AbortSignal }} [options] */

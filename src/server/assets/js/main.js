@@ -1,7 +1,7 @@
 // Starts the page: the token, the first answers of the server, then each part.
 
 import { refresh, refreshQuietly } from "./actions.js";
-import { takeToken } from "./api.js";
+import { shareToken, takeToken } from "./api.js";
 import { startChanges } from "./changes.js";
 import { startComposer } from "./chat/composer.js";
 import { startDock } from "./chat/dock.js";
@@ -63,5 +63,6 @@ watch(["link"], () => {
 });
 addEventListener("hashchange", () => (takeToken() ? location.reload() : readAddress()));
 takeToken();
+shareToken();
 if (window.__TERA_PILOT_TOKEN) await start();
 else update({ link: "locked" });

@@ -34,9 +34,10 @@ export function outcome(report) {
     Boolean,
   );
   const spent = [`${amount(report.tokens)} tokens`, report.cost_usd && dollars(report.cost_usd)].filter(Boolean);
+  const isRoutine = changed === 0 && report.verification.status === "not_requested" && report.status !== "error";
   const line = h(
     "div",
-    { class: "outcome actions" },
+    { class: `outcome actions ${isRoutine ? "advanced-only" : ""}` },
     testBadge(report),
     facts.length > 0 &&
       h("span", {}, facts.join(" · "), report.tokens > 0 && h("span", { class: "advanced-only" }, ` · ${spent.join(" · ")}`)),

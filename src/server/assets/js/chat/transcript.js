@@ -6,7 +6,7 @@ import { iconButton } from "../ui/controls.js";
 import { byId, h, icon, rendered } from "../ui/dom.js";
 import { failure, note } from "../ui/feedback.js";
 import { copy } from "../ui/files.js";
-import { amount, count, duration } from "../ui/format.js";
+import { amount, count, duration, sentence } from "../ui/format.js";
 import { approvalCard, verdict } from "./approval.js";
 import { CallCard } from "./call.js";
 import { outcome, restored } from "./outcome.js";
@@ -71,7 +71,9 @@ export class Transcript {
         this.#reply?.remove();
         this.#reasoning?.parentElement?.remove();
         this.#endReply();
-        return this.#add(note("warn", `${frame.reason} (retry ${frame.attempt} in ${duration(frame.delay_ms / 1000)})`));
+        return this.#add(
+          note("warn", `${sentence(frame.reason)} (retry ${frame.attempt} in ${duration(frame.delay_ms / 1000)})`),
+        );
       case "tool_started": {
         const call = new CallCard(frame.tool, frame.summary, this.#command?.type === "shell" ? "user" : "model");
         this.#endReply();
@@ -102,7 +104,7 @@ export class Transcript {
         this.#retireActions();
         return this.#add(restored(this.#command, frame));
       case "notice":
-        return this.#add(note(frame.severity === "warning" ? "warn" : "info", frame.text));
+        return this.#add(note(frame.severity === "warning" ? "warn" : "info", sentence(frame.text)));
       case "command_failed":
         this.endTurn();
         return this.#add(failure(frame.message));

@@ -11,11 +11,11 @@ import { write } from "./composer.js";
 const STARTERS = [
   [
     "Explain the project",
-    "What it does, and where to start",
+    "What it does, and how",
     "Explain what this project does, how it is laid out, and where to start reading.",
   ],
-  ["Fix the tests", "Run them, and mend what fails", "Run the tests. If any fail, find the cause and fix it."],
-  ["Review my changes", "Look for bugs before a commit", "Review my uncommitted changes for bugs. Change nothing."],
+  ["Fix the tests", "Mend whatever fails", "Run the tests. If any fail, find the cause and fix it."],
+  ["Review my changes", "Find bugs before a commit", "Review my uncommitted changes for bugs. Change nothing."],
 ];
 
 /** @returns {import("../ui/dom.js").Child[]} */
