@@ -1,13 +1,68 @@
 //! `acp`.
 
-use super::{Exit, Usage};
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use super::flags::SessionFlags;
+use super::signals::Signals;
+use super::{Exit, Usage, mcp_server};
+use crate::acp::LogLevel;
+use crate::agent::Options;
 use crate::config::Environment;
+use crate::protocol::Autonomy;
+
+const NO_CONFIRM: &str = "TERA_PILOT_ACP_NO_CONFIRM";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Ask nothing: the same as --autonomy never_ask
+    #[arg(long, conflicts_with = "autonomy")]
+    no_confirm: bool,
+    /// Be an MCP server. It comes first, and the flags of `tera-pilot mcp` follow it
+    #[arg(long, value_name = "FLAGS", num_args = 0.., allow_hyphen_values = true, exclusive = true)]
+    mcp_server: Option<Vec<OsString>>,
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+/// Offer the built-in tools to another agent over MCP
+#[derive(Parser)]
+#[command(no_binary_name = true, bin_name = "tera-pilot-acp --mcp-server")]
+struct McpServer {
+    #[command(flatten)]
+    flags: mcp_server::Args,
+}
 
 impl Args {
-    pub fn run(self, _env: Environment) -> anyhow::Result<Exit> {
-        Err(Usage("this version has no `acp`".into()).into())
+    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        if let Some(flags) = self.mcp_server {
+            return McpServer::parse_from(flags).flags.run(env);
+        }
+        let log: LogLevel = env.parse("TERA_PILOT_ACP_LOG_LEVEL")?.unwrap_or_default();
+        let no_confirm = match env.get(NO_CONFIRM).map(str::to_ascii_lowercase).as_deref() {
+            Some("1" | "true" | "yes" | "on") => true,
+            None | Some("0" | "false" | "no" | "off") => self.no_confirm,
+            Some(_) => anyhow::bail!("{NO_CONFIRM} must be 1 or 0"),
+        };
+        let mut defaults = options(self.session, env)?;
+        if no_confirm {
+            defaults.overrides.autonomy.get_or_insert(Autonomy::NeverAsk);
+        }
+        super::block_on(async {
+            let (signals, stop) = Signals::token()?;
+            crate::acp::serve(defaults, log, &stop).await?;
+            Ok(signals.received().map_or(Exit::Success, Exit::Signal))
+        })
     }
+}
+
+/// A client often starts us in a folder of its own choosing, so a variable can name the project.
+pub fn options(mut flags: SessionFlags, env: Environment) -> anyhow::Result<Options> {
+    let project = &mut flags.project;
+    if let (None, Some(folder)) = (&project.project, env.get_os("TERA_PILOT_WORKSPACE")) {
+        project.project = Some(folder.into());
+        project.root().map_err(|error| Usage(format!("TERA_PILOT_WORKSPACE: {error:#}")))?;
+    }
+    flags.into_options(env)
 }

@@ -11,7 +11,7 @@ use crate::protocol::{Autonomy, GuardianLevel, Mode, SandboxMode, ToolSet};
 #[derive(clap::Args)]
 pub struct SessionFlags {
     #[command(flatten)]
-    project: Project,
+    pub(super) project: Project,
 
     /// A provider id, such as ollama, lmstudio, local, openai or anthropic [default: discovered]
     #[arg(long, value_name = "ID", help_heading = "Model")]

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::agent::Controller;
+use crate::cancel::CancelToken;
 use crate::protocol::Command;
 
 /// How long a cancelled turn may take to write its report. Past that, or on a second signal, the
@@ -15,13 +16,24 @@ pub struct Signals(Arc<OnceLock<u8>>);
 
 impl Signals {
     pub fn cancel(controller: Controller) -> io::Result<Self> {
+        Self::on_first(move |reason| controller.send(Command::Cancel { reason }))
+    }
+
+    /// With a token that the first signal cancels.
+    pub fn token() -> io::Result<(Self, CancelToken)> {
+        let token = CancelToken::new();
+        let shared = token.clone();
+        Ok((Self::on_first(move |reason| shared.cancel(&reason))?, token))
+    }
+
+    fn on_first(stop: impl FnOnce(String) + Send + 'static) -> io::Result<Self> {
         let mut listener = Listener::new()?;
         let received = Arc::new(OnceLock::new());
         let shared = received.clone();
         tokio::spawn(async move {
             let (number, name) = listener.next().await;
             shared.get_or_init(|| number);
-            controller.send(Command::Cancel { reason: format!("stopped by {name}") });
+            stop(format!("stopped by {name}"));
             // A terminal sends Ctrl-C to a launcher too, which passes it on: that is no second signal.
             tokio::time::sleep(Duration::from_millis(500)).await;
             let _ = tokio::time::timeout(Duration::from_millis(1), listener.next()).await;

@@ -1,0 +1,310 @@
+//! The editor's requests. They are taken in order, and none waits here for a turn.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{
+    AgentCapabilities, AvailableCommandsUpdate, ClientCapabilities, ClientRequest, Implementation,
+    InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
+    McpCapabilities, McpServer, PromptCapabilities, PromptRequest, SessionCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities,
+    SessionResumeCapabilities, SessionUpdate, SetSessionModeRequest,
+};
+use agent_client_protocol::{Error, ErrorCode};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use super::buffers::Buffers;
+use super::log::LogLevel;
+use super::session::{self, Order};
+use super::updates::Updates;
+use super::{Connection, failed, invalid, modes, prompt};
+use crate::agent::{Approver, Controller, Options, Resume, Session};
+use crate::config::{DataDir, PromptFile, prompt_files};
+use crate::protocol::Message;
+use crate::session::{Record, Records, Replacement, SessionError, Stored};
+use crate::tools::mcp::{Definition, Origin, Transport};
+
+const MAX_OPEN_SESSIONS: usize = 128;
+const SESSIONS_A_PAGE: usize = 100;
+
+pub struct Requests {
+    defaults: Options,
+    log: LogLevel,
+    editor: Mutex<ClientCapabilities>,
+    open: Mutex<HashMap<SessionId, Open>>,
+}
+
+struct Open {
+    folder: PathBuf,
+    /// As they were listed to the editor.
+    prompts: Vec<PromptFile>,
+    controller: Controller,
+    orders: mpsc::UnboundedSender<Order>,
+    driver: JoinHandle<()>,
+}
+
+impl Open {
+    async fn close(self) {
+        drop(self.orders);
+        let _ = self.driver.await;
+    }
+}
+
+enum Start {
+    New,
+    /// The editor is shown the conversation so far.
+    Load(SessionId),
+    Resume(SessionId),
+}
+
+fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn not_open(id: &SessionId) -> Error {
+    let cause = format!("session {id} is not open. Load it, or start a new one");
+    Error::new(ErrorCode::RESOURCE_NOT_FOUND, cause)
+}
+
+fn session_error(error: SessionError) -> Error {
+    match error {
+        SessionError::Unknown(_) => Error::new(ErrorCode::RESOURCE_NOT_FOUND, error.to_string()),
+        SessionError::Ambiguous(_) | SessionError::OtherProject { .. } => invalid(error),
+        _ => failed(error),
+    }
+}
+
+impl Requests {
+    pub fn new(defaults: Options, log: LogLevel) -> Self {
+        Self { defaults, log, editor: Mutex::default(), open: Mutex::default() }
+    }
+
+    pub async fn answer(
+        &self,
+        request: ClientRequest,
+        responder: Responder,
+        connection: Connection,
+    ) -> Result<(), Error> {
+        self.log.write(LogLevel::Debug, responder.method());
+        let (start, cwd, servers) = match request {
+            ClientRequest::NewSessionRequest(new) => (Start::New, new.cwd, new.mcp_servers),
+            ClientRequest::LoadSessionRequest(load) => {
+                (Start::Load(load.session_id), load.cwd, load.mcp_servers)
+            }
+            ClientRequest::ResumeSessionRequest(resume) => {
+                (Start::Resume(resume.session_id), resume.cwd, resume.mcp_servers)
+            }
+            ClientRequest::PromptRequest(request) => return self.prompt(request, responder),
+            request => {
+                let response = match request {
+                    ClientRequest::InitializeRequest(request) => Ok(self.initialize(request)),
+                    ClientRequest::SetSessionModeRequest(request) => self.set_mode(&request),
+                    ClientRequest::ListSessionsRequest(request) => self.list(request),
+                    ClientRequest::CloseSessionRequest(close) => {
+                        self.close(&close.session_id).await
+                    }
+                    _ => Err(Error::method_not_found()),
+                };
+                return self.respond(responder, response);
+            }
+        };
+        let (session, mut updates, folder, prompts) =
+            match self.open(&start, &cwd, servers, connection).await {
+                Ok(opened) => opened,
+                Err(error) => return self.respond(responder, Err(error)),
+            };
+        let id = updates.session.clone();
+        self.log.write(LogLevel::Info, format!("session {id} is open in {}", folder.display()));
+        let mut response = json!({ "modes": modes::state(session.levels()) });
+        if let Start::New = start {
+            response["sessionId"] = json!(id);
+        }
+        // An editor takes updates for a new session only once it has the response.
+        responder.respond(response)?;
+        let commands = AvailableCommandsUpdate::new(prompt::commands(&prompts));
+        updates.send([SessionUpdate::AvailableCommandsUpdate(commands)]);
+        let ((orders, taken), controller) = (mpsc::unbounded_channel(), session.controller());
+        let driver = tokio::spawn(session::drive(session, updates, taken));
+        held(&self.open).insert(id, Open { folder, prompts, controller, orders, driver });
+        Ok(())
+    }
+
+    fn respond(&self, responder: Responder, response: Result<Value, Error>) -> Result<(), Error> {
+        if let Err(error) = &response {
+            self.log.write(LogLevel::Error, format!("{}: {}", responder.method(), error.message));
+        }
+        responder.respond_with_result(response)
+    }
+
+    fn initialize(&self, request: InitializeRequest) -> Value {
+        *held(&self.editor) = request.client_capabilities;
+        let sessions = SessionCapabilities::new()
+            .list(SessionListCapabilities::new())
+            .resume(SessionResumeCapabilities::new())
+            .close(SessionCloseCapabilities::new());
+        let capabilities = AgentCapabilities::new()
+            .load_session(true)
+            .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
+            .mcp_capabilities(McpCapabilities::new().http(true))
+            .session_capabilities(sessions);
+        let agent =
+            Implementation::new("tera-pilot", env!("CARGO_PKG_VERSION")).title("Tera Pilot");
+        let response = InitializeResponse::new(ProtocolVersion::V1);
+        json!(response.agent_capabilities(capabilities).agent_info(agent))
+    }
+
+    /// The folder as the editor knows it, and with links resolved.
+    fn project(&self, cwd: &Path) -> Result<(PathBuf, PathBuf), Error> {
+        let folder: PathBuf = self.defaults.project.join(cwd).components().collect();
+        let cause = match dunce::canonicalize(&folder) {
+            Ok(root) if root.is_dir() => return Ok((folder, root)),
+            Ok(_) => "it is not a folder".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(invalid(format!("cannot open {}: {cause}", folder.display())))
+    }
+
+    fn data(&self) -> Result<DataDir, Error> {
+        DataDir::locate(&self.defaults.env).map_err(failed)
+    }
+
+    async fn open(
+        &self,
+        start: &Start,
+        cwd: &Path,
+        servers: Vec<McpServer>,
+        connection: Connection,
+    ) -> Result<(Session, Updates, PathBuf, Vec<PromptFile>), Error> {
+        let (folder, root) = self.project(cwd)?;
+        let mut options = self.defaults.clone();
+        options.approver = Approver::FrontEnd;
+        options.mcp_servers = servers.into_iter().map(definition).collect::<Result<_, _>>()?;
+        let mut stored = None;
+        if let Start::Load(id) | Start::Resume(id) = start {
+            let found = Stored::find_in(&self.data()?, &root, &id.0).map_err(session_error)?;
+            // It may be open here already, and then its file is locked.
+            let _ = self.close(id).await;
+            options.resume = Resume::Id(found.id);
+            stored = Some((id.clone(), found.path));
+        }
+        if held(&self.open).len() >= MAX_OPEN_SESSIONS {
+            return Err(failed(format!("{MAX_OPEN_SESSIONS} sessions are open. Close some first")));
+        }
+        let editor = held(&self.editor).clone();
+        let buffers = Arc::new(Buffers {
+            connection: connection.clone(),
+            abilities: editor.fs.clone(),
+            root: root.clone(),
+            folder: folder.clone(),
+            session: OnceLock::new(),
+            runtime: tokio::runtime::Handle::current(),
+        });
+        if editor.fs.read_text_file {
+            options.editor = Some(buffers.clone());
+        }
+        let prompts = prompt_files(&self.data()?, &root);
+        options.project = root;
+        let session = Session::open(options).await.map_err(failed)?;
+        let (id, path) = stored.unzip();
+        let id = buffers.session.get_or_init(|| id.unwrap_or_else(|| SessionId::new(session.id())));
+        let mut updates = Updates::new(connection, id.clone(), folder.clone(), &editor, self.log);
+        if let (Start::Load(_), Some(path)) = (start, path) {
+            updates.replay(history(&path).map_err(session_error)?);
+        }
+        Ok((session, updates, folder, prompts))
+    }
+
+    fn prompt(&self, request: PromptRequest, responder: Responder) -> Result<(), Error> {
+        let open = held(&self.open);
+        // A driver ends early only if the engine broke down.
+        let Some(open) = open.get(&request.session_id).filter(|open| !open.orders.is_closed())
+        else {
+            return self.respond(responder, Err(not_open(&request.session_id)));
+        };
+        match prompt::command(request.prompt, &open.folder, &open.prompts) {
+            Ok(command) => {
+                open.orders.send(Order::Prompt(command, Box::new(responder.cast()))).map_err(failed)
+            }
+            Err(error) => self.respond(responder, Err(error)),
+        }
+    }
+
+    pub fn cancel(&self, id: &SessionId) {
+        self.log.write(LogLevel::Debug, "session/cancel");
+        if let Some(open) = held(&self.open).get(id) {
+            let _ = open.orders.send(Order::Cancel);
+        }
+    }
+
+    fn set_mode(&self, request: &SetSessionModeRequest) -> Result<Value, Error> {
+        let open = held(&self.open);
+        let open = open.get(&request.session_id).ok_or_else(|| not_open(&request.session_id))?;
+        open.controller.send(modes::command(&request.mode_id.0)?);
+        Ok(json!({}))
+    }
+
+    fn list(&self, request: ListSessionsRequest) -> Result<Value, Error> {
+        let (folder, root) = request.cwd.map(|cwd| self.project(&cwd)).transpose()?.unzip();
+        let first = request.cursor.map_or(Ok(0), |cursor| cursor.parse::<usize>());
+        let first = first.map_err(|_| invalid("that cursor is not from an earlier page"))?;
+        let stored = Stored::list(&self.data()?, root.as_deref()).map_err(session_error)?;
+        let page = stored.iter().skip(first).take(SESSIONS_A_PAGE);
+        // A damaged session must not hide the others. Loading it by its id says what is wrong.
+        let sessions = page.filter_map(|stored| stored.summary().ok()).map(|summary| {
+            SessionInfo::new(summary.id, folder.clone().unwrap_or_else(|| summary.project.into()))
+                .title(summary.title)
+                .updated_at(summary.updated_at.to_string())
+        });
+        let next = first.saturating_add(SESSIONS_A_PAGE);
+        let cursor = (next < stored.len()).then(|| next.to_string());
+        Ok(json!(ListSessionsResponse::new(sessions.collect()).next_cursor(cursor)))
+    }
+
+    async fn close(&self, id: &SessionId) -> Result<Value, Error> {
+        let open = held(&self.open).remove(id).ok_or_else(|| not_open(id))?;
+        open.close().await;
+        Ok(json!({}))
+    }
+
+    pub async fn close_all(&self) {
+        let open = std::mem::take(&mut *held(&self.open));
+        futures_util::future::join_all(open.into_values().map(Open::close)).await;
+    }
+}
+
+/// All that was said, also before a compaction, less what was rewound.
+fn history(path: &Path) -> Result<Vec<Message>, SessionError> {
+    let mut history = Vec::new();
+    for record in Records::open(path)? {
+        match record? {
+            Record::Message { message } => history.push(message.into_owned()),
+            Record::Replaced { cause: Replacement::Rewind, messages, .. } => {
+                history = messages.into_owned()
+            }
+            _ => {}
+        }
+    }
+    Ok(history)
+}
+
+fn definition(server: McpServer) -> Result<Definition, Error> {
+    let (name, transport) = match server {
+        McpServer::Stdio(server) => {
+            let command = server.command.to_string_lossy().into_owned();
+            let env =
+                server.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            (server.name, Transport::Stdio { command, args: server.args, env, cwd: None })
+        }
+        McpServer::Http(server) => {
+            let headers = server.headers.into_iter().map(|header| (header.name, header.value));
+            (server.name, Transport::Http { url: server.url, headers: headers.collect() })
+        }
+        _ => return Err(invalid("an MCP server must use stdio or streamable HTTP, and not SSE")),
+    };
+    Ok(Definition::new(name, transport, Origin::Editor))
+}
