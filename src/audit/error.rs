@@ -3,12 +3,18 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::config::AUDIT_KEY_VARIABLE;
+
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
     #[error("cannot {action} {}: {cause}. Check the path, its permissions and the free space on its disk.", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{} is not a usable audit key: {cause}. The file was left as it is; restore it, or move it away.", path.display())]
     BadKey { path: PathBuf, cause: &'static str },
+    #[error(
+        "{AUDIT_KEY_VARIABLE} must be 32 bytes, as 64 hex digits or in base64. Make a key with `openssl rand -hex 32`."
+    )]
+    BadGivenKey,
     #[error("there is no public key at {}. Name the signer's audit_key.pub with --pubkey.", .0.display())]
     NoKey(PathBuf),
     #[error("{0:?} is not a session id: an id is 1 to 128 letters, digits, `_` or `-`")]

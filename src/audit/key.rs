@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use sha2::{Digest, Sha256};
 
@@ -21,9 +22,12 @@ impl Key {
         Self(SigningKey::from_bytes(seed))
     }
 
-    /// The data folder's key, which is made if there is none. Of processes that race, all get the
-    /// same key.
+    /// The key given in the environment, or else the data folder's, which is made if there is none.
+    /// Of processes that race, all get the same key.
     pub fn load_or_create(data: &DataDir) -> Result<Self, AuditError> {
+        if let Some(key) = Self::given(data)? {
+            return Ok(key);
+        }
         let path = data.path().join(PRIVATE_FILE);
         let key = match Self::read(&path)? {
             Some(key) => key,
@@ -40,6 +44,16 @@ impl Key {
         let path = data.path().join(PUBLIC_FILE);
         key.public().publish(&path).map_err(AuditError::io("write", path))?;
         Ok(key)
+    }
+
+    /// A key from a CI secret. It is never stored, and leaves the data folder's own key alone.
+    fn given(data: &DataDir) -> Result<Option<Self>, AuditError> {
+        let parse = |text: &str| {
+            let bytes = hex::decode(text).ok().or_else(|| BASE64_STANDARD.decode(text).ok());
+            let seed = bytes.and_then(|bytes| <[u8; 32]>::try_from(bytes).ok());
+            seed.map(|seed| Self::from_seed(&seed)).ok_or(AuditError::BadGivenKey)
+        };
+        data.given_audit_key().map(parse).transpose()
     }
 
     fn read(path: &Path) -> Result<Option<Self>, AuditError> {
@@ -64,8 +78,11 @@ impl Key {
 pub struct PublicKey(pub(super) VerifyingKey);
 
 impl PublicKey {
-    /// The data folder's public key. Nothing is created.
+    /// The public half of the key that signs here. Nothing is created.
     pub fn local(data: &DataDir) -> Result<Self, AuditError> {
+        if let Some(key) = Key::given(data)? {
+            return Ok(key.public());
+        }
         match Self::read(&data.path().join(PUBLIC_FILE)) {
             Err(missing @ AuditError::NoKey(_)) => {
                 Key::read(&data.path().join(PRIVATE_FILE))?.map(|key| key.public()).ok_or(missing)
@@ -96,6 +113,19 @@ impl PublicKey {
 
     pub(super) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
         self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
+    }
+
+    /// Writes a file for `--pubkey`. A file that holds anything else is not replaced.
+    pub fn save(&self, path: &Path) -> Result<(), AuditError> {
+        let bytes = [PUBLIC_MAGIC, self.0.as_bytes()].concat();
+        let created = File::create_new(path).and_then(|mut file| file.write_all(&bytes));
+        match created {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                let is_same = Self::read(path).is_ok_and(|found| found == *self);
+                if is_same { Ok(()) } else { Err(AuditError::io("create", path)(error)) }
+            }
+            created => created.map_err(AuditError::io("create", path)),
+        }
     }
 
     /// Makes `path` hold this key. Another key found there may be all that can check older exports,
@@ -133,6 +163,11 @@ pub enum KeyState {
 impl KeyState {
     /// Changes nothing.
     pub fn of(data: &DataDir) -> Self {
+        match Key::given(data) {
+            Ok(Some(key)) => return Self::Ready { fingerprint: key.public().fingerprint() },
+            Ok(None) => {}
+            Err(error) => return Self::Unusable(error.to_string()),
+        }
         let path = data.path().join(PRIVATE_FILE);
         let fingerprint = match Key::read(&path) {
             Ok(Some(key)) => key.public().fingerprint(),

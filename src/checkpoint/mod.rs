@@ -11,6 +11,7 @@ mod diff;
 mod history;
 mod journal;
 mod ledger;
+mod patch;
 mod path;
 mod plan;
 mod prune;

@@ -1,4 +1,4 @@
-//! `audit`: export, verify, show and egress.
+//! `audit`: export, verify, show, egress and pubkey.
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -30,6 +30,11 @@ pub enum Action {
     Show(ReadFlags),
     /// Total a session's connections by host and cause
     Egress(ReadFlags),
+    /// Print the signing key's fingerprint, and write its public half for `verify --pubkey`
+    Pubkey {
+        #[arg(long, short, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -108,6 +113,7 @@ impl Command {
             Action::Export(flags) => flags.export(&DataDir::locate(&env)?),
             Action::Show(flags) => flags.show(&DataDir::locate(&env)?),
             Action::Egress(flags) => flags.egress(&DataDir::locate(&env)?),
+            Action::Pubkey { out } => pubkey(&DataDir::locate(&env)?, out.as_deref()),
         };
         let Err(error) = outcome else { return Ok(Exit::Success) };
         let (exit, error) = match error.downcast()? {
@@ -119,6 +125,12 @@ impl Command {
         complain(&error);
         Ok(exit)
     }
+}
+
+fn pubkey(data: &DataDir, out: Option<&Path>) -> anyhow::Result<()> {
+    let key = Key::load_or_create(data)?.public();
+    out.map(|path| key.save(path)).transpose()?;
+    Ok(writeln!(io::stdout(), "Key fingerprint: {}", key.fingerprint())?)
 }
 
 fn complain(error: &impl std::fmt::Display) {

@@ -1,6 +1,6 @@
-//! Where `--report` goes. That may be inside the project, where commands can plant links, and the
-//! report is written unconfined. So the path is resolved before the work, and no link is followed
-//! afterwards.
+//! Where `--report`, `--patch` or `--audit` goes. That may be inside the project, where commands can
+//! plant links, and the file is written unconfined. So the path is resolved before the work, and no
+//! link is followed afterwards.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,8 @@ use crate::protocol::Report;
 use crate::workspace::{Workspace, resolve_leniently};
 
 pub struct ReportFile {
+    /// What it holds, for errors.
+    what: &'static str,
     path: PathBuf,
     target: Target,
 }
@@ -24,21 +26,25 @@ enum Target {
 }
 
 impl ReportFile {
-    /// Finds an unusable path before the work is done, and removes an earlier run's report, which
+    /// Finds an unusable path before the work is done, and removes an earlier run's file, which
     /// could be taken for this one's.
-    pub fn reserve(path: &Path, project: &Path) -> Result<Self, Usage> {
+    pub fn reserve(what: &'static str, path: &Path, project: &Path) -> Result<Self, Usage> {
         let unusable =
-            |error| Usage(format!("cannot write the report to {}: {error}", path.display()));
-        Ok(Self { target: Target::open(path, project).map_err(unusable)?, path: path.into() })
+            |error| Usage(format!("cannot write the {what} to {}: {error}", path.display()));
+        Ok(Self { what, target: Target::open(path, project).map_err(unusable)?, path: path.into() })
     }
 
     pub fn write(self, report: &Report) -> anyhow::Result<()> {
-        let json = serde_json::to_string_pretty(report)? + "\n";
+        self.write_bytes((serde_json::to_string_pretty(report)? + "\n").as_bytes())
+    }
+
+    pub fn write_bytes(self, bytes: &[u8]) -> anyhow::Result<()> {
         let written = match self.target {
-            Target::Named { anchor, rest } => replace(&anchor, &rest, json.as_bytes()),
-            Target::Device(mut device) => device.write_all(json.as_bytes()).map_err(Into::into),
+            Target::Named { anchor, rest } => replace(&anchor, &rest, bytes),
+            Target::Device(mut device) => device.write_all(bytes).map_err(Into::into),
         };
-        written.with_context(|| format!("cannot write the report to {}", self.path.display()))
+        written
+            .with_context(|| format!("cannot write the {} to {}", self.what, self.path.display()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `run`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,10 +12,14 @@ use super::report_file::ReportFile;
 use super::signals::Signals;
 use super::{Exit, Usage};
 use crate::agent::{Approver, Resume, Session};
-use crate::config::Environment;
+use crate::audit::{Export, Format, Key, Logs, Sessions, Signing};
+use crate::checkpoint::Checkpoints;
 use crate::config::jsonc::read_bounded;
+use crate::config::{DataDir, Environment, Overrides, Settings};
 use crate::headless::{self, JsonLines, Keyboard, Progress, Style, View};
+use crate::policy::Secrets;
 use crate::protocol::{Image, Prompt, Report, RunStatus};
+use crate::text::harmless_line;
 use crate::tools::files;
 
 const MAX_PROMPT_BYTES: u64 = 4 << 20;
@@ -31,6 +35,12 @@ pub struct Args {
     /// Write a JSON report of the run
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Write the run's file changes as a patch for `git apply`
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
+    /// Write the session's signed log, as `audit export` does
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
     /// Print events as JSON Lines, the report last
     #[arg(long)]
     json: bool,
@@ -75,8 +85,11 @@ impl Args {
         let mut view: Box<dyn View> =
             if self.json { Box::new(JsonLines) } else { Box::new(Progress::new(&env)) };
         let mut options = self.session.into_options(env)?;
-        let reserve = |path| ReportFile::reserve(path, &options.project);
-        let destination = self.report.as_deref().map(reserve).transpose()?;
+        let reserve = |what, path: Option<PathBuf>| {
+            path.map(|path| ReportFile::reserve(what, &path, &options.project)).transpose()
+        };
+        let (destination, patch) = (reserve("report", self.report)?, reserve("patch", self.patch)?);
+        let audit = reserve("audit export", self.audit)?;
         options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
         options.overrides.test_retries = self.test_retries;
         options.approver = if keyboard.is_some() { Approver::FrontEnd } else { Approver::Nobody };
@@ -87,7 +100,7 @@ impl Args {
         };
 
         super::block_on(async {
-            let project = options.project.clone();
+            let (project, env) = (options.project.clone(), options.env.clone());
             let mut session = match Session::open(options).await {
                 Ok(session) => session,
                 Err(error) => {
@@ -105,6 +118,10 @@ impl Args {
             let outcome =
                 outcome.context("the engine stopped without a report; --continue carries on")?;
             destination.map(|file| file.write(&outcome.report)).transpose()?;
+            // The evidence is kept even if no patch can be made.
+            let patched = patch.map(|file| write_patch(file, &outcome.report, &project, &env));
+            audit.map(|file| write_audit(file, &outcome.report, &project, &env)).transpose()?;
+            patched.transpose()?;
             if let Some(error) =
                 outcome.output_error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
             {
@@ -118,6 +135,40 @@ impl Args {
             })
         })
     }
+}
+
+fn write_patch(
+    file: ReportFile,
+    report: &Report,
+    project: &Path,
+    env: &Environment,
+) -> anyhow::Result<()> {
+    let settings = Settings::load(env.clone(), Overrides::default())?;
+    let (secrets, run) = (Secrets::new(&settings, project)?, &report.metadata);
+    let (patch, gaps) = Checkpoints::open(&settings.data, project, &settings.saved.undo)
+        .patch(&run.session, run.turn, &|path| secrets.covers(path))
+        .context("cannot make the patch")?;
+    for gap in gaps {
+        let _ = writeln!(io::stderr(), "warning: the patch is not whole: {}", harmless_line(&gap));
+    }
+    file.write_bytes(&patch)
+}
+
+fn write_audit(
+    file: ReportFile,
+    report: &Report,
+    project: &Path,
+    env: &Environment,
+) -> anyhow::Result<()> {
+    // The run has already failed for the lack of a log, and said why.
+    if report.audit_ref.is_none() {
+        return Ok(());
+    }
+    let data = DataDir::locate(env)?;
+    let logs = &Logs::find(&data, project, &Sessions::Id(report.metadata.session.clone()))?;
+    let (key, mut export) = (&Key::load_or_create(&data)?, Vec::new());
+    Export { logs, key, format: Format::V2, signing: Signing::Signed }.write(&mut export)?;
+    file.write_bytes(&export)
 }
 
 /// A blank command would pass, and prove nothing.

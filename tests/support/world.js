@@ -79,7 +79,7 @@ export class World {
   /** Makes the project a repository, with its files committed. */
   gitInit() {
     this.write(join(this.home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.invalid\n");
-    this.sh("git init -qb main; git add -A; git commit -qm start --allow-empty");
+    this.sh("[ -d .git ] || git init -qb main; git add -A; git commit -qm start --allow-empty");
   }
 
   /**
