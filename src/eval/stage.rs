@@ -29,11 +29,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let Some(path) = &self.0 else { return };
-        #[cfg(unix)]
-        crate::sandbox::helper::reaper::remove_folder(path);
-        #[cfg(not(unix))]
-        let _ = fs::remove_dir_all(path);
+        if let Some(path) = &self.0 {
+            let _ = crate::install::remove_tree(path);
+        }
     }
 }
 

@@ -101,6 +101,8 @@ impl Runner {
 
     async fn start(&self, level: SandboxLevel) -> Result<Result<Backend, String>, SandboxError> {
         let spec = &self.spec;
+        // An uninstall removes only a folder that was marked while it was empty.
+        crate::install::claim_sandbox_folder(&spec.data, &spec.helper);
         let run = Path::new("sandbox/run").join(format!("{:010x}", fastrand::u64(..1 << 40)));
         let kept = Path::new("sandbox").join(project_key(&spec.project));
         let ensure = |path: PathBuf| spec.data.ensure(path).map(|path| plan::resolve(&path));

@@ -6,7 +6,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
-pub(crate) mod reaper;
+mod reaper;
 mod server;
 pub mod tether;
 

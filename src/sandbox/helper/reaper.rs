@@ -1,7 +1,6 @@
 //! Sees to it that nothing comes into the helper by accident, and that nothing is left after it.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -76,12 +75,12 @@ impl<'a> Folder<'a> {
 
     /// Also removes the folders of helpers that were killed, or lost to a power cut.
     pub fn remove(self) {
-        remove_folder(self.path);
+        let _ = crate::install::remove_tree(self.path);
         let Some(Ok(others)) = self.path.parent().map(fs::read_dir) else { return };
         for other in others.flatten() {
             let age = other.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
             if age.is_some_and(|age| age > ABANDONED) && lock(&other.path()).is_some() {
-                remove_folder(&other.path());
+                let _ = crate::install::remove_tree(&other.path());
             }
         }
     }
@@ -89,19 +88,4 @@ impl<'a> Folder<'a> {
 
 fn lock(folder: &Path) -> Option<fs::File> {
     fs::File::open(folder).ok().filter(|file| file.try_lock().is_ok())
-}
-
-/// Also where a command has left folders that it made read-only.
-pub fn remove_folder(folder: &Path) {
-    if fs::remove_dir_all(folder).is_ok() {
-        return;
-    }
-    let mut pending = vec![folder.to_owned()];
-    while let Some(folder) = pending.pop() {
-        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(inner.map(|entry| entry.path()));
-    }
-    let _ = fs::remove_dir_all(folder);
 }
