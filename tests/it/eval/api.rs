@@ -20,6 +20,7 @@ fn web(lab: &Lab, model: &Model, flags: &[&str]) -> (impl Sized + use<>, String)
         lab.world.tera(&["web", "--port", "0", "--no-browser", "--provider", "local"]);
     command.args(["--model", "mock", "--api-base", &model.base_url()]).args(flags);
     command.env("TERA_PILOT_TOKEN", TOKEN).stdout(std::process::Stdio::piped());
+    command.stderr(std::process::Stdio::null());
     let mut server = Killed(command.spawn().unwrap());
     let mut line = String::new();
     std::io::BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -71,8 +72,8 @@ fn the_real_servers_questions_are_declined_and_its_run_is_stopped_at_the_limit()
     );
     through(&lab, &printed, &["--timeout", "1"]).exits(1);
     assert_eq!(lab.latest()["metrics"]["cancelled"], true);
-    // The server is free again.
-    through(&lab, &printed, &[]).exits(1);
+    // A server that was still busy would make this an error.
+    through(&lab, &printed, &["--timeout", "1"]).exits(1);
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn the_engine_reaches_gold_by_no_route() {
 #[test]
 fn a_kept_workspace_stays_with_its_session_but_without_the_users_keys() {
     let lab = Lab::with_task(json!({}));
-    lab.world.write(lab.world.data().join("AGENTS.md"), "personal-instructions");
+    lab.world.write(lab.world.data().join("TERA_PILOT.md"), "personal-instructions");
     let model = Model::script([read_calc(), write_fix()]);
     let local = json!({ "api_key": "fake-key-0123456789", "api_base": model.base_url() });
     lab.world.config(json!({ "providers": { "local": local } }));

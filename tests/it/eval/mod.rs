@@ -6,12 +6,16 @@ mod batches;
 mod drivers;
 mod formats;
 mod grading;
+#[cfg(target_os = "linux")]
+mod kernels;
 mod reports;
 mod security;
 mod task_set;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -23,6 +27,19 @@ const TESTS: &str = "import unittest\nfrom calc import add\n\nclass T(unittest.T
     def test_small(self):\n        self.assertEqual(add(2, 3), 5)\n    \
     def test_large(self):\n        self.assertEqual(add(20, 30), 50)\n";
 const FIX: &str = "printf 'def add(a, b):\\n    return b + a\\n' > calc.py";
+
+/// `PATH` with the real programs before any version manager's stand-ins, which are slow to start
+/// and look for their toolchains in a home folder that the tests replace.
+static TOOLCHAINS_FIRST: LazyLock<OsString> = LazyLock::new(|| {
+    let folder = |program: &str, arguments: [&str; 2]| {
+        let output = Command::new(program).args(arguments).output().expect(program);
+        PathBuf::from(String::from_utf8(output.stdout).unwrap().trim()).join("bin")
+    };
+    let python = folder("python3", ["-c", "import sys; print(sys.prefix)"]);
+    let first = [folder("rustc", ["--print", "sysroot"]), python];
+    let path = std::env::var_os("PATH").unwrap();
+    std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path))).unwrap()
+});
 
 /// A world whose project holds `eval/tasks`, and whose temporary folders can be counted.
 struct Lab {
@@ -65,8 +82,7 @@ impl Lab {
     fn eval(&self, arguments: &[&str]) -> Command {
         let mut command = self.world.tera(&["eval"]);
         command.args(arguments).env("TMPDIR", self.world.root.join("scratch"));
-        let in_home = std::env::home_dir().map(|home| home.join(".rustup").into_os_string());
-        command.envs(std::env::var_os("RUSTUP_HOME").or(in_home).map(|it| ("RUSTUP_HOME", it)));
+        command.env("PATH", &*TOOLCHAINS_FIRST);
         command
     }
 

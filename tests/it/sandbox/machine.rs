@@ -70,8 +70,12 @@ impl Machine {
 
     /// `run`, at the default level of autonomy unless `flags` say otherwise.
     pub fn command(self, world: &World, model: &Model, flags: &[&str]) -> Command {
+        self.adapt(world, &world.run(model, flags))
+    }
+
+    /// The executable with the arguments of `usual`.
+    pub fn adapt(self, world: &World, usual: &Command) -> Command {
         println!("on {self:?}");
-        let usual = world.run(model, flags);
         let mut command = world.program(match self.user {
             User::Current => EXECUTABLE.into(),
             User::Ordinary => {

@@ -13,7 +13,7 @@ mod hints;
 #[cfg(target_os = "linux")]
 mod isolation;
 #[cfg(target_os = "linux")]
-mod machine;
+pub mod machine;
 mod process;
 mod profiles;
 mod session;
