@@ -28,7 +28,9 @@ const VERBS = {
   update_plan: "Plan",
   web_fetch: "Fetch",
   web_search: "Search the web",
-  spawn_subagent: "Delegate",
+  get_skill: "Skill",
+  spawn_subagent: "Subagent",
+  spawn_multi_agents: "Subagents",
 };
 
 /** The icon, its colour and a word. @type {Record<CallStatus, [string, string, string]>} */

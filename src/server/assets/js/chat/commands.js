@@ -71,6 +71,7 @@ const COMMANDS = [
     "noir, dark, light or auto",
     (name) => (name ? prefer("theme", oneOf(name, PREFERENCES.theme)) : openSettings("appearance")),
   ],
+  ["mcp", "The MCP servers, in Advanced mode", () => openSettings("mcp")],
   ["doctor", "Check this machine and project", () => openSettings("about")],
 ];
 
@@ -80,7 +81,7 @@ const ALIASES = new Map([
   ["cost", "usage"],
   ["spend", "usage"],
 ]);
-const TERMINAL_ONLY = ["editor", "pull", "bell", "gui", "quit", "exit"];
+const TERMINAL_ONLY = "editor pull bell gui quit exit skills hooks agents websearch mcp-server daemon".split(" ");
 
 /** Every command that can be typed. A prompt file cannot take a built-in command's name. */
 export function catalogue() {

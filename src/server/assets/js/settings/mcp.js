@@ -1,35 +1,59 @@
 // The MCP tab: the servers whose tools the model gets.
 
 import { api } from "../api.js";
-import { field, form, iconButton, section } from "../ui/controls.js";
+import { button, field, form, iconButton, section } from "../ui/controls.js";
 import { confirmed } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
-import { failure } from "../ui/feedback.js";
+import { fill, h } from "../ui/dom.js";
+import { failure, note, waiting } from "../ui/feedback.js";
+import { count, messageOf, visible } from "../ui/format.js";
 
-/** @typedef {{ name: string, command: string[] | null, url: string | null, enabled: boolean, trusted: boolean }} Server */
+/** @typedef {{ name: string, target: string, origin: string, enabled: boolean, trusted: boolean, needs_trust: boolean }} Server */
 
 /** @param {Server} server @param {import("./dialog.js").Panel} panel */
-function row({ name, command, url, enabled, trusted }, panel) {
+function row({ name, target, origin, enabled, trusted, needs_trust }, panel) {
+  const path = `/mcp/${encodeURIComponent(name)}`;
+  const result = h("div", { class: "result", role: "status" });
+  async function check() {
+    fill(result, waiting("Connecting…"));
+    const { ok, tools, error } = await api.post(`${path}/check`, {}).catch((cause) => ({ error: messageOf(cause) }));
+    fill(result, ok ? note("good", `${count(tools.length, "tool")}: ${tools.join(", ")}`) : failure(error));
+  }
   async function remove() {
     if (!(await confirmed(`Remove ${name}?`, "Its entry is deleted, with any variables and headers that it has.", "Remove")))
       return;
-    await api.delete(`/mcp/${encodeURIComponent(name)}`);
+    await api.delete(path);
     await panel.reload();
   }
+  const flip = () => api.post(`${path}/enabled`, { enabled: !enabled }).then(panel.reload);
+  const isOwn = origin === "user";
+  const badges = [!isOwn && "From the project", !enabled && "Disabled", trusted && "Trusted"];
   return h(
     "li",
-    { class: "row" },
-    h("div", { class: "grow" }, h("p", { class: "wrap" }, name), h("code", { class: "muted wrap" }, url ?? command?.join(" "))),
-    !enabled && h("span", { class: "badge muted" }, "Disabled"),
-    trusted && h("span", { class: "badge muted" }, "Trusted"),
-    iconButton("trash", `Remove ${name}`, remove),
+    { class: "stack server" },
+    h(
+      "div",
+      { class: "actions" },
+      h("b", { class: "wrap" }, name),
+      ...badges.map((text) => text && h("span", { class: "badge muted" }, text)),
+      h("span", { class: "grow" }),
+      h(
+        "div",
+        { class: "row" },
+        enabled && !needs_trust && button("Check", check, { look: "quiet" }),
+        isOwn && button(enabled ? "Disable" : "Enable", flip, { look: "quiet" }),
+        isOwn && iconButton("trash", `Remove ${name}`, remove),
+      ),
+    ),
+    h("code", { class: "muted wrap" }, visible(target)),
+    needs_trust && note("warn", "It does not start until you run tera-pilot trust in the project."),
+    result,
   );
 }
 
 /** @param {import("./dialog.js").Panel} panel */
 export async function mcp(panel) {
-  /** @type {{ servers: Server[], error: string | null }} */
-  const { servers, error } = await api.get("/mcp");
+  /** @type {{ servers: Server[], warnings: string[] }} */
+  const { servers, warnings } = await api.get("/mcp");
   const name = h("input", { class: "input", required: true, spellcheck: "false" });
   const target = h("input", { class: "input", required: true, spellcheck: "false" });
   const trusted = h("input", { type: "checkbox" });
@@ -45,7 +69,7 @@ export async function mcp(panel) {
   return [
     section(
       "MCP servers",
-      error && failure(error),
+      ...warnings.map((text) => note("warn", text)),
       servers.length > 0
         ? h("ul", { class: "card list" }, ...servers.map((server) => row(server, panel)))
         : h(
