@@ -15,6 +15,8 @@ use crate::net::{self, Net};
 const MAX_LISTING_BYTES: usize = 16 << 20;
 /// Ollama describes its models one request at a time. Those beyond this stay undescribed.
 const MAX_DESCRIBED: usize = 64;
+/// The parameters below which a model is led through its work.
+const SMALL: u64 = 5_000_000_000;
 
 /// A model, as far as its server describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -29,11 +31,35 @@ pub struct Listed {
     pub(super) detail: Detail,
 }
 
+impl Listed {
+    /// Whether it runs on the user's own server and is known, or named, to be under `SMALL`.
+    pub(super) fn is_small(&self, endpoint: &Endpoint) -> bool {
+        let size = self.detail.parameters.or_else(|| size_in(&self.id));
+        endpoint.is_self_hosted() && !self.detail.relayed && size.is_some_and(|size| size < SMALL)
+    }
+}
+
+/// The parameters that a name such as `qwen3:1.7b` or `smollm2-360m` states. Of several, the most.
+fn size_in(name: &str) -> Option<u64> {
+    let size = |word: &str| {
+        let (figure, unit) = word.split_at_checked(word.len().checked_sub(1)?)?;
+        let unit = match unit {
+            "b" | "B" => 1e9,
+            // `1m` is a context window.
+            "m" | "M" if figure.len() > 2 => 1e6,
+            _ => return None,
+        };
+        Some((figure.parse::<f64>().ok()? * unit) as u64)
+    };
+    name.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter_map(size).max()
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Detail {
     /// The window that it was trained for.
     pub longest: Option<u64>,
     pub max_output: Option<u64>,
+    pub parameters: Option<u64>,
     pub thinking: Option<Thinking>,
     pub loaded: Option<bool>,
     /// An embedding model, say.
@@ -154,6 +180,7 @@ impl Catalog<'_> {
             price: None,
             detail: Detail {
                 longest,
+                parameters: count(&info["general.parameter_count"]),
                 thinking: (can("thinking") == Some(false)).then_some(Thinking::Absent),
                 loaded: Some(loaded.is_some()),
                 cannot_chat: can("completion") == Some(false),
@@ -175,6 +202,7 @@ impl Catalog<'_> {
                 price: None,
                 detail: Detail {
                     longest: count(&item["max_context_length"]),
+                    parameters: item["params_string"].as_str().and_then(size_in),
                     loaded: Some(instance.is_object()),
                     cannot_chat: item["type"] == "embedding",
                     software: Some(Software::LmStudio),
@@ -249,6 +277,7 @@ fn listed(item: &Value) -> Option<Listed> {
         }),
         detail: Detail {
             max_output: count(&item["max_tokens"]),
+            parameters: count(&item["meta"]["n_params"]),
             thinking,
             cannot_chat: id.contains("embed"),
             relayed: item["remote_host"].is_string() || is_cloud_tag(id),

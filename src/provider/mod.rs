@@ -47,6 +47,8 @@ pub struct Request<'a> {
     pub max_tokens: Option<u64>,
     /// Used unless the user has set one.
     pub temperature: Option<f64>,
+    /// Text at which the reply ends, on the wires of local servers.
+    pub stop: &'a [&'a str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -95,6 +95,10 @@ impl Model {
         &self.notices
     }
 
+    pub fn is_small(&self) -> bool {
+        self.listed.is_small(&self.endpoint)
+    }
+
     pub fn takes_images(&self) -> bool {
         self.limits().allows(Feature::Images)
     }

@@ -96,6 +96,7 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         cap: plan.max_tokens,
         "temperature": plan.temperature,
         "top_p": plan.top_p,
+        "stop": plan.stop,
         "tools": list(plan.tools.iter().map(|spec| tool(plan, spec))),
     });
     if let Some(schema) = &plan.reply_schema {

@@ -56,6 +56,7 @@ struct Plan<'a> {
     /// For a model without native tools, what its reply is held to.
     reply_schema: Option<Value>,
     max_tokens: Option<u64>,
+    stop: Option<&'a [&'a str]>,
     temperature: Option<f64>,
     top_p: Option<f64>,
     effort: Option<String>,
@@ -78,6 +79,8 @@ pub(super) fn encode(target: Target<'_>, request: Request<'_>) -> serde_json::Re
         };
     let sampled = |value: Option<f64>| value.filter(|_| limits.allows(Feature::Sampling));
     let effort = entry.reasoning_effort.as_ref().filter(|_| limits.allows(Feature::Thinking));
+    // A small model may never end its reply, and a local server sets no limit.
+    let runaway = target.model.is_small(target.endpoint).then_some(target.window / 4);
     let plan = Plan {
         target,
         system: &system,
@@ -85,7 +88,9 @@ pub(super) fn encode(target: Target<'_>, request: Request<'_>) -> serde_json::Re
         tools: if constrained { &[] } else { request.tools },
         reply_schema: (constrained && limits.allows(Feature::ReplySchema))
             .then(|| plain::reply_schema(request.tools)),
-        max_tokens: request.max_tokens.into_iter().chain(entry.max_tokens).min(),
+        max_tokens: request.max_tokens.into_iter().chain(entry.max_tokens).min().or(runaway),
+        stop: Some(request.stop)
+            .filter(|stop| !stop.is_empty() && limits.allows(Feature::Sampling)),
         temperature: sampled(entry.temperature.or(request.temperature)),
         top_p: sampled(entry.top_p),
         effort: effort.map(|effort| effort.to_ascii_lowercase()),

@@ -77,6 +77,7 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "num_predict": plan.max_tokens,
         "temperature": plan.temperature,
         "top_p": plan.top_p,
+        "stop": plan.stop,
     });
     drop_nulls(&mut options);
     let think = plan.effort.as_deref().map(|effort| match effort {

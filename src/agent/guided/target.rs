@@ -1,0 +1,124 @@
+//! Guesses where the work is. A small model does better when told which function to write.
+
+use super::failure::Failure;
+use super::gather::{File, Files};
+use super::outline::{Definition, Kind, calls, mentions, words};
+
+/// The largest file that is asked for whole.
+const MAX_WHOLE_BYTES: usize = 2000;
+/// The largest function that is asked for.
+const MAX_FUNCTION_LINES: usize = 80;
+const MAX_TARGETS: usize = 3;
+
+pub struct Target {
+    /// Its place in `Files`.
+    pub file: usize,
+    pub part: Part,
+}
+
+pub enum Part {
+    Function(Definition),
+    /// A function that the tests call and that does not exist.
+    New(String),
+    Whole,
+}
+
+impl Part {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Function(function) => &function.name,
+            Self::New(name) => name,
+            Self::Whole => "",
+        }
+    }
+}
+
+/// How many parts of a name such as `page_count` or `pageCount` the task speaks of.
+fn echoes(name: &str, task: &str) -> u32 {
+    let mut spaced = String::new();
+    for c in name.chars() {
+        spaced.extend((c == '_' || c.is_uppercase()).then_some(' '));
+        spaced.extend(c.to_lowercase().filter(|c| *c != '_'));
+    }
+    let task = task.to_lowercase();
+    let is_spoken =
+        |part: &&str| part.len() > 3 && words(&task).any(|word| word.starts_with(*part));
+    spaced.split(' ').filter(is_spoken).count() as u32
+}
+
+/// The likeliest first.
+pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
+    let failing = |file: &File| {
+        Vec::from_iter(file.failing_tests(failure).iter().map(|test| file.code(test)))
+    };
+    let tests = files.0.iter().flat_map(failing).collect::<Vec<_>>().join("\n");
+    let sources = || files.0.iter().enumerate().filter(|(_, file)| !file.is_test());
+    let is_named = |file: &File| mentions(task, file.name());
+
+    let is_defined =
+        |name: &&str| files.0.iter().any(|file| file.outline().iter().any(|own| own.name == *name));
+    let missing = calls(&tests).find(|name| failure.misses(name) && !is_defined(name));
+    let home = sources().filter(|(_, file)| file.is_code()).min_by_key(|(_, file)| {
+        let stem = file.name().split('.').next().unwrap_or_default();
+        (!is_named(file), !mentions(&failure.0, stem))
+    });
+    let unmade = sources().find(|(_, file)| {
+        file.text.is_none()
+            && mentions(&failure.0, file.name().split('.').next().unwrap_or_default())
+    });
+    if let Some((file, _)) = unmade {
+        return vec![Target { file, part: Part::Whole }];
+    }
+    if let Some((name, (file, _))) = missing.zip(home) {
+        return vec![Target { file, part: Part::New(name.into()) }];
+    }
+
+    let mut functions = Vec::new();
+    for (at, file) in sources() {
+        let own = file.outline().into_iter().filter(|own| own.kind == Kind::Function);
+        functions.extend(own.map(|own| (at, file.code(&own), own)));
+    }
+    let mut reach = vec![0; functions.len()];
+    let mut callers = tests;
+    for nearness in [5, 4, 3] {
+        let is_called = |own: &Definition| {
+            let is_maker = ["__init__", "constructor"].contains(&own.name.as_str());
+            mentions(&callers, own.group.as_ref().filter(|_| is_maker).unwrap_or(&own.name))
+        };
+        let mut next = String::new();
+        for ((_, code, own), reach) in functions.iter().zip(&mut reach) {
+            if *reach == 0 && is_called(own) {
+                *reach = nearness;
+                next.extend([code, "\n"]);
+            }
+        }
+        callers = next;
+    }
+    let mut scored = Vec::new();
+    for ((file, _, own), reach) in functions.into_iter().zip(reach) {
+        // A frame of a traceback, in Python's form or in JavaScript's.
+        let raised = [format!("in {}", own.name), format!("{} (", own.name)]
+            .iter()
+            .any(|frame| failure.0.contains(frame));
+        let score = reach
+            + 4 * u32::from(mentions(task, &own.name))
+            + 3 * u32::from(raised)
+            + 2 * echoes(&own.name, task)
+            + 2 * u32::from(is_named(&files.0[file]));
+        if score > 0 && own.lines.len() <= MAX_FUNCTION_LINES {
+            scored.push((score, Target { file, part: Part::Function(own) }));
+        }
+    }
+    scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+    let best = scored.first().map_or(0, |(score, _)| *score);
+    let near = scored.into_iter().filter(|(score, _)| score * 3 >= best * 2);
+    let targets: Vec<_> = near.take(MAX_TARGETS).map(|(_, target)| target).collect();
+    if !targets.is_empty() {
+        return targets;
+    }
+    let is_small =
+        |file: &File| file.text.as_ref().is_some_and(|text| text.len() <= MAX_WHOLE_BYTES);
+    let whole =
+        sources().filter(|(_, file)| is_small(file)).min_by_key(|(_, file)| !is_named(file));
+    Vec::from_iter(whole.map(|(file, _)| Target { file, part: Part::Whole }))
+}
