@@ -15,6 +15,8 @@ const DEFAULT_SECONDS: u64 = 60;
 const MAX_SECONDS: u64 = 600;
 /// Words for what a call does, whichever tool does it.
 const KINDS: [&str; 5] = ["read", "edit", "command", "web", "mcp"];
+/// A session may lack these, or get them only later.
+const OPTIONAL_TOOLS: [&str; 4] = ["web_fetch", "web_search", "call_mcp_tool", "list_mcp_tools"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -105,10 +107,9 @@ impl Hook {
         // Such a hook would never run, while its author believed it in force.
         for name in entry.tools.iter().map(|name| name.to_ascii_lowercase()) {
             let pattern = patterns([name.clone()])?;
-            let mut known = served.iter().map(|tool| tool.name.as_str()).chain(KINDS);
-            let may_come =
-                name.starts_with("mcp__") || matches!(&*name, "web_fetch" | "web_search");
-            if !may_come && !known.any(|known| pattern.is_match(known)) {
+            let mut known =
+                served.iter().map(|tool| tool.name.as_str()).chain(KINDS).chain(OPTIONAL_TOOLS);
+            if !name.starts_with("mcp__") && !known.any(|known| pattern.is_match(known)) {
                 let kinds = KINDS.join(", ");
                 return Err(format!("{name:?} matches no tool's name, and none of {kinds}"));
             }
@@ -197,14 +198,21 @@ impl Verdict {
     }
 }
 
-/// The last object with a decision, or else with a message, that starts a line. A hook's stdout and
-/// stderr are one stream, so other lines may surround it.
+/// Of the objects that start a line, the one that counts: a decision other than allow beats the
+/// rest. A hook's stdout and stderr are one stream, so other lines may surround it.
 fn answer_in(output: &str) -> Option<Value> {
     let starts = [0].into_iter().chain(output.match_indices("\n{").map(|(at, _)| at + 1));
     let object =
         |at: usize| serde_json::Deserializer::from_str(&output[at..]).into_iter().next()?.ok();
     let objects: Vec<Value> = starts.filter_map(object).collect();
-    let last_with = |key: &str| objects.iter().rfind(|it| it.get(key).is_some()).cloned();
-    last_with("decision")
-        .or_else(|| last_with("message").filter(|_| !output.contains("\"decision\"")))
+    let objects_to = |it: &&Value| {
+        it.get("decision")
+            .is_some_and(|word| !word.as_str().is_some_and(|it| it.eq_ignore_ascii_case("allow")))
+    };
+    let key = if output.contains("\"decision\"") { "decision" } else { "message" };
+    objects
+        .iter()
+        .find(objects_to)
+        .or_else(|| objects.iter().rfind(|it| it.get(key).is_some()))
+        .cloned()
 }

@@ -257,14 +257,15 @@ impl View for Progress {
             Event::ToolFinished { call_id, tool, status, result, diff, .. } => {
                 self.finished(call_id, &one_line(tool), *status, result, diff.as_deref());
             }
-            Event::Subagent { agent, tool, summary, status, diff, .. } => {
+            Event::Subagent { call_id, agent, tool, summary, status, diff, .. } => {
                 self.say(&style.dim(&format!(
                     "  subagent {agent} > {} {}",
                     one_line(tool),
                     one_line(summary)
                 )));
-                self.latest_call = Some(String::new());
-                self.finished("", tool, *status, "", diff.as_deref());
+                self.latest_call = Some(call_id.clone());
+                self.finished(call_id, tool, *status, "", diff.as_deref());
+                self.latest_call = None;
             }
             Event::ApprovalWanted(request) => self.shown_diff.clone_from(&request.diff),
             Event::Connection(to) if to.outcome == ConnectionOutcome::Refused => {

@@ -49,9 +49,17 @@ fn is_users_own(effects: &[Effect]) -> bool {
     effects.iter().any(|effect| matches!(effect, Effect::Run { source: CommandSource::User, .. }))
 }
 
+/// A tool of an MCP server goes by its own name even when `call_mcp_tool` reaches it, and by the
+/// server's spelling as well as the model's.
 fn names<'a>(tool: &str, effects: impl Iterator<Item = &'a Effect>) -> Vec<String> {
-    let mut names: Vec<_> =
-        effects.map(|effect| kind(effect).to_owned()).chain([tool.into()]).collect();
+    let mut names = vec![tool.to_owned()];
+    for effect in effects {
+        names.push(kind(effect).into());
+        if let Effect::Mcp { server, tool, .. } = effect {
+            let name = format!("mcp__{server}__{tool}");
+            names.extend([name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), name]);
+        }
+    }
     names.dedup();
     names
 }

@@ -129,22 +129,27 @@ fn a_projects_mcp_file_has_an_agreement_of_its_own_beside_that_of_2x() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_signing_key_in_a_variable_reaches_no_command_or_hook_and_is_redacted() {
-    let (world, key) = (World::new(), "5eed".repeat(15) + "0123");
-    let look = "env; cat /proc/[0-9]*/environ";
-    let hook = json!({ "command": "env > hook.txt", "sandbox": false });
-    world.config(json!({ "sandbox": { "keep_env": ["*"] }, "hooks": { "turn_end": [hook] } }));
-    world.write("leak.txt", &key);
-    let model = Model::script([shell(&format!("({look}) > command.txt")), read("leak.txt")]);
-    world
-        .run(&model, &[])
-        .env("TERA_PILOT_AUDIT_KEY", &key)
-        .env("OTHER_KEY", "kept")
-        .finish()
-        .exits(0);
-    for file in ["command.txt", "hook.txt"] {
-        assert_has(world.read(file), "OTHER_KEY=kept");
-        assert_lacks(world.read(file), &key);
+    use crate::sandbox::machine::{Kernel, Machine, User};
+    for kernel in [Kernel::Full, Kernel::NoNamespaces] {
+        let (world, key) = (World::new(), "5eed".repeat(15) + "0123");
+        let look = "until test -s pid; do sleep 0.05; done; env; cat /proc/$(cat pid)/environ";
+        let hook = json!({ "command": "env > hook.txt", "sandbox": false });
+        world.config(json!({ "sandbox": { "keep_env": ["*"] }, "hooks": { "turn_end": [hook] } }));
+        world.write("leak.txt", &key);
+        let model = Model::script([shell(&format!("({look}) > command.txt")), read("leak.txt")]);
+        let run = Machine { kernel, user: User::Current }
+            .command(&world, &model, &[])
+            .env("TERA_PILOT_AUDIT_KEY", &key)
+            .env("OTHER_KEY", "kept")
+            .start();
+        world.write("pid", run.pid().to_string());
+        run.finish().exits(0);
+        for file in ["command.txt", "hook.txt"] {
+            assert_has(world.read(file), "OTHER_KEY=kept");
+            assert_lacks(world.read(file), &key);
+        }
+        assert_has(&model.results()[1], "[redacted]");
     }
-    assert_has(&model.results()[1], "[redacted]");
 }

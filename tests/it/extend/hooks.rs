@@ -21,6 +21,7 @@ fn a_guard_blocks_unless_it_clearly_allows() {
         (r#"echo '{"decision":"allow"}'; exit 1"#, Some("blocked this call")),
         (r#"echo '{"decision":"block"'"#, Some("not in valid JSON")),
         (r#"echo '{"decision":"deny"}'"#, Some("neither allow nor block")),
+        (r#"echo '{"decision":"block"}'; echo '{"decision":"allow"}'"#, Some("gave no reason")),
         ("no-such-program", Some("could not decide")),
         ("sleep 600", Some("ran out of time")),
         ("touch planted", Some("blocked this call")),
@@ -67,6 +68,29 @@ fn a_hook_is_chosen_by_what_a_call_does_whichever_tool_does_it() {
     for (result, (_, refusal)) in model.results().iter().zip(cases) {
         assert_eq!(result.contains("NO-"), refusal.is_some(), "{result}");
         assert_has(result, refusal.unwrap_or_default());
+    }
+}
+
+#[test]
+fn a_guard_on_an_mcp_tool_holds_by_either_spelling_and_through_call_mcp_tool() {
+    let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/mcp/server.py");
+    for pattern in ["mcp__my-db__*", "mcp__my_db__echo", "mcp"] {
+        let world =
+            with_hooks(json!({ "before_tool": [{ "tools": [pattern], "command": "false" }] }));
+        let command = json!(["python3", server, world.root.join("notes"), "plain"]);
+        let entry = json!({ "command": command, "trusted": true, "startup_timeout": 80 });
+        world.write(
+            world.data().join("mcp.json"),
+            json!({ "servers": { "my-db": entry } }).to_string(),
+        );
+        let arguments = json!({ "text": "hi" });
+        let model = Model::script([
+            call("mcp__my_db__echo", arguments.clone()),
+            call("call_mcp_tool", json!({ "server": "my-db", "tool": "echo", "args": arguments })),
+        ]);
+        world.run(&model, &[]).finish().exits(0);
+        assert_eq!(model.results().concat().matches("blocked this call").count(), 2, "{pattern}");
+        assert_lacks(world.read("../notes"), "tools/call");
     }
 }
 
@@ -196,6 +220,24 @@ fn only_the_users_own_hook_can_leave_the_sandbox() {
     world.write(".tera_pilot/hooks.json", json!({ "hooks": hooks }).to_string());
     world.tera(&["trust", "--yes"]).finish().exits(0);
     assert_has(world.run(&model, &[]).finish().exits(3).stderr, "cannot leave the sandbox");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn where_no_sandbox_is_to_be_had_a_projects_hooks_run_only_if_the_user_switched_it_off() {
+    use crate::sandbox::machine::{Kernel, Machine, User};
+    for (kernel, runs) in
+        [(Kernel::NoNamespaces, true), (Kernel::Neither, false), (Kernel::SandboxOff, true)]
+    {
+        let world = with_hooks(json!({ "turn_end": [{ "command": "touch users" }] }));
+        let file = json!({ "hooks": { "turn_end": [{ "command": "touch projects" }] } });
+        world.write(".tera_pilot/hooks.json", file.to_string());
+        world.tera(&["trust", "--yes"]).finish().exits(0);
+        let machine = Machine { kernel, user: User::Current };
+        let run = machine.command(&world, &Model::script([]), &[]).finish().exits(0);
+        assert_eq!([world.exists("users"), world.exists("projects")], [true, runs]);
+        assert_eq!(run.stderr.contains("the project's hooks do not run"), !runs);
+    }
 }
 
 #[test]
