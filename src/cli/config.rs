@@ -122,7 +122,7 @@ fn check_providers(
 fn is_secret(key: &str) -> bool {
     let key = key.to_lowercase();
     key == "headers"
-        || ["key", "token", "secret", "password"].iter().any(|word| key.ends_with(word))
+        || ["key", "token", "secret", "password", "webhook"].iter().any(|word| key.ends_with(word))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
