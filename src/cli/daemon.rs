@@ -18,6 +18,7 @@ use crate::protocol::{Autonomy, Event, Prompt, Report, RunStatus};
 use crate::server::daemon::{self, Daemon, Setup, Task, Warn, Webhook};
 use crate::server::{Ports, openapi};
 
+const AUTONOMY_HELP: &str = "What goes ahead unasked: always_ask, new_files_only, sandboxed or never_ask [default: always_ask]";
 const MAX_TASK_FILE_BYTES: u64 = 2 << 20;
 /// How long stopped tasks may take to report. Past that, the next start marks them as failed.
 const GRACE: Duration = Duration::from_secs(15);
@@ -81,11 +82,12 @@ struct Serve {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("autonomy", |flag| flag.help(AUTONOMY_HELP)))]
 struct TaskFlags {
     /// Post each task that ends to the config's daemon.webhook
     #[arg(long)]
     notify: bool,
-    /// The same as --autonomy never_ask. Without either, the level here is always_ask
+    /// The same as --autonomy never_ask
     #[arg(long, conflicts_with = "autonomy")]
     no_confirm: bool,
     #[command(flatten)]

@@ -25,7 +25,7 @@ use self::store::Store;
 pub use self::task::Task;
 pub use self::webhook::Webhook;
 use super::http::{self, Failure, Result, Rules, blocking};
-use super::{Socket, StartError, TOKEN_VARIABLE, Token};
+use super::{Socket, StartError, TOKEN_VARIABLE, Token, evidence};
 use crate::agent::Options;
 use crate::cancel::CancelToken;
 use crate::config::jsonc::Document;
@@ -89,12 +89,16 @@ impl Daemon {
             Some(file) => file,
             None => settings.data.ensure("daemon")?.join("queue.sqlite"),
         };
+        let diff = |task: &Task| {
+            let diff = evidence::diff(settings, Path::new(&task.workspace), &task.id);
+            diff.ok().filter(|diff| !diff.is_empty())
+        };
         let limits = Limits {
             workers: workers.get(),
             pending: max_pending.get(),
             kept: saved.keep_tasks.map_or(DEFAULT_KEPT, Into::into),
         };
-        let queue = Queue::recover(Store::open(&file)?, limits)
+        let queue = Queue::recover(Store::open(&file)?, limits, diff)
             .map_err(|failure| StartError(failure.error))?;
         Ok(Self { options, roots, queue, webhook, warn, started: Instant::now() })
     }

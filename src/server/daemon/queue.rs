@@ -105,7 +105,12 @@ impl Inner {
 }
 
 impl Queue {
-    pub fn recover(store: Store, limits: Limits) -> Result<Self> {
+    /// `diff` tells what a task that was running had changed.
+    pub fn recover(
+        store: Store,
+        limits: Limits,
+        diff: impl Fn(&Task) -> Option<String>,
+    ) -> Result<Self> {
         let mut inner = Inner {
             store,
             pending: VecDeque::new(),
@@ -117,7 +122,7 @@ impl Queue {
         for (id, _) in inner.store.places(TaskState::Running)? {
             let mut task = inner.task(&id)?;
             task.end(TaskState::Failed, Some(INTERRUPTED.into()));
-            inner.end(&task, &[])?;
+            inner.end(&task, diff(&task).map(|diff| (Attachment::Diff, diff)).as_slice())?;
         }
         for (id, workspace) in inner.store.places(TaskState::Pending)? {
             inner.enqueue(id, workspace);

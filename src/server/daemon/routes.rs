@@ -176,8 +176,11 @@ fn diff(daemon: &Daemon, call: Call) -> Result<Text> {
         (Task { state: TaskState::Running, .. }, _) => {
             Err(Failure::conflict("the task is running. Its diff is there once it has ended."))
         }
-        (Task { stop_reason: Some(_), .. }, Some(diff)) => Ok(Text(diff)),
-        // A crash stores no diff, but the snapshots know what the run changed.
+        (_, Some(diff)) => Ok(Text(diff)),
+        (Task { runs: 0, .. } | Task { files_changed: 0, stop_reason: Some(_), .. }, None) => {
+            Ok(Text(String::new()))
+        }
+        // None could be made when the run ended. This gives it now, or the reason.
         (task, _) => worker::diff(daemon, &task).map(Text),
     }
 }

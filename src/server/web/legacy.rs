@@ -16,7 +16,8 @@ use super::hub::Hub;
 use super::project;
 use super::stream::{KEEPALIVE, Reader};
 use crate::protocol::{
-    Answer, ApprovalRequest, Command, Event, Prompt, RunStatus, Scope, StopReason, Verdict,
+    Answer, ApprovalRequest, Command, Event, Prompt, RunStatus, Scope, Severity, StopReason,
+    Verdict,
 };
 use crate::server::http::{Call, Done, Events, Failure, Result, blocking, event_data};
 use crate::server::render;
@@ -61,8 +62,13 @@ pub async fn run(hub: Arc<Hub>, call: Call<Run>) -> Result<Events<RunFrame>> {
     *last_run = Arc::downgrade(&chat);
 
     let first = json!({ "type": "chat_info", "chat_id": chat.id, "title": chat.standing().title });
-    let translator =
-        Translator { chat: chat.id.clone(), steps, reviews_diffs, arguments: Value::Null };
+    let translator = Translator {
+        chat: chat.id.clone(),
+        steps,
+        reviews_diffs,
+        arguments: Value::Null,
+        warning: None,
+    };
     let step = |state: Option<(Reader, Translator)>| async move {
         let (mut reader, mut translator) = state?;
         let Some((frames, _)) = reader.next().await else {
@@ -115,6 +121,8 @@ struct Translator {
     reviews_diffs: bool,
     /// Of the latest call.
     arguments: Value,
+    /// The last of this step. A provider's own words come as one, and are not in the report.
+    warning: Option<String>,
 }
 
 impl Translator {
@@ -130,10 +138,20 @@ impl Translator {
                 self.arguments = arguments.clone();
                 None
             }
+            Event::Step { .. } => {
+                self.warning = None;
+                None
+            }
+            Event::Notice { severity: Severity::Warning, text } => {
+                self.warning = Some(text.clone());
+                None
+            }
             Event::ApprovalWanted(request) => Some(self.question(request)),
             Event::CommandFailed { message } => Some(error(message)),
             Event::Done { report } if report.status == RunStatus::Error => {
-                Some(error(report.error.as_deref().unwrap_or("the run failed")))
+                let causes: Vec<_> =
+                    report.error.iter().cloned().chain(self.warning.take()).collect();
+                Some(error(&causes.join("\n")))
             }
             Event::Done { report } => {
                 let cancelled = report.metadata.stop_reason == StopReason::Cancelled;

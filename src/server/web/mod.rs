@@ -11,6 +11,7 @@ mod hub;
 mod legacy;
 mod project;
 mod providers;
+mod servers;
 mod sessions;
 mod settings;
 mod status;
@@ -78,7 +79,12 @@ pub(super) fn routes() -> Table<Hub> {
 
         .route("GET /api/settings", "The saved settings that the page can change", off_thread(settings::read))
         .route("POST /api/settings", "Save settings, all or none; null unsets one", settings::write)
-        .route("GET /api/tools", "The built-in tools", off_thread(settings::tools))
+        .route("GET /api/tools", "The built-in tools", settings::tools)
+        .route("GET /api/mcp", "The MCP servers", off_thread(servers::list))
+        .route("POST /api/mcp", "Add an MCP server", off_thread(servers::add))
+        .route("DELETE /api/mcp/{name}", "Remove an MCP server", off_thread(servers::remove))
+        .route("POST /api/mcp/{name}/enabled", "Switch an MCP server on or off", off_thread(servers::switch))
+        .route("POST /api/mcp/{name}/check", "Start an MCP server and list its tools", servers::check)
 
         .route("POST /api/project", "Work in another folder", off_thread(project::switch))
         .route("GET /api/files", "The project's files that best match a text", off_thread(project::files))

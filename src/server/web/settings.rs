@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::hub::Hub;
+use crate::agent::{Resume, Session};
 use crate::config::jsonc::Document;
 use crate::config::{Overrides, Saved};
 use crate::net::HostRules;
-use crate::protocol::{Autonomy, Command, GuardianLevel, ToolSet};
+use crate::protocol::{Autonomy, Command, GuardianLevel, ToolSet, ToolSpec};
 use crate::server::http::{Call, Done, Failure, Result, blocking};
 use crate::text::clip;
 use crate::tools::{TestCommand, Toolbox};
@@ -135,13 +136,21 @@ struct ListedTool {
     core: bool,
 }
 
-pub fn tools(_: &Hub, _: Call) -> Result<Json<ToolList>> {
-    let toolbox = Toolbox::new(TestCommand::default());
-    let core = toolbox.advertised(ToolSet::Core);
-    let tools = toolbox.advertised(ToolSet::Full).into_iter().map(|spec| ListedTool {
-        core: core.contains(&spec),
-        name: spec.name,
-        description: spec.description,
-    });
-    Ok(Json(ToolList { tools: tools.collect() }))
+/// Some tools exist only under some settings, so a session is asked. It starts and stores nothing.
+pub async fn tools(hub: Arc<Hub>, _: Call) -> Result<Json<ToolList>> {
+    let mut options = hub.options();
+    options.resume = Resume::Unsaved;
+    let (session, toolbox) = (Session::open(options).await?, Toolbox::new(TestCommand::default()));
+    let (core, full) = (toolbox.advertised(ToolSet::Core), toolbox.advertised(ToolSet::Full));
+    let is_old_name = |spec: &ToolSpec| toolbox.served().contains(spec) && !full.contains(spec);
+    let describe = |spec: &ToolSpec| ListedTool {
+        core: core.contains(spec),
+        name: spec.name.clone(),
+        description: spec.description.clone(),
+    };
+    let mut tools: Vec<_> =
+        session.tools().iter().filter(|spec| !is_old_name(spec)).map(describe).collect();
+    tools.sort_by_key(|tool| !tool.core);
+    session.close().await;
+    Ok(Json(ToolList { tools }))
 }

@@ -22,7 +22,7 @@ const DEFAULT_ENTRIES: usize = 50;
 const MAX_ENTRIES: usize = 2000;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Status {
+pub struct ServerStatus {
     version: &'static str,
     project: String,
     data_dir: String,
@@ -93,7 +93,7 @@ fn named(settings: &Settings) -> (Option<String>, Option<String>) {
     (provider.map(String::from), settings.model.model.clone().or(saved))
 }
 
-pub fn status(hub: &Hub, _: Call) -> Result<Json<Status>> {
+pub fn status(hub: &Hub, _: Call) -> Result<Json<ServerStatus>> {
     let Options { project, overrides, .. } = hub.options();
     let totals = held(&hub.totals).clone();
     let loaded = hub.settings().and_then(|known| Ok((providers::all(&known)?, known)));
@@ -107,7 +107,7 @@ pub fn status(hub: &Hub, _: Call) -> Result<Json<Status>> {
         let name = head.as_ref().and_then(|head| head.branch().or_else(|| head.commit()?.get(..7)));
         GitStatus { branch: name.map(String::from) }
     });
-    Ok(Json(Status {
+    Ok(Json(ServerStatus {
         version: crate::VERSION,
         project: project.to_string_lossy().into(),
         data_dir: hub.data()?.path().to_string_lossy().into(),
