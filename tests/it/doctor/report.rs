@@ -51,8 +51,7 @@ fn a_bare_machine_is_ready_and_is_told_what_it_lacks() {
     expect(&report, "providers:keys", Warn, &["ANTHROPIC_API_KEY"]);
     expect(&report, "ollama", Warn, &["ollama serve"]);
     expect(&report, "lmstudio", Warn, &["lms server start"]);
-    expect(&report, "native", Warn, &["no Node addon"]);
-    expect(&report, "websearch", Warn, &["no web search"]);
+    expect(&report, "websearch", Warn, &["no search service", "web_search.url"]);
 }
 
 #[test]
