@@ -62,7 +62,7 @@ impl<'a> Grader<'a> {
         if run.passed {
             let gold = self.gold().await?.filter(|gold| gold.passed);
             let least = u64::from(reports_a_count(command));
-            let expected = gold.map_or(least, |gold| passed_tests(&gold.output).max(least));
+            let expected = gold.map_or(least, |gold| passed_tests(&gold.output));
             let counted = passed_tests(&run.output);
             if counted < expected {
                 run.passed = false;

@@ -56,6 +56,14 @@ impl<'a> Runner<'a> {
     fn setup(&self) -> String {
         let mut flags = self.bench.options.overrides.clone();
         (flags.model.api_base, flags.allow_hosts) = (None, Vec::new());
+        // A variable or the config file may name the model in place of a flag.
+        if matches!(self.driver, Driver::Engine(_) | Driver::Direct) {
+            let (wish, saved) = (&self.bench.settings.model, &self.bench.settings.saved);
+            let provider = wish.provider.clone().or_else(|| saved.active_provider.clone());
+            let entry = provider.as_ref().and_then(|id| saved.providers.get(&id.to_lowercase()));
+            flags.model.model = wish.model.clone().or_else(|| entry?.model.clone());
+            flags.model.provider = provider;
+        }
         let agent = if let Driver::Command(agent) = &self.driver { Some(agent) } else { None };
         fingerprint(&format!("{:?}", (self.driver.name(), flags, agent, self.timeout)))
     }

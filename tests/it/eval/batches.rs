@@ -96,6 +96,22 @@ fn resuming_replaces_only_a_run_in_which_the_agent_never_got_to_work() {
 }
 
 #[test]
+fn resuming_does_not_take_one_models_results_for_anothers() {
+    let lab = three_tasks();
+    let model = Model::answering(|_| say("No."));
+    for (saved, variable, results) in
+        [("one", None, 1), ("one", None, 1), ("two", None, 2), ("two", Some("three"), 3)]
+    {
+        let providers = json!({ "local": { "model": saved, "api_base": model.base_url() } });
+        lab.world.config(json!({ "active_provider": "local", "providers": providers }));
+        let mut command = lab.eval(&["run", "a", "--resume", "--test-retries", "0"]);
+        command.envs(variable.map(|name| ("TERA_PILOT_MODEL", name)));
+        command.finish().exits(1);
+        assert_eq!(lab.results().len(), results, "{saved} {variable:?}");
+    }
+}
+
+#[test]
 fn a_terminal_shows_a_progress_bar_and_a_pipe_does_not() {
     let lab = three_tasks();
     let run = || lab.eval(&["run", "--driver", "fake"]);

@@ -78,6 +78,16 @@ fn a_task_cannot_be_passed_by_leaving_node_early_or_rewriting_its_script() {
 }
 
 #[test]
+fn a_right_answer_passes_under_a_reporter_that_prints_no_count() {
+    let lab = Lab::with_task(json!({ "test_command": ["node", "--test", "--test-reporter=dot"] }));
+    lab.file("add", "repo/calc.js", "module.exports = (a, b) => a - b;\n");
+    lab.file("add", "gold/calc.js", "module.exports = (a, b) => a + b;\n");
+    lab.file("add", "repo/calc.test.js", NODE_TESTS);
+    none_passes(&lab, &[("true", &[])]);
+    lab.with_script("sed -i 's/a - b/a + b/' calc.js", &[]).finish().exits(0);
+}
+
+#[test]
 fn in_test_repair_the_tests_are_the_agents_to_change_but_not_to_drop() {
     let command = json!(["python3", "-m", "unittest", "test_calc"]);
     let lab = Lab::with_task(json!({ "category": "test_repair", "test_command": command }));
