@@ -53,6 +53,8 @@ spec:
       set -f
       for host in $AGENT_HOSTS; do set -- "$@" "--allow-host=$host"; done
       unset AGENT_TASK AGENT_TEST
+      # The runner leaves the job's token in the remotes' URLs, which commands can read.
+      [ ! -d .git ] || find .git -type f -name config -exec sed -i 's#://gitlab-ci-token:[^@]*@#://#' {} +
 
       tera-pilot audit pubkey --out "$results/audit_key.pub"
       code=0

@@ -111,6 +111,7 @@ for (const program of ["bash", "sh"]) {
   test(`the GitLab job does the same under ${program}`, async (t) => {
     const { world, model, version } = await setUp(t);
     const inputs = { ...mapped(gitlabSpec.inputs, (input) => input.default), task: TASK, test: TEST, "allow-hosts": "*.example.invalid", version };
+    world.sh("git remote add origin https://gitlab-ci-token:fake-job-token@gitlab.example.invalid/project.git");
     const prefix = join(world.root, "npm");
     const given = { ...model.env, TERA_PILOT_AUDIT_KEY: KEY, CI_PROJECT_DIR: world.project, npm_config_prefix: prefix, PATH: `${prefix}/bin:${world.env.PATH}` };
     const fill = (text) => text.replaceAll(/\$\[\[ inputs\.(\S+) \]\]/g, (_, name) => inputs[name]);
@@ -118,6 +119,7 @@ for (const program of ["bash", "sh"]) {
     const variables = mapped(gitlabJob.variables, (variable) => (variable.expand === false ? fill(variable.value) : expand(fill(variable.value ?? variable))));
     const { code, stdout, stderr } = await world.run(["-ec", fill(gitlabJob.script.join("\n"))], { program, env: { ...given, ...variables } });
     assert.deepEqual([code, gitlabJob.artifacts.when], [0, "always"], stderr);
+    assert.equal(world.sh("git remote get-url origin"), "https://gitlab.example.invalid/project.git\n");
     await checkResults({ world, model }, world.path(gitlabJob.artifacts.paths[0]), stdout + stderr);
   });
 }
