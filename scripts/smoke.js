@@ -16,7 +16,7 @@ import { main, manifest } from "./checkout.js";
 import { tarballName } from "./pack.js";
 
 /** What programs need to start. No key gets through. */
-const KEPT_VARIABLES = /^(path|pathext|systemroot|comspec|temp|tmp|tmpdir)$/i;
+const KEPT_VARIABLES = /^(path|pathext|systemroot|comspec|temp|tmp)$/i;
 
 /** A model that writes the file that the task names, and then says that it is done. */
 export function scriptedModel() {
@@ -48,7 +48,7 @@ async function tryOut(tarballs, scratch, url) {
   writeFileSync(join(project, "task.mjs"), `import { run } from "tera-pilot"; await run("Write addon.txt");`);
 
   const kept = Object.entries(process.env).filter(([name]) => KEPT_VARIABLES.test(name));
-  const env = { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, npm_config_offline: "true", npm_config_update_notifier: "false" };
+  const env = { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, TMPDIR: scratch, npm_config_offline: "true", npm_config_update_notifier: "false" };
   const type = async (/** @type {string} */ line) => {
     console.log(`$ ${line}`);
     const { stdout } = await promisify(exec)(line, { cwd: project, env, timeout: 300_000 }).catch((error) => {

@@ -28,9 +28,10 @@ test("import and require give the same things, and each has a type", async (t) =
 });
 
 test("a script ends by itself, with a session open, a job running and a sampler that never answered", async (t) => {
-  const { world, model } = await scene(t, [call("execute_command", { command: "flock lock sleep 600", background: true })]);
+  const { world, model } = await scene(t, [call("execute_command", { command: "flock lock sh -c 'touch locked; sleep 600'", background: true })]);
   const code = `const session = await pilot.Session.open();
     await session.prompt("Go.");
+    await session.send({ type: "shell", command: "until [ -e locked ]; do sleep 0.02; done" });
     pilot.run("Never awaited.", { autonomy: "wrong" });
     await pilot.compact([{ role: "user", content: "a" }], () => new Promise(() => {}), { strategy: "code", timeBudgetMs: 10 }).catch(() => {});
     globalThis.kept = session;`;

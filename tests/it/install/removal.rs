@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 
 use super::*;
-use crate::harness::assert_has;
+use crate::harness::{Model, assert_has, shell, wait_until};
 
 const USER_DATA: [&str; 7] = [
     "config.json",
@@ -86,6 +86,19 @@ fn a_folder_without_this_package_s_exact_marker_stays() {
         assert_eq!(said.matches(reason).count(), 2, "{said}");
         assert_eq!(snapshot(&world), before, "{reason}");
     }
+}
+
+#[test]
+fn a_session_marks_its_caches_and_keeps_them_while_it_runs() {
+    let world = World::new();
+    let model = Model::script([shell("touch started; until [ -e go ]; do sleep 0.02; done")]);
+    let session = world.run(&model, &[]).start();
+    wait_until("the command runs", || world.exists("started"));
+    assert_eq!(marker(&world, "sandbox")["version"], tera_pilot::VERSION);
+    assert_has(world.tera(&["cleanup"]).finish().exits(0).stdout, "a session is running");
+    world.write("go", "");
+    session.finish().exits(0);
+    assert_has(world.tera(&["cleanup"]).finish().exits(0).stdout, "Removed");
 }
 
 #[test]
