@@ -37,6 +37,7 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Add {
+    /// What to call it. Its tools become mcp__NAME__TOOL
     name: String,
     /// Its URL, or its command. Put -- before a command that has options
     #[arg(required = true, value_name = "URL | COMMAND")]

@@ -25,7 +25,7 @@ const calls = [
   ["echo", { message: "héllo\n文" }, /^Echo: héllo\n文$/],
   ["get_sum", { a: 2, b: "40" }, /is 42/],
   ["get_structured_content", { location: "Chicago" }, /"temperature":/],
-  ["get_tiny_image", {}, /\[an image, /],
+  ["get_tiny_image", {}, /\[an image, attached\]/],
   ["get_resource_links", { count: 2 }, /\[link: .* demo:\/\/resource/],
   ["get_resource_reference", { resourceType: "Text" }, /\[demo:\/\/resource\S*\]\nResource 1/],
   ["trigger_long_running_operation", { duration: 0.2, steps: 2 }, /operation completed/],
@@ -38,6 +38,7 @@ for (const [name, entry] of Object.entries(transports)) {
     const world = new World(t);
     const everything = { ...(await entry(world)), trusted: true, startup_timeout: 80 };
     world.write(join(world.data, "mcp.json"), JSON.stringify({ mcpServers: { everything } }));
+    world.config({ providers: { local: { vision: true } } });
     const model = await startModel(t, [
       ...calls.map(([tool, args]) => call(`mcp__everything__${tool}`, args)),
       call("list_mcp_tools", { query: "sum" }),
@@ -54,6 +55,7 @@ for (const [name, entry] of Object.entries(transports)) {
       assert.ok(model.requests[0].toolNames.includes(`mcp__everything__${tool}`), tool);
       assert.match(results[index], expected);
     });
+    assert.match(JSON.stringify(model.requests.at(-1).messages), /data:image\/png;base64,/);
     assert.doesNotMatch(results.join(), /OPENAI_API_KEY/);
     assert.match(results.at(-2), /tool "get-sum"/);
     assert.match(results.at(-1), /is 3/);

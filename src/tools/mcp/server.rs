@@ -17,7 +17,7 @@ use super::link::{Fault, Link};
 use crate::cancel::CancelToken;
 use crate::config::{DataDir, Environment, Settings};
 use crate::net::Net;
-use crate::net::breaker::{Breaker, Config, Outcome};
+use crate::net::breaker::{Breaker, Config, Outcome, State};
 use crate::policy::Redactor;
 use crate::provider;
 use crate::text::{clip, harmless_line};
@@ -143,6 +143,12 @@ impl Server {
         });
         let is_well = matches!(answer, Ok(_) | Err(Fault::Declined(_)));
         self.breaker.record(if is_well { Outcome::Success } else { Outcome::Failure });
+        // A server that is stuck would fail the probe too, so the probe gets a fresh one.
+        if self.breaker.metrics().state == State::Open
+            && let Ok(mut link) = self.link.try_lock()
+        {
+            *link = None;
+        }
         // The end of a link is reported by its watcher, which also sees one between calls.
         if let Err(fault @ (Fault::Late { .. } | Fault::Broken(_))) = &answer {
             self.warn(&fault.to_string());

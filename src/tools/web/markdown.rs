@@ -18,10 +18,15 @@ const UNCLOSED: [&str; 25] = [
 ];
 /// The parser's time grows with the square of the depth, and the converter recurses.
 const MAX_DEPTH: usize = 400;
+/// While one of these is open, the parser copies it into each new paragraph.
+const FORMATS: [&str; 14] = [
+    "a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u",
+];
+const MAX_COPIES: usize = 1_000_000;
 
 /// The page's `main` element if it has one with text, and its title. Links become absolute.
 pub fn of(html: &str, url: &Url) -> String {
-    let converted = if open_tags(html) > MAX_DEPTH { None } else { convert(html, url) };
+    let converted = if is_tangled(html) { None } else { convert(html, url) };
     converted.unwrap_or_else(|| without_tags(html))
 }
 
@@ -75,28 +80,43 @@ fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The most elements that are open at once, judged without parsing.
-fn open_tags(html: &str) -> usize {
-    let (mut open, mut now, mut most) = (HashMap::<String, usize>::new(), 0, 0);
+/// Estimates, without parsing, whether the parser would need too much time or memory.
+fn is_tangled(html: &str) -> bool {
+    let mut open = HashMap::<String, usize>::new();
+    let (mut depth, mut formats, mut copies, mut in_script) = (0, 0, 0, false);
     for tag in html.split('<').skip(1) {
+        copies += formats;
         let rest = tag.strip_prefix('/').unwrap_or(tag);
         let name = rest.split([' ', '>', '/', '\n', '\r', '\t']).next().unwrap_or_default();
         let name = name.to_ascii_lowercase();
+        if name == "script" {
+            in_script = rest.len() == tag.len();
+        }
         let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let closes_itself = tag.split_once('>').is_none_or(|(inside, _)| inside.ends_with('/'));
-        if !is_name || closes_itself || UNCLOSED.contains(&name.as_str()) {
+        // Outside a drawing, the slash in `<div/>` closes nothing.
+        let closes_itself = open.get("svg").is_some_and(|count| *count > 0)
+            && tag.split_once('>').is_some_and(|(inside, _)| inside.ends_with('/'));
+        if in_script
+            || name == "script"
+            || !is_name
+            || closes_itself
+            || UNCLOSED.contains(&name.as_str())
+        {
             continue;
         }
+        let format = usize::from(FORMATS.contains(&name.as_str()));
         let count = open.entry(name).or_default();
         if rest.len() == tag.len() {
-            (*count, now) = (*count + 1, now + 1);
+            (*count, depth, formats) = (*count + 1, depth + 1, formats + format);
         } else if *count > 0 {
-            (*count, now) = (*count - 1, now - 1);
+            (*count, depth, formats) = (*count - 1, depth - 1, formats - format);
         }
-        most = most.max(now);
+        if depth > MAX_DEPTH {
+            return true;
+        }
     }
-    most
+    copies > MAX_COPIES
 }
 
 fn depth(root: &Node<'_>) -> usize {

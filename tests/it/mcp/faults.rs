@@ -74,6 +74,17 @@ fn a_server_that_keeps_crashing_is_paused() {
 }
 
 #[test]
+fn a_server_that_stays_silent_is_stopped_when_it_is_paused() {
+    let stage = Stage::with("plain", json!({ "timeout": 0.2 }));
+    let calls = (0..2).map(|n| call("mcp__test__hang", json!({ "n": n })));
+    let model = Model::script(calls.chain([Reply::Hang]));
+    let _run = stage.run(&model, &[]).start();
+    wait_until("the session has gone on", || model.requests().len() == 3);
+    wait_until("the server is gone", || stage.survivors().is_empty());
+    assert_eq!(stage.processes().len(), 1);
+}
+
+#[test]
 fn a_slow_server_holds_up_no_prompt_and_can_be_used_once_it_is_ready() {
     let stage = Stage::with("slow", json!({ "startup_timeout": 0.2 }));
     let go = stage.root.join("notes.go");

@@ -76,7 +76,12 @@ async fn read(reply: Reply, mut arguments: Value, limit: Duration) -> Result<Str
 async fn a_page_becomes_markdown_in_its_own_character_set() {
     let html = |body: &str| http(200, "text/html", body);
     let deep = format!("{}deep &amp; plain", "<div>".repeat(200_000));
+    let bold: String = (0..300).map(|n| format!("<b id={n}>")).collect();
     let cases = [
+        (html(&format!("<p>{bold}plain{}", "<p></p>".repeat(100_000))), "plain"),
+        (html(&format!("<svg>{}</svg><h1>Icons</h1>", "<use/>".repeat(1000))), "# Icons"),
+        (html(&format!("<script>{}</script><h1>App</h1>", "a<b ||".repeat(1000))), "# App"),
+        (html(&format!("{}<h1>deep", "<table><td>".repeat(150))), "deep"),
         (
             html(
                 "<title>A\n B</title><style>p{}</style><nav>menu</nav><h1>Hi</h1><script>x()</script>",

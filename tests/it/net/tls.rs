@@ -1,6 +1,7 @@
 //! Certificates, with a private authority.
 
-use tera_pilot::net::{NetError, Reach};
+use tera_pilot::net::{HostRules, NetError, Reach};
+use tera_pilot::protocol::Cause;
 use tera_pilot::protocol::ConnectionOutcome::{Allowed, Failed};
 
 use super::peers::{Authority, Listener};
@@ -18,6 +19,20 @@ async fn a_private_authority_is_trusted_through_either_variable() {
         assert_eq!(text.unwrap(), "hello");
         assert_eq!(watched.only_event(Allowed).host, "here.test");
     }
+}
+
+#[tokio::test]
+async fn a_vetted_request_is_verified_against_the_name_and_not_the_address() {
+    let (server, authority) = (hello(), Authority::new());
+    let front = authority.front("here.test", server.port);
+    let rules = HostRules::parse([format!("localhost:{}", front.port)]).unwrap();
+    let watched = Watched::new(Reach::Any, &[("SSL_CERT_FILE", &authority.file())]);
+    for (name, is_trusted) in [("here.test", true), ("other.test", false)] {
+        let url = format!("https://{name}:{}", front.port).parse().unwrap();
+        let vetted = watched.net.vet(Cause::Tool, &url, &rules).await.unwrap();
+        assert_eq!(watched.net.get(vetted, Default::default()).await.is_ok(), is_trusted);
+    }
+    assert_eq!(watched.looked_up(), ["here.test", "other.test"]);
 }
 
 #[tokio::test]
