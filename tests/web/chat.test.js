@@ -76,7 +76,7 @@ pageTest("a yes for the session is not asked for again, and a subagent's calls a
   await button("For this session").click();
   await sees("All three done.");
   const cards = await page.locator(".call summary b").allInnerTexts();
-  assert.deepEqual(cards, ["Run", "Run", "Delegate", "Agent 1 · Read"]);
+  assert.deepEqual(cards, ["Run", "Run", "Subagent", "Agent 1 · Read"]);
 });
 
 pageTest("a reload picks up a reply in mid-stream, an open approval and the draft", asking, async (visit) => {

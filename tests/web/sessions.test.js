@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { say } from "../support/index.js";
+import { PATIENCE, say } from "../support/index.js";
 import { pageTest } from "./browser.js";
 
 pageTest("sessions are shared with the terminal, and can be searched, carried on and deleted", {}, async (visit) => {
@@ -42,12 +42,17 @@ pageTest("a chat of 2.x can be read, and takes no message", {}, async ({ page, w
   assert.ok(await box().isHidden());
 });
 
-pageTest("the token leaves the address, and without it the page asks for the link", {}, async (visit) => {
+pageTest("the token leaves the address and reaches a second tab, and another browser needs the link", {}, async (visit) => {
   const { page, context, origin, link } = visit;
   assert.doesNotMatch(page.url(), /token/);
   assert.equal(await page.evaluate("window.__TERA_PILOT_TOKEN"), link.split("#token=")[1]);
 
-  const other = await context.newPage();
+  const second = await context.newPage();
+  await second.goto(origin);
+  await second.getByRole("textbox", { name: "Message" }).waitFor();
+
+  const other = await context.browser().newPage();
+  other.setDefaultTimeout(PATIENCE);
   await other.goto(origin);
   await other.getByRole("heading", { name: "Open the link from your terminal" }).waitFor();
   await other.goto(link);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { call, say, until } from "../support/index.js";
+import { binary, call, say, until } from "../support/index.js";
 import { pageTest } from "./browser.js";
 
 const KEY = "sk-fake-0123456789abcdef";
@@ -128,14 +128,19 @@ pageTest("snippets, MCP servers and the folder can be changed, and the doctor re
   const { page, world, model, sees, button, tab, turn, expectInConsole } = visit;
   await openAdvanced(visit, "MCP");
   await page.getByLabel("Name").fill("tracker");
-  await page.getByLabel("Command or URL").fill("tracker-server --stdio");
+  await page.getByLabel("Command or URL").fill(`"${binary}" mcp`);
   await button("Add server").click();
+  await button("Check").click();
+  await sees(/\d+ tools: .*read_file/);
+  await button("Disable").click();
+  await sees("Disabled");
   await button("Remove tracker").click();
   assert.match(await world.ok(["mcp", "list"]), /tracker/);
   await button("Remove").click();
   await sees("None yet. A server");
 
   await tab("Snippets").click();
+  await sees("Write a snippet");
   await page.getByLabel("Name").fill("explain");
   await page.getByLabel("Prompt").fill("Explain $ARGUMENTS simply.");
   await button("Save snippet").click();
