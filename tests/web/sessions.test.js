@@ -79,6 +79,11 @@ pageTest("a lost server is shown and keeps the message, and the page carries on 
 
   expectInConsole(/status of 401/);
   await stop();
-  await serve(samePort);
+  await serve(samePort, { TERA_PILOT_TOKEN: "a+chosen/token+in+base64==" });
   await sees("Open the link from your terminal");
+  const fresh = await visit.context.newPage();
+  await fresh.goto(visit.link);
+  await fresh.getByRole("textbox", { name: "Message" }).waitFor();
+  await page.reload();
+  await sees("Second answer.");
 });

@@ -1,10 +1,14 @@
 // Requests to the server, with the token from the launch link.
 
 import { stored, store } from "./storage.js";
-import { state, update } from "./state.js";
+import { update } from "./state.js";
 
 /** The server takes no larger body. */
 const MAX_BODY_BYTES = 8 << 20;
+
+/** Between the tabs of one address go tokens, and the request for one. */
+const tabs = new BroadcastChannel("token");
+const ASK = null;
 
 export class ApiError extends Error {
   /** @param {string} message @param {number} status 0 when there was no answer */
@@ -19,7 +23,7 @@ export class ApiError extends Error {
  * @returns {boolean} whether the address had one
  */
 export function takeToken() {
-  const given = /^#token=(.+)/.exec(location.hash)?.[1];
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given) {
     store("tab", "token", given);
     history.replaceState(null, "", "/");
@@ -30,15 +34,26 @@ export function takeToken() {
 
 /** Lets a tab that was opened without the link get the token from another tab of the same address. */
 export function shareToken() {
-  const tabs = new BroadcastChannel("token");
-  const tell = (/** @type {string | null} */ token) => tabs.postMessage(token);
   tabs.addEventListener("message", ({ data }) => {
-    if (data === null && window.__TERA_PILOT_TOKEN && state.link !== "locked") tell(window.__TERA_PILOT_TOKEN);
-    if (data === null || window.__TERA_PILOT_TOKEN) return;
+    const own = window.__TERA_PILOT_TOKEN;
+    // Only a token that works is passed on, or two tabs could hand a dead one back and forth.
+    if (own && data === ASK)
+      api.get("/status").then(
+        () => tabs.postMessage(own),
+        () => {},
+      );
+    if (own || data === ASK) return;
     store("tab", "token", data);
     if (stored("tab", "token")) location.reload();
   });
-  if (!window.__TERA_PILOT_TOKEN) tell(null);
+  if (!window.__TERA_PILOT_TOKEN) tabs.postMessage(ASK);
+}
+
+/** The server has been restarted, or the link was wrong. */
+function dropToken() {
+  store("tab", "token", (window.__TERA_PILOT_TOKEN = ""));
+  update({ link: "locked" });
+  tabs.postMessage(ASK);
 }
 
 /** @param {string} method @param {string} path below /api @param {{ body?: object, signal?: AbortSignal }} [options] */
@@ -50,7 +65,7 @@ export async function request(method, path, { body, signal } = {}) {
     throw new ApiError("Tera Pilot does not answer. Check that it still runs in your terminal.", 0);
   });
   if (response.ok) return response;
-  if (response.status === 401) update({ link: "locked" });
+  if (response.status === 401) dropToken();
   const failure = await response.json().catch(() => ({}));
   throw new ApiError(failure.error ?? `The server answered with status ${response.status}.`, response.status);
 }

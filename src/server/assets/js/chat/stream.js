@@ -92,7 +92,8 @@ async function follow(id, signal) {
       });
     } catch (error) {
       if (signal.aborted || state.link === "locked") return;
-      if (error instanceof ApiError && error.status > 0) {
+      // A session that is on the screen outlasts any failure but its own end.
+      if (error instanceof ApiError && (error.status === 404 || (error.status > 0 && !state.session))) {
         toast("bad", sentence(error.message));
         return go(null, "chat", "replaceState");
       }
@@ -104,6 +105,8 @@ async function follow(id, signal) {
 
 function connect() {
   connection.abort();
+  // A tab that was opened in the background connects when it is first seen.
+  if (document.hidden && !state.session) return;
   connection = new AbortController();
   if (state.id) void follow(state.id, connection.signal);
 }
