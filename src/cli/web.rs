@@ -19,9 +19,9 @@ const ECHO: Duration = Duration::from_millis(500);
 pub struct Args {
     #[command(flatten)]
     listen: Listen,
-    /// The port, or the next free one above it. With 0 the system picks one
-    #[arg(long, short, value_name = "N", default_value_t = DEFAULT_PORT)]
-    port: u16,
+    /// The port, or the next free one above it. With 0 the system picks one [default: 18732]
+    #[arg(long, short, value_name = "N")]
+    port: Option<u16>,
     /// Only print the link
     #[arg(long)]
     no_browser: bool,
@@ -31,9 +31,9 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Listen {
-    /// The address to listen on
-    #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
-    host: String,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "HOST")]
+    host: Option<String>,
     /// A further host name under which clients reach the server (repeatable)
     #[arg(long, value_name = "NAME")]
     server_name: Vec<String>,
@@ -41,12 +41,12 @@ pub struct Listen {
 
 impl Listen {
     pub async fn bind(self, port: u16, ports: Ports, token: &Token) -> anyhow::Result<Socket> {
-        let host = self.host.clone();
-        let socket = Socket::bind(Address { host, port, names: self.server_name }, ports).await?;
+        let host = self.host.unwrap_or_else(|| "127.0.0.1".into());
+        let address = Address { host: host.clone(), port, names: self.server_name };
+        let socket = Socket::bind(address, ports).await?;
         if !socket.is_loopback() {
             warn(&format!(
-                "{} is not loopback. Other machines can connect, and the token and your code cross the network unencrypted. Prefer an SSH tunnel or a TLS proxy.",
-                self.host
+                "{host} is not loopback. Other machines can connect, and the token and your code cross the network unencrypted. Prefer an SSH tunnel or a TLS proxy."
             ));
         }
         if token.is_guessable() {
@@ -79,16 +79,18 @@ pub fn stop_signals(grace: Duration) -> io::Result<(CancelToken, CancelToken)> {
 }
 
 impl Args {
-    pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+    pub fn run(mut self, env: Environment) -> anyhow::Result<Exit> {
         let token = match env.get(TOKEN_VARIABLE) {
             Some(text) => Token::given(text, TOKEN_VARIABLE).map_err(|e| Usage(e.to_string()))?,
             None => Token::random()?,
         };
+        self.listen.host = self.listen.host.or(env.get("TERA_PILOT_HOST").map(String::from));
+        let port = self.port.or(env.parse("TERA_PILOT_PORT")?).unwrap_or(DEFAULT_PORT);
         let data = DataDir::locate(&env)?;
         let options = self.session.into_options(env)?;
         super::block_on(async {
             let (stop, abort) = stop_signals(Duration::from_secs(20))?;
-            let socket = self.listen.bind(self.port, Ports::Upwards, &token).await?;
+            let socket = self.listen.bind(port, Ports::Upwards, &token).await?;
             let mut launch = Launch::of(&socket, &token);
             tell(&format!(
                 "Tera Pilot is working in {}. Ctrl-C stops it.\nThe link holds the token, so keep it to yourself:",

@@ -20,12 +20,10 @@ impl Steps {
     pub fn translate(&mut self, event: &Event) -> Vec<(&'static str, Value)> {
         let mut steps = Vec::new();
         match event {
-            Event::Step { iteration, max } => {
-                if self.iteration != Some(*iteration) {
-                    self.end_iteration(&mut steps);
-                    self.iteration = Some(*iteration);
-                    steps.push(("iteration_start", json!({ "iteration": iteration, "max": max })));
-                }
+            Event::Step { iteration, max } if self.iteration != Some(*iteration) => {
+                self.end_iteration(&mut steps);
+                self.iteration = Some(*iteration);
+                steps.push(("iteration_start", json!({ "iteration": iteration, "max": max })));
             }
             Event::Text { delta } => self.text += delta,
             Event::Reasoning { delta } => self.reasoning += delta,

@@ -251,3 +251,21 @@ fn listening_beyond_loopback_and_a_short_token_are_warned_of() {
         "--token: a token is",
     );
 }
+
+#[test]
+fn variables_give_the_web_server_its_address_unless_a_flag_does() {
+    let (world, taken) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = taken.local_addr().unwrap().port();
+    let web = |flags: &[&str], port: &str| {
+        let mut command = world.tera(&["--no-browser"]);
+        command.args(flags).env("TERA_PILOT_HOST", "0.0.0.0").env("TERA_PILOT_PORT", port);
+        command
+    };
+    let loopback = ["--host", "127.0.0.1"];
+    let moved = Served::start(&mut web(&loopback, &port.to_string()));
+    assert!((1..=50).contains(&(moved.port - port)));
+    assert_lacks(moved.stderr(), "not loopback");
+    assert_has(web(&loopback, "x").finish().exits(3).stderr, "TERA_PILOT_PORT");
+    let open = Served::start(&mut web(&[], "0"));
+    assert_has(open.stderr(), "0.0.0.0 is not loopback");
+}
