@@ -36,6 +36,11 @@ impl Install {
         self.install_path == other.install_path && self.version == other.version
     }
 
+    /// A copy in the cache of `npx`, which nobody will ever uninstall.
+    pub(super) fn is_borrowed(&self) -> bool {
+        self.install_path.iter().any(|name| name == "_npx")
+    }
+
     /// One that cannot be looked at may still be there.
     pub(super) fn is_gone(&self) -> bool {
         let found = self.install_path.metadata().map_err(|error| error.kind());

@@ -129,7 +129,7 @@ impl<'a> State<'a> {
                 Standing::NotOurs(doubt) => Fate::NotOurs(doubt),
                 Standing::Marked(mut installs) => {
                     let listed = installs.len();
-                    installs.retain(|install| !install.is(&self.this) && !install.is_gone());
+                    installs.retain(|it| !(it.is(&self.this) || it.is_gone() || it.is_borrowed()));
                     if installs.is_empty() {
                         remove(&folder, removal)?
                     } else {

@@ -13,7 +13,7 @@ fn check(install: &Install, name: &str) -> Value {
 
 #[test]
 fn it_reports_each_kind_of_stale_state_with_a_command_that_clears_it() {
-    let cases: [(fn(&World), &str); 4] = [
+    let cases: [Case; 4] = [
         (|world| edit_markers(world, "install_path", "/no/such/install"), "install that is gone"),
         (|world| edit_markers(world, "version", "2.99.0"), "version 2.99.0"),
         (|world| plant(world, "sandbox/.npm-managed.json", ""), "cannot be read"),

@@ -14,6 +14,9 @@ use crate::harness::{EXECUTABLE, Launch, World};
 const MARKER: &str = ".npm-managed.json";
 const MANAGED: [&str; 2] = ["completions", "sandbox"];
 
+/// A change to the state, and what is then said of it.
+type Case = (fn(&World), &'static str);
+
 /// A copy of the executable in a place of its own.
 struct Install<'a> {
     world: &'a World,

@@ -48,6 +48,7 @@ fn it_makes_no_data_folder() {
 fn state_stays_until_the_last_install_that_uses_it_goes() {
     let world = World::new();
     let [first, second, third] = ["1", "2", "3"].map(|name| Install::new(&world, name));
+    Install::new(&world, "_npx/borrowed");
     assert_has(first.cleanup(&[]), second.executable.to_str().unwrap());
     third.vanish();
     assert!(MANAGED.iter().all(|folder| has(&world, folder)));
@@ -69,7 +70,7 @@ fn another_copy_clears_up_after_an_install_only_once_that_is_gone() {
 
 #[test]
 fn a_folder_without_this_package_s_exact_marker_stays() {
-    let cases: [(fn(&World), &str); 6] = [
+    let cases: [Case; 6] = [
         (|world| edit_markers(world, "version", "3.0.0-rc.1"), "marked by version 3.0.0-rc.1"),
         (|world| edit_markers(world, "package", "other"), "another package"),
         (|world| edit_markers(world, "schema_version", 2), "newer Tera Pilot"),
