@@ -114,7 +114,7 @@ export class Session {
   /** Reaches the model at its next step. */
   interject(text: string, image?: protocol.Image): void;
   configure(levels: Levels): void;
-  /** Ends the running turn, whose report then says `cancelled`. */
+  /** Ends the running turn and those that wait, whose reports then say `cancelled`. */
   cancel(reason?: string): void;
   /** Stops whatever runs, background jobs included. */
   close(): Promise<void>;

@@ -1,10 +1,13 @@
 // What the four commands in bin/ do: become the executable, or else stand in for it.
 "use strict";
 
+const fs = require("node:fs");
 const { executable, unusable } = require("./locate.cjs");
 
 /** As the executable's own code for an error. */
 const CANNOT_START = 3;
+/** @type {Record<string, number>} */
+const ELF_MACHINES = { x64: 62, arm64: 183 };
 /** @type {NodeJS.Signals[]} */
 const SIGNALS =
   process.platform === "win32" ? ["SIGINT", "SIGBREAK"] : ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"];
@@ -43,6 +46,22 @@ function standIn(file, args) {
   });
 }
 
+/**
+ * A failed `execve` aborts Node with a native trace, so a file that Linux may refuse is spawned:
+ * a script, one for another processor, or one whose loader is missing, as on NixOS.
+ * @param {string} file
+ */
+function isSureToStart(file) {
+  if (process.platform !== "linux") return process.platform !== "win32";
+  const [head, descriptor] = [Buffer.alloc(4096), fs.openSync(file, "r")];
+  fs.readSync(descriptor, head);
+  fs.closeSync(descriptor);
+  const text = head.toString("latin1");
+  const [loader] = /\/[\w./+-]*\/ld-[\w.-]+/.exec(text) ?? [];
+  const isForThisMachine = text.startsWith("ELF", 1) && head.readUInt16LE(18) === ELF_MACHINES[process.arch];
+  return isForThisMachine && (!loader || fs.existsSync(loader));
+}
+
 /** @param {string} [command] the subcommand that this launcher stands for */
 function launch(command) {
   const args = process.argv.slice(2);
@@ -51,7 +70,7 @@ function launch(command) {
   const { execve } = /** @type {{ execve?: (file: string, args: string[], env: object) => never }} */ (process);
   try {
     const file = executable();
-    if (execve && process.platform !== "win32") execve(file, [file, ...args], process.env);
+    if (execve && isSureToStart(file)) execve(file, [file, ...args], process.env);
     standIn(file, args);
   } catch (error) {
     fail(error);

@@ -65,11 +65,17 @@ function localBuild() {
 /** @returns {string} the advice that ends a message about a broken install */
 function remedy() {
   if (fs.existsSync(path.join(ROOT, "Cargo.toml"))) return `In ${ROOT}, run:\n  npm run build`;
-  const project = ROOT.slice(0, ROOT.indexOf(`${path.sep}node_modules${path.sep}`));
-  const install = `--include=optional tera-pilot@${versionIn(ROOT)}`;
-  return fs.existsSync(path.join(project, "package.json"))
-    ? `In ${project}, run:\n  npm install ${install}`
-    : `Run:\n  npm install -g ${install}`;
+  const [project] = ROOT.split(/[\\/](?:node_modules|\.pnpm)[\\/]/);
+  const has = (/** @type {string} */ file) => fs.existsSync(path.join(project, file));
+  const wanted = `tera-pilot@${versionIn(ROOT)}`;
+  if (has("pnpm-lock.yaml")) {
+    // pnpm keeps a global package's folder beside node_modules, and a project's inside it.
+    return has(".pnpm") ? `Run:\n  pnpm add -g --force ${wanted}` : `In ${project}, run:\n  pnpm install --force`;
+  }
+  // Yarn's global folder is a project like any other.
+  if (has("yarn.lock")) return `In ${project}, run:\n  yarn install --force`;
+  const install = `--include=optional ${wanted}`;
+  return has("package.json") ? `In ${project}, run:\n  npm install ${install}` : `Run:\n  npm install -g ${install}`;
 }
 
 /** @param {string} name this machine's platform */

@@ -35,6 +35,8 @@ class Link {
   #queue = Promise.resolve();
   /** @type {Promise<void> | undefined} */
   #closing;
+  /** A new object for each `cancel`, so that a command can tell whether one came while it waited. */
+  #lastCancel = { reason: "" };
   #handle;
   #onApproval;
 
@@ -65,8 +67,17 @@ class Link {
     native(() => this.#handle.send(encode(command)));
   }
 
-  /** @param {string} reason */
+  /**
+   * As in the engine, it also stops the commands that are waiting.
+   * @param {string} reason
+   */
   cancel(reason) {
+    this.#cancelRunning(reason);
+    this.#lastCancel = { reason };
+  }
+
+  /** @param {string} reason */
+  #cancelRunning(reason) {
     if (!this.#closing) this.send({ type: "cancel", reason });
   }
 
@@ -79,6 +90,7 @@ class Link {
     if (!Object.hasOwn(LAST_EVENT, command?.type)) {
       throw invalid(`expected a command of type ${Object.keys(LAST_EVENT).join(", ")}`);
     }
+    const earlierCancel = this.#lastCancel;
     return new Promise((resolve, reject) => {
       // A command that is still waiting is withdrawn, and the one that runs goes on.
       const withdraw = () => reject(line.stopped.reason);
@@ -86,7 +98,7 @@ class Link {
       line.stopped.addEventListener("abort", withdraw);
       this.#queue = this.#queue.then(() => {
         line.stopped.removeEventListener("abort", withdraw);
-        return this.#follow(command, line).then(resolve, reject);
+        return this.#follow(command, line, earlierCancel).then(resolve, reject);
       });
     });
   }
@@ -94,11 +106,13 @@ class Link {
   /**
    * @param {QueuedCommand} command
    * @param {Line} line
+   * @param {object} earlierCancel the last one before the command was given
    */
-  async #follow(command, line) {
+  async #follow(command, line, earlierCancel) {
     line.stopped.throwIfAborted();
     this.send(command);
-    const cancel = () => this.cancel(line.stopped.reason.message);
+    if (this.#lastCancel !== earlierCancel) this.#cancelRunning(this.#lastCancel.reason);
+    const cancel = () => this.#cancelRunning(line.stopped.reason.message);
     line.stopped.addEventListener("abort", cancel);
     let question = new AbortController();
     try {

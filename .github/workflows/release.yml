@@ -59,9 +59,19 @@ jobs:
       - name: Smoke test
         if: ${{ !endsWith(matrix.platform, '-musl') }}
         run: node scripts/smoke.js dist
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+          package-manager-cache: false
+      - name: Smoke test on a Node whose launchers replace themselves
+        if: ${{ !endsWith(matrix.platform, '-musl') }}
+        run: node scripts/smoke.js dist
       - name: Smoke test on Alpine
         if: endsWith(matrix.platform, '-musl')
-        run: docker run --rm --volume "$PWD:/source:ro" --workdir /source node:20-alpine node scripts/smoke.js dist
+        run: |
+          for node in 20 24; do
+            docker run --rm --volume "$PWD:/source:ro" --workdir /source "node:$node-alpine" node scripts/smoke.js dist
+          done
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

@@ -77,12 +77,17 @@ test("the agent ends when its launcher is killed, at work or waiting for input",
 test("it hands its process over where Node can, and loads no addon", async (t) => {
   const world = new World(t);
   const folder = layOut(world, {});
+  const file = world.path(`node_modules/@tera-pilot/${platform()}/tera-pilot`);
+  world.sh(`cp /bin/sh ${file}`);
+  // It is the same process only where Node really has `execve`.
+  const shell = world.start(["-c", "echo $$"], launcher(folder));
+  assert.equal(Number((await shell.ended).stdout) === shell.pid, "execve" in process);
+
   const env = preloading(
     world,
     `process.dlopen = () => process.exit(9);
     process.execve = (file, args) => { console.log(JSON.stringify([file, args, Object.keys(require.cache).length])); process.exit(); };`,
   );
-  const file = world.path(`node_modules/@tera-pilot/${platform()}/tera-pilot`);
   const seen = JSON.parse(await world.ok(["-w", "a b"], { ...launcher(folder, "tera-pilot-tui"), env }));
   // The preload, the launcher, launch.cjs and locate.cjs.
   assert.deepEqual(seen, [file, [file, "tui", "-w", "a b"], 4]);
@@ -108,8 +113,8 @@ const FAULTS = {
   "an executable that may not be run": { program: {}, before: "chmod -x node_modules/@*/*/tera-pilot", says: ["EACCES", repair] },
   "an executable for another C library": {
     program: {},
-    before: "sed -i 1s,/bin/sh,/no/loader, node_modules/@*/*/tera-pilot",
-    preload: "delete process.execve",
+    before: "LC_ALL=C sed s,/ld-.,/ld-x, /bin/sh > $(ls node_modules/@*/*/tera-pilot)",
+    preload: "process.execve = process.abort",
     says: ["ENOENT", repair],
   },
   "an unsupported platform": {

@@ -51,6 +51,8 @@ export class Machine extends World {
       PATH: [join(this.prefix, "bin"), pnpmHome, programs].join(delimiter),
       PNPM_HOME: pnpmHome,
       TMPDIR: join(this.root, "tmp"),
+      // As root, Yarn would otherwise keep its packages in /usr/local/share, whatever HOME says.
+      FAKEROOTKEY: "1",
       YARN_REGISTRY: registry,
       YARN_DISABLE_SELF_UPDATE_CHECK: "true",
     });

@@ -43,6 +43,15 @@ async function work(t, machine) {
   return () => assert.equal(userData(), before);
 }
 
+/** Does what a launcher that lacks its platform package says, which must mend the install. */
+async function followAdvice(machine, launcher = "tera-pilot") {
+  const { code, stderr } = await machine.run(["-c", `${launcher} --version`], { program: "/bin/sh" });
+  assert.equal(code, 3);
+  const [, folder = ".", command] = /(?:In (.*), r|R)un:\n(.*)/.exec(stderr);
+  await machine.type(`cd "${folder}"; ${command}`);
+  assert.equal(await machine.type(`${launcher} --version`), VERSION);
+}
+
 const managed = (machine) => ["completions", "sandbox"].filter((name) => machine.exists(join(machine.data, name, ".npm-managed.json")));
 
 describe("the published packages", { concurrency: 2 }, () => {
@@ -118,17 +127,14 @@ describe("the published packages", { concurrency: 2 }, () => {
 
     // As after a download that failed.
     machine.sh(`rm -r "${machine.prefix}"/lib/node_modules/tera-pilot/node_modules/@tera-pilot`);
-    await machine.type((await machine.run([], { program: "tera-pilot" })).stderr.trim().split("\n").at(-1));
-    assert.equal(await machine.type("tera-pilot --version"), VERSION);
+    await followAdvice(machine);
     assertDataIntact();
   });
 
   test("after --omit=optional the printed command mends the project, whose scripts can then import it", async (t) => {
     const machine = machineFor(t);
     await machine.type("echo {} > package.json; npm install --omit=optional tera-pilot");
-    const { code, stderr } = await machine.run(["--no", "--", "tera-pilot", "--version"], { program: "npx" });
-    assert.equal(code, 3);
-    await machine.type(stderr.trim().split("\n").at(-1));
+    await followAdvice(machine, "node_modules/.bin/tera-pilot");
     const model = await startModel(t, [shell("echo done > result.txt")]);
     machine.write("task.mjs", `import { run } from "tera-pilot"; console.log((await run("Go.")).metadata.changed_files);`);
     assert.equal(await machine.type("node task.mjs", model.env), "[ 'result.txt' ]\n");
@@ -140,6 +146,8 @@ describe("the published packages", { concurrency: 2 }, () => {
     await machine.type("pnpm add -g tera-pilot");
     await work(t, machine);
     assert.deepEqual(managed(machine), ["sandbox"]);
+    machine.sh(`rm -r "$PNPM_HOME"/global/*/.pnpm/@tera-pilot*`);
+    await followAdvice(machine);
   });
 
   test("Yarn 1 runs preuninstall, which leaves the user's data alone", async (t) => {
@@ -147,6 +155,8 @@ describe("the published packages", { concurrency: 2 }, () => {
     await machine.type(`yarn global add --prefix "${machine.prefix}" tera-pilot`);
     const assertDataIntact = await work(t, machine);
     assert.equal(managed(machine).length, 2);
+    machine.sh("find ~ -path '*/global/node_modules/@tera-pilot' -prune -exec rm -r {} +");
+    await followAdvice(machine);
     await machine.type(`yarn global remove --prefix "${machine.prefix}" tera-pilot`);
     assert.deepEqual(managed(machine), []);
     assertDataIntact();

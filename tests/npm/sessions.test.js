@@ -111,6 +111,15 @@ test("a session takes its commands in order, and an abort withdraws only its own
   await assert.rejects(session.send({ type: "undo" }), { code: "ERR_COMMAND", message: /nothing to undo/ });
 });
 
+test("a cancel straight after a prompt stops it, and not the next", async (t) => {
+  const { options } = await scene(t, (request) => say("Done.", { hold: request.texts("user").join().includes("Three.") ? undefined : hold() }));
+  const session = await open(t, options);
+  const turns = [session.prompt("One."), session.prompt("Two.")];
+  session.cancel();
+  turns.push(session.prompt("Three."));
+  assert.deepEqual((await Promise.all(turns)).map((report) => report.metadata.stop_reason), ["cancelled", "cancelled", "finished"]);
+});
+
 test("closing ends the running turn, and the session can be resumed", async (t) => {
   const pause = hold();
   const { model, options } = await scene(t, [say("Noted."), say("", { hold: pause })]);
