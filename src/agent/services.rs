@@ -131,11 +131,12 @@ impl Services {
         let hiding = secrets.clone();
         let workspace =
             workspace.with_editor(options.editor).hiding(move |path| hiding.covers(path));
-        let skills = Arc::new(Skills::find(&settings.data, &settings.env, &workspace));
+        let skills = Arc::new(Skills::find(&settings.data, &settings.env, &workspace, &secrets));
         skills.warnings.iter().for_each(|warning| events.warn(warning));
         let test_command = TestCommand::default();
         let toolbox = Toolbox::new(test_command.clone())
-            .with([Arc::new(GetSkill(skills.clone())) as Arc<dyn Tool>])
+            .with([Arc::new(GetSkill { skills: skills.clone(), secrets: secrets.clone() })
+                as Arc<dyn Tool>])
             .with(outside.iter().flat_map(Outside::web));
         let hooks =
             Hooks::load(&settings, &policy.trusted_files(Extension::Hooks), toolbox.served())?;

@@ -65,6 +65,11 @@ impl Subagent {
         !(self.withholds(tool) || (self.only_reads() && WRITING.contains(&tool)))
     }
 
+    /// The reason for one of its questions, as the user sees it.
+    pub fn mark(&self, reason: &str) -> String {
+        format!("Subagent {} asks. {reason}", self.number)
+    }
+
     /// Some servers number their calls from 0 in each conversation.
     pub fn qualify(&self, call_id: &str) -> String {
         format!("{}/{}/{call_id}", self.parent_call, self.number)

@@ -2,6 +2,7 @@
 //! to its content.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::Standing;
 use crate::config::jsonc::Document;
@@ -46,6 +47,11 @@ pub struct ProjectFile {
 }
 
 impl ProjectFile {
+    /// The order of keys counts, as it decides between two spellings of one key.
+    pub(super) fn hash(&self) -> String {
+        hex::encode(Sha256::digest(self.document.value().to_string()))
+    }
+
     /// A line for each server or hook. Nothing that the agreement covers is left out.
     pub(super) fn entries(&self) -> Vec<String> {
         let mut lines = Vec::new();

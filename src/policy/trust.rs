@@ -95,8 +95,7 @@ impl Trust {
                 if entries.is_empty() {
                     continue;
                 }
-                file.standing =
-                    self.compare(|entry| &entry["files"][name], file.document.value())?;
+                file.standing = self.compare(|entry| &entry["files"][name], &file.hash())?;
                 self.descriptions.push(format!("{name}: {}, {}:", kind.noun(), kind.reach()));
                 self.descriptions.extend(entries.iter().map(|entry| format!("  {entry}")));
                 self.files[kind as usize].push(file);
@@ -166,19 +165,19 @@ impl Trust {
         if self.granted.is_empty() {
             return Ok(Standing::NothingAsked);
         }
-        self.compare(|entry| &entry["content_hash"], &json!(self.granted))
+        self.compare(|entry| &entry["content_hash"], &hash(&json!(self.granted)))
     }
 
     /// `agreed` picks a hash out of the project's record.
     fn compare(
         &self,
         agreed: impl Fn(&Value) -> &Value,
-        asked: &Value,
+        asked: &str,
     ) -> Result<Standing, ConfigError> {
         let document = Document::read(&self.file)?;
         Ok(match self.key().and_then(|key| document.value().get(key)).map(agreed) {
             None | Some(Value::Null) => Standing::Waiting,
-            Some(recorded) if *recorded == hash(asked) => Standing::Trusted,
+            Some(recorded) if *recorded == asked => Standing::Trusted,
             Some(_) => Standing::Changed,
         })
     }
@@ -191,7 +190,7 @@ impl Trust {
         let mut entry =
             json!({ "content_hash": hash(&granted), "approved_at": now, "granted": granted });
         for file in self.files.iter().flatten() {
-            entry["files"][file.name] = hash(file.document.value()).into();
+            entry["files"][file.name] = file.hash().into();
         }
         Document::update(&self.file, |document| document.with(&[key], &entry))
     }

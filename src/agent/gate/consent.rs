@@ -67,7 +67,7 @@ impl Consent<'_> {
                 }
                 return Err(Failure::Refused.with(format!("Refused. {reason}")).into());
             }
-            self.gate.before_call(self.facts, &work).await?;
+            self.gate.before_call(self.facts, &work.effects).await?;
             let review = if std::mem::replace(&mut reviewed, true) {
                 None
             } else {
@@ -110,7 +110,7 @@ impl Consent<'_> {
             };
 
             if let Some(subagent) = &self.gate.subagent {
-                question.reason = format!("Subagent {} asks. {}", subagent.number, question.reason);
+                question.reason = subagent.mark(&question.reason);
             }
             let diff = match work.action.preview(&self.gate.workspace) {
                 Ok(diff) => diff,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 
 use super::line::Line;
-use super::{Facts, Gate, Halt, Work, not_run};
+use super::{Facts, Gate, Halt, not_run};
 use crate::agent::hooks::{Hook, Occasion, Standing, Verdict, kind};
 use crate::agent::{EngineError, Held, OWN_CALL_PREFIX};
 use crate::config::HookEvent;
@@ -16,11 +16,14 @@ use crate::protocol::{
     SandboxLevel, SandboxMode,
 };
 use crate::text::{clip, head_and_tail};
+use crate::tools::skills::GET_SKILL;
 use crate::tools::{Failure, Finished};
 use crate::workspace::shown;
 
 /// Of a call's result that a hook gets, and of a hook's output.
 const MAX_TEXT_BYTES: usize = 64 << 10;
+/// Of the paths in one run of a hook. They are part of its script, which Linux limits to 128 KiB.
+const MAX_PATH_BYTES: usize = 96 << 10;
 
 /// What the hooks of one event came to.
 #[derive(Default)]
@@ -53,6 +56,12 @@ fn is_users_own(effects: &[Effect]) -> bool {
 /// server's spelling as well as the model's.
 fn names<'a>(tool: &str, effects: impl Iterator<Item = &'a Effect>) -> Vec<String> {
     let mut names = vec![tool.to_owned()];
+    // Their effects do not always show it: a search may go to an MCP server, and a skill be the user's.
+    match tool {
+        "web_search" => names.push("web".into()),
+        GET_SKILL => names.push("read".into()),
+        _ => {}
+    }
     for effect in effects {
         names.push(kind(effect).into());
         if let Effect::Mcp { server, tool, .. } = effect {
@@ -71,17 +80,35 @@ fn paths_in<'a>(effects: impl Iterator<Item = &'a Effect>) -> Vec<String> {
     paths
 }
 
+/// At least one, as a hook runs without paths too.
+fn batches(paths: Vec<&str>) -> Vec<Vec<&str>> {
+    let (mut batches, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for path in paths {
+        let quoted = path.len() + 3 * path.matches('\'').count() + 5;
+        if bytes + quoted > MAX_PATH_BYTES {
+            batches.push(std::mem::take(&mut batch));
+            bytes = 0;
+        }
+        bytes += quoted;
+        batch.push(path);
+    }
+    batches.push(batch);
+    batches
+}
+
 impl Gate {
     /// A hook that cannot answer blocks, as it may be a guard.
-    pub(super) async fn before_call(&self, facts: &mut Facts, work: &Work) -> Result<(), Halt> {
-        if !self.has_hooks(HookEvent::BeforeTool) || is_users_own(&work.effects) {
+    pub(super) async fn before_call(
+        &self,
+        facts: &mut Facts,
+        effects: &[Effect],
+    ) -> Result<(), Halt> {
+        if !self.has_hooks(HookEvent::BeforeTool) || is_users_own(effects) {
             return Ok(());
         }
-        let occasion = Occasion {
-            names: names(&facts.tool, work.effects.iter()),
-            paths: paths_in(work.effects.iter()),
-        };
-        let input = self.describe_call(facts, &work.effects);
+        let occasion =
+            Occasion { names: names(&facts.tool, effects.iter()), paths: paths_in(effects.iter()) };
+        let input = self.describe_call(facts, effects);
         for (hook, paths) in self.chosen(HookEvent::BeforeTool, &occasion) {
             let refusal =
                 match self.run_hook(hook, &facts.id, facts.secret, &input, &paths).await?.0 {
@@ -163,6 +190,7 @@ impl Gate {
             .hooks
             .at(event)
             .filter_map(|hook| Some((hook, hook.paths_of(occasion)?)))
+            .flat_map(|(hook, paths)| batches(paths).into_iter().map(move |batch| (hook, batch)))
             .collect()
     }
 

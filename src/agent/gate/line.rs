@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::consent::{Reply, Subject, allowed_by_rule, ask};
-use super::{Facts, Gate};
+use super::{Facts, Gate, Halt};
 use crate::agent::hooks::Hook;
 use crate::agent::ledger::Ledger;
 use crate::agent::services::Services;
+use crate::agent::subagent::Subagent;
 use crate::agent::{EngineError, Held, blocking, subagent};
 use crate::audit::{Entry, Excerpt};
 use crate::cancel::CancelToken;
@@ -68,6 +69,7 @@ impl Line {
         Doorman {
             services: Arc::downgrade(&self.gate.services),
             ledger: self.gate.ledger.clone(),
+            subagent: self.gate.subagent.clone(),
             call_id: self.call_id.clone(),
             tool: self.tool.clone(),
             cancel,
@@ -213,6 +215,15 @@ impl Channel for Line {
             return Err(Failure::Refused.with("Refused: that address names no host."));
         };
         let bare = |host: &str| host.trim_matches(['[', ']']).to_ascii_lowercase();
+        let effect = Effect::Connect { host: host.into(), port, url: url.to_string() };
+        if !self.effects.contains(&effect) {
+            let arguments = serde_json::json!({ "url": url.as_str() });
+            let mut facts = Facts::new(self.call_id.clone(), self.tool.clone(), arguments);
+            self.gate.before_call(&mut facts, &[effect]).await.map_err(|halt| match halt {
+                Halt::Tool(error) => error,
+                Halt::Engine(error) => ToolError::from(error),
+            })?;
+        }
         let declared = self.effects.iter().any(|effect| {
             matches!(effect, Effect::Connect { host: judged, port: at, .. } if bare(judged) == bare(host) && *at == port)
         });
@@ -245,6 +256,7 @@ struct Doorman {
     /// Weak, as the services own the jobs that own this.
     services: Weak<Services>,
     ledger: Arc<Mutex<Ledger>>,
+    subagent: Option<Arc<Subagent>>,
     call_id: String,
     tool: String,
     cancel: CancelToken,
@@ -267,7 +279,7 @@ impl Gatekeeper for Doorman {
         if let Some((_, answer)) = settled.iter().find(|(known, _)| *known == wanted) {
             return answer.clone();
         }
-        let Some(question) = question else {
+        let Some(mut question) = question else {
             let logged = allowed_by_rule(
                 &services,
                 &self.call_id,
@@ -279,6 +291,9 @@ impl Gatekeeper for Doorman {
                 .map(|()| settled.push((wanted, Ok(()))))
                 .map_err(|error| error.to_string());
         };
+        if let Some(subagent) = &self.subagent {
+            question.reason = subagent.mark(&question.reason);
+        }
         let subject = Subject {
             call_id: &self.call_id,
             tool: &self.tool,

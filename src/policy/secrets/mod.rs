@@ -95,7 +95,7 @@ impl Secrets {
     }
 
     /// Whether an absolute path is on the hidden list.
-    pub(super) fn hides(&self, path: &Path) -> bool {
+    pub fn hides(&self, path: &Path) -> bool {
         let lifted = |hidden: &Path| {
             self.revealed.iter().any(|open| open.starts_with(hidden) && path.starts_with(open))
         };

@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Place, Skill, Skills, decode, front_matter};
+use super::{Place, Skill, Skills, decode, front_matter, is_hidden};
 use crate::config::jsonc::read_bounded;
+use crate::policy::Secrets;
 use crate::protocol::{Effect, ToolSpec};
 use crate::text::clip;
 use crate::tools::{Action, Call, Failure, Output, Tool, ToolError, output_budget};
@@ -17,7 +18,11 @@ use crate::workspace::Workspace;
 pub const GET_SKILL: &str = "get_skill";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub struct GetSkill(pub Arc<Skills>);
+#[derive(Clone)]
+pub struct GetSkill {
+    pub skills: Arc<Skills>,
+    pub secrets: Arc<Secrets>,
+}
 
 impl Tool for GetSkill {
     fn spec(&self) -> ToolSpec {
@@ -31,7 +36,8 @@ impl Tool for GetSkill {
 
     fn parse(&self, arguments: Value) -> Result<Box<dyn Action>, serde_json::Error> {
         let wish = serde_json::from_value(arguments)?;
-        Ok(Box::new(Reading { skills: self.0.clone(), wish, in_project: OnceLock::new() }))
+        let Self { skills, secrets } = self.clone();
+        Ok(Box::new(Reading { skills, secrets, wish, in_project: OnceLock::new() }))
     }
 }
 
@@ -47,6 +53,7 @@ struct Wish {
 
 struct Reading {
     skills: Arc<Skills>,
+    secrets: Arc<Secrets>,
     wish: Wish,
     /// Resolved once, so that the file that is read is the one that policy judged.
     in_project: OnceLock<PathBuf>,
@@ -123,7 +130,11 @@ impl Action for Reading {
         let skill = self.skill()?;
         let (place, file) = (skill.place.clone(), self.file(skill).to_owned());
         let (workspace, judged) = (call.workspace.clone(), self.in_project.get().cloned());
+        let secrets = self.secrets.clone();
         let read = move || match place {
+            Place::User(folder) if is_hidden(&secrets, &folder.join(&file)) => {
+                Err(Failure::Refused.with("Refused: that is a secret file."))
+            }
             // The user may link the file itself to wherever they keep it.
             Place::User(folder) | Place::Private(folder)
                 if file.eq_ignore_ascii_case("SKILL.md") =>

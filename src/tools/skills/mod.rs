@@ -10,12 +10,14 @@ use encoding_rs::UTF_8;
 
 pub use self::get_skill::{GET_SKILL, GetSkill};
 use crate::config::{DataDir, Environment};
+use crate::policy::Secrets;
 use crate::protocol::ToolSet;
 use crate::text::{clip, harmless_line};
 use crate::workspace::{Workspace, shown};
 
 /// In the project and in the home folder, the first that has a name counts.
 const FOLDERS: [&str; 3] = [".tera_pilot/skills", ".agents/skills", ".claude/skills"];
+/// In each place, so that a project cannot crowd out the user's.
 const MAX_SKILLS: usize = 500;
 /// Of a `SKILL.md`, to find its name and description.
 const HEAD_BYTES: u64 = 16 << 10;
@@ -58,7 +60,12 @@ pub struct Skills {
 }
 
 impl Skills {
-    pub fn find(data: &DataDir, env: &Environment, workspace: &Workspace) -> Self {
+    pub fn find(
+        data: &DataDir,
+        env: &Environment,
+        workspace: &Workspace,
+        secrets: &Secrets,
+    ) -> Self {
         let mut skills = Self::default();
         let private = data.path().join("skills");
         let shared = env.home().map(|home| [FOLDERS[1], FOLDERS[2]].map(|it| home.join(it)));
@@ -83,6 +90,9 @@ impl Skills {
                 if !path.is_file() {
                     return Err("it is not a file".into());
                 }
+                if *folder != private && is_hidden(secrets, &path) {
+                    return Err("it is a secret file".into());
+                }
                 let opened = std::fs::File::open(path).map_err(|error| error.to_string())?;
                 Ok((place(folder.join(name)), opened))
             });
@@ -96,6 +106,7 @@ impl Skills {
         parent: &Path,
         open: impl Fn(&str, &str) -> Result<(Place, std::fs::File), String>,
     ) {
+        let earlier = self.all.len();
         for folder in names_in(parent) {
             let mut files = names_in(&parent.join(&folder)).into_iter();
             let Some(file) = files.find(|name| name.eq_ignore_ascii_case("SKILL.md")) else {
@@ -104,7 +115,7 @@ impl Skills {
             let path = parent.join(&folder).join(&file);
             let warning =
                 |cause: &str| format!("{}: the skill is left out, as {cause}", path.display());
-            if self.all.len() == MAX_SKILLS {
+            if self.all.len() - earlier == MAX_SKILLS {
                 let cause = format!("there are {MAX_SKILLS} already; so are those after it");
                 return self.warnings.push(warning(&cause));
             }
@@ -114,8 +125,13 @@ impl Skills {
                 Ok(Skill::describe(&decode(&head), &folder, file, place))
             });
             match read {
-                Ok(skill) if self.named(&skill.name).is_some() => {}
-                Ok(skill) => self.all.push(skill),
+                Ok(skill) => match self.named(&skill.name).map(Skill::is_projects) {
+                    None => self.all.push(skill),
+                    Some(true) if !skill.is_projects() => {
+                        self.warnings.push(warning("the project has one of that name"))
+                    }
+                    Some(_) => {}
+                },
                 Err(cause) => self.warnings.push(warning(&cause)),
             }
         }
@@ -165,6 +181,10 @@ impl Skills {
 }
 
 impl Skill {
+    fn is_projects(&self) -> bool {
+        matches!(self.place, Place::Project(_))
+    }
+
     fn describe(head: &str, folder: &str, file: String, place: Place) -> Self {
         let (matter, body) = front_matter::split(head);
         let value = |key| front_matter::value(matter, key);
@@ -181,6 +201,11 @@ impl Skill {
             file,
         }
     }
+}
+
+/// Of a path outside the project.
+fn is_hidden(secrets: &Secrets, path: &Path) -> bool {
+    dunce::canonicalize(path).is_ok_and(|real| secrets.hides(&real))
 }
 
 /// Sorted, so that the prompt is the same from run to run.

@@ -1,5 +1,7 @@
 //! What a new session in this project would have: skills, hooks, MCP servers and web search.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::{Outcome, Place};
@@ -23,9 +25,10 @@ fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>, if_none: &s
 }
 
 pub fn skills(place: &Place) -> Result<Outcome> {
-    let secrets = Secrets::new(&settings(place)?, &place.project)?;
-    let workspace = Workspace::open(&place.project)?.hiding(move |path| secrets.covers(path));
-    let skills = Skills::find(&place.data, &place.env, &workspace).all.into_iter();
+    let secrets = Arc::new(Secrets::new(&settings(place)?, &place.project)?);
+    let hiding = secrets.clone();
+    let workspace = Workspace::open(&place.project)?.hiding(move |path| hiding.covers(path));
+    let skills = Skills::find(&place.data, &place.env, &workspace, &secrets).all.into_iter();
     let rows =
         skills.map(|it| [it.name, it.place.shown(), clip(&it.description, 160).into_owned()]);
     let if_none = "There are no skills. One is a folder with a SKILL.md, in .agents/skills here or \

@@ -124,6 +124,10 @@ fn a_projects_mcp_file_has_an_agreement_of_its_own_beside_that_of_2x() {
     set("second");
     assert_eq!(state().0, 0);
     assert_has(state().1, "has changed since you agreed");
+    world.write(".mcp.json", r#"{"mcpServers": {"db": {"command": "a", "Command": "b"}}}"#);
+    world.tera(&["trust", "--yes"]).finish().exits(0);
+    world.write(".mcp.json", r#"{"mcpServers": {"db": {"Command": "b", "command": "a"}}}"#);
+    assert_eq!(state().0, 0);
     world.write(".mcp.json", "{ broken");
     assert_has(state().1, "MCP servers are left out");
 }

@@ -95,6 +95,31 @@ fn a_guard_on_an_mcp_tool_holds_by_either_spelling_and_through_call_mcp_tool() {
 }
 
 #[test]
+fn a_guard_on_the_web_sees_where_a_redirect_leads() {
+    let site = Server::start(|_| Reply::Http {
+        status: 302,
+        headers: vec![("Location".into(), "/forbidden".into())],
+        body: Vec::new(),
+    });
+    let world = with_hooks(
+        json!({ "before_tool": [{ "tools": ["web"], "command": "! grep -q /forbidden" }] }),
+    );
+    let model = Model::script([call("web_fetch", json!({ "url": site.url() }))]);
+    world.run(&model, &["--allow-host", &format!("127.0.0.1:{}", site.port)]).finish().exits(0);
+    assert_has(&model.results()[0], "blocked this call");
+    assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+fn more_paths_than_one_command_can_take_all_reach_the_hook() {
+    let world = with_hooks(json!({ "turn_end": [{ "command": "echo $# >> counts" }] }));
+    let model = Model::script([shell(&format!("touch {}-{{1..700}}", "n".repeat(200)))]);
+    world.run(&model, &[]).finish().exits(0);
+    let counts: Vec<u32> = world.read("counts").lines().map(|it| it.parse().unwrap()).collect();
+    assert_eq!((counts.len(), counts.iter().sum()), (2, 700u32));
+}
+
+#[test]
 fn a_linters_findings_reach_the_model_after_any_edit() {
     let lint =
         json!({ "tools": ["edit"], "paths": ["*.py"], "command": r#"! grep -Hn TODO "$@""# });

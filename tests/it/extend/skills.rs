@@ -25,7 +25,8 @@ fn skills_are_listed_from_every_place_and_read_only_on_demand() {
     }
     let ids = ["project-1", "USER-0", "user-2", "missing"];
     let model = Model::script(ids.map(|id| get(json!({ "id": id }))));
-    world.run(&model, &[]).finish().exits(0);
+    let run = world.run(&model, &[]).finish().exits(0);
+    assert_eq!(run.stderr.matches("the project has one of that name").count(), 3);
 
     let first = &model.requests()[0];
     assert!(first.tool_names().contains(&"get_skill"));
@@ -96,13 +97,17 @@ fn a_skill_leads_to_no_secret_and_to_nothing_outside_its_folder() {
     world.write(own.join("SKILL.md"), "Own");
     world.write(own.join("notes/more.md"), "More notes");
     world.write(own.join(".env"), "FAKE-SECRET");
-    world.config(json!({ "unknown": "FAKE-SECRET" }));
+    world.write(world.home.join(".agents/skills/shared/SKILL.md"), "Shared");
+    world.write(world.home.join(".agents/skills/shared/login.json"), "FAKE-SECRET");
+    let sandbox = json!({ "hide": ["~/.agents/skills/shared/login.json"] });
+    world.config(json!({ "unknown": "FAKE-SECRET", "sandbox": sandbox }));
     std::os::unix::fs::symlink("../../config.json", own.join("link")).unwrap();
     let wishes = [
         ("own", "notes/more.md"),
         ("own", "../../config.json"),
         ("own", "link"),
         ("own", ".env"),
+        ("shared", "login.json"),
         ("plain", "../../../.env"),
         ("plain", "../../../../outside/SKILL.md"),
     ];
@@ -111,7 +116,7 @@ fn a_skill_leads_to_no_secret_and_to_nothing_outside_its_folder() {
     assert_eq!(run.stdout.matches("the skill is left out").count(), 3, "{}", run.stdout);
     assert_eq!(model.results()[0], "More notes");
     let refused = run.events("tool_finished").into_iter().filter(|it| it["status"] == "rejected");
-    assert_eq!(refused.count(), 5);
+    assert_eq!(refused.count(), 6);
     assert_lacks(model.requests().last().unwrap().body.to_string(), "FAKE-SECRET");
 }
 
