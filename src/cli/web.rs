@@ -93,7 +93,7 @@ impl Args {
             let socket = self.listen.bind(port, Ports::Upwards, &token).await?;
             let mut launch = Launch::of(&socket, &token);
             tell(&format!(
-                "Tera Pilot is working in {}. Ctrl-C stops it.\nThe link holds the token, so keep it to yourself:",
+                "Tera Pilot is working in {}. Ctrl-C stops it.\nIf the page does not open, use this link. It holds the token, so keep it to yourself:",
                 options.project.display()
             ));
             writeln!(io::stdout(), "{}", launch.url)?;

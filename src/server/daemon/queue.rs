@@ -165,6 +165,7 @@ impl Queue {
         let task = Task { state, completed_at, error, stop_reason, ..task };
         inner.store.durably(|store| {
             store.update(&task)?;
+            store.renew(id)?;
             store.attach(id, Attachment::Report, None)?;
             store.attach(id, Attachment::FollowUp, follow_up)
         })?;

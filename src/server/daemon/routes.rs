@@ -28,6 +28,7 @@ use crate::text::clip;
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(30);
 const DEFAULT_LISTED: i64 = 50;
 const MAX_LISTED: i64 = 500;
+const RESTRAINTS: [&str; 5] = ["workspace", "test", "max_iterations", "max_cost_usd", "timeout"];
 
 #[rustfmt::skip]
 pub fn routes() -> Table<Daemon> {
@@ -79,12 +80,17 @@ struct NewTask {
 
 fn submit(daemon: &Daemon, call: Call<NewTask>) -> Result<Created<Task>> {
     let NewTask { prompt, workspace, terms, unknown } = call.input;
-    // A misspelt `test` or limit would otherwise be dropped in silence.
-    if let Some(name) = unknown.keys().next() {
-        let name = clip(name, 60);
-        return Err(Failure::bad(format!(
-            "a task has no field {name:?}. /openapi.json lists them."
-        )));
+    // 2.x ignored other fields, but a misspelt test or limit must not be dropped in silence.
+    for name in unknown.keys().map(|name| clip(name, 60)) {
+        let given = name.to_lowercase();
+        let is_near = |known: &&str| {
+            given.starts_with(*known)
+                || (given.len() > 4 && known.starts_with(&given))
+                || strsim::damerau_levenshtein(known, &given) < 2
+        };
+        if let Some(meant) = RESTRAINTS.into_iter().find(is_near) {
+            return Err(Failure::bad(format!("a task has no field {name:?}. Use {meant}.")));
+        }
     }
     let texts = [
         ("prompt", Some(&prompt)),

@@ -162,6 +162,11 @@ impl Store {
         self.execute("UPDATE tasks SET state = ?, task = ? WHERE id = ?", values)
     }
 
+    /// Puts a task behind all others.
+    pub fn renew(&self, id: &str) -> Result<()> {
+        self.execute("UPDATE tasks SET seq = (SELECT max(seq) + 1 FROM tasks) WHERE id = ?", [id])
+    }
+
     fn tasks(&self, sql: &str, values: impl Params) -> Result<Vec<Task>> {
         let decode =
             |json: String| serde_json::from_str(&json).map_err(|error| self.failure(error));

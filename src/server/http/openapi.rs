@@ -5,6 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::Failure;
+use super::reply::EVENT_STREAM;
 use super::table::{Operation, has_body};
 
 pub struct Description {
@@ -43,7 +44,7 @@ impl Description {
             .collect();
         let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
         let id = words.fold(method.as_str().to_lowercase(), |id, word| id + "_" + word);
-        let is_stream = *media_type == "text/event-stream";
+        let is_stream = *media_type == EVENT_STREAM;
         let mut described = json!({
             "tags": [],
             "operationId": id,

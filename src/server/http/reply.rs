@@ -18,6 +18,8 @@ use crate::config::ConfigError;
 use crate::provider::ProviderError;
 use crate::session::SessionError;
 
+pub const EVENT_STREAM: &str = "text/event-stream";
+
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// A request that was not carried out.
@@ -205,7 +207,7 @@ impl<T> Events<T> {
 }
 
 impl<T: JsonSchema + 'static> Reply for Events<T> {
-    const MEDIA_TYPE: &'static str = "text/event-stream";
+    const MEDIA_TYPE: &'static str = EVENT_STREAM;
 
     fn schema(generator: &mut SchemaGenerator) -> Schema {
         generator.subschema_for::<T>()

@@ -17,6 +17,8 @@ use crate::server::StartError;
 
 /// Leaves the sessions half of the usual 1,024 file descriptors. Further clients wait.
 const MAX_CONNECTIONS: usize = 512;
+/// Streams last, so they must leave room for the request that answers or cancels what they wait for.
+pub const MAX_STREAMS: usize = MAX_CONNECTIONS - 64;
 /// Longer than any route takes to answer, and than the pause between a stream's keepalives.
 const PATIENCE: Duration = Duration::from_secs(120);
 const PORTS_TRIED: u16 = 50;

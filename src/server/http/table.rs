@@ -5,17 +5,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Query, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
+use futures_util::StreamExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
-use super::reply::Reply;
+use super::reply::{EVENT_STREAM, Reply};
+use super::socket::MAX_STREAMS;
 use super::{Failure, Result};
 use crate::text::clip;
 
@@ -95,10 +98,12 @@ impl<S: Send + Sync + 'static> Table<S> {
     }
 
     pub(super) fn router(self, app: &Arc<S>, max_body_bytes: usize) -> Router {
+        let streams = Arc::new(Semaphore::new(MAX_STREAMS));
         self.0.into_iter().fold(Router::new(), |router, (filter, operation, handler)| {
             let app = app.clone();
+            let streams = (operation.media_type == EVENT_STREAM).then(|| streams.clone());
             let answer = move |request: Request| {
-                dispatch(handler.clone(), app.clone(), request, max_body_bytes)
+                dispatch(handler.clone(), app.clone(), request, max_body_bytes, streams.clone())
             };
             router.route(operation.path, on(filter, answer))
         })
@@ -110,7 +115,12 @@ async fn dispatch<S>(
     app: Arc<S>,
     request: Request,
     max_body_bytes: usize,
+    streams: Option<Arc<Semaphore>>,
 ) -> Result<Response> {
+    let place = streams.map(Semaphore::try_acquire_owned).transpose().map_err(|_| {
+        let cause = format!("{MAX_STREAMS} streams are open. Close one, or try again later.");
+        Failure::new(StatusCode::TOO_MANY_REQUESTS, cause)
+    })?;
     let (mut parts, body) = request.into_parts();
     let parameters = RawPathParams::from_request_parts(&mut parts, &()).await;
     let parameters = parameters.map_err(|rejection| Failure::bad(rejection.body_text()))?;
@@ -121,7 +131,14 @@ async fn dispatch<S>(
         Failure::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
     })?;
     // A task of its own, so that a client that hangs up cannot stop the work half way.
-    tokio::spawn(handler(app, parts, id, body)).await.map_err(Failure::internal)?
+    let response =
+        tokio::spawn(handler(app, parts, id, body)).await.map_err(Failure::internal)??;
+    let Some(place) = place else { return Ok(response) };
+    let holding = move |chunk: Result<Bytes, axum::Error>| {
+        let _held = &place;
+        chunk
+    };
+    Ok(response.map(|body| Body::from_stream(body.into_data_stream().map(holding))))
 }
 
 pub fn has_body(method: &Method) -> bool {

@@ -1,6 +1,6 @@
 //! What the web server knows: the project, the flags that it was started with, and the open chats.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -13,14 +13,15 @@ use super::feed::{Frame, Standing};
 use super::history::{OLD_PREFIX, OldChat};
 use crate::agent::{Approver, Edits, Options};
 use crate::config::jsonc::{Document, MAX_FILE_BYTES, read_bounded};
-use crate::config::{CONFIG_VERSION, ConfigError, DataDir, Overrides, Settings};
-use crate::protocol::{Autonomy, Event, ModelInfo, Usage};
+use crate::config::{CONFIG_VERSION, ConfigError, DataDir, ModelChoice, Overrides, Settings};
+use crate::protocol::{Autonomy, Command, Event, GuardianLevel, ModelInfo, Usage};
 use crate::server::http::{Failure, Result, blocking};
 use crate::server::{held, new_id};
 use crate::session::Stored;
 use crate::text::clip;
 
 const MAX_CHATS: usize = 64;
+const MAX_RESTING: usize = 4096;
 /// A chat that nobody has watched or used for this long is closed, which frees it for the terminal.
 const IDLE: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(10);
@@ -32,6 +33,10 @@ pub struct Hub {
     pub totals: Arc<Mutex<Totals>>,
     /// The chat of the last run of the 2.x API. Holding it is the right to start the next.
     pub last_run: tokio::sync::Mutex<Weak<Chat>>,
+    /// The last `project_root` of the 2.x API. A script must not move the page's project.
+    pub run_project: Mutex<Option<PathBuf>>,
+    /// The levels and model of chats that were closed, so that leaving a tab does not end plan mode.
+    resting: Mutex<VecDeque<(Standing, Option<ModelChoice>)>>,
     /// How sessions start, and how often that was changed.
     template: Mutex<(Options, u64)>,
     chats: Mutex<HashMap<String, (Arc<Chat>, Instant)>>,
@@ -87,6 +92,8 @@ impl Hub {
             port,
             totals: Arc::default(),
             last_run: Default::default(),
+            run_project: Mutex::default(),
+            resting: Mutex::default(),
             template: Mutex::new((options, 0)),
             chats: Mutex::default(),
         }
@@ -102,6 +109,28 @@ impl Hub {
 
     pub fn set_project(&self, project: PathBuf) {
         held(&self.template).0.project = project;
+        *held(&self.run_project) = None;
+    }
+
+    /// Where the routes of 2.x work.
+    pub fn project_of_runs(&self) -> PathBuf {
+        held(&self.run_project).clone().unwrap_or_else(|| self.project())
+    }
+
+    /// Applies saved levels to every session.
+    pub async fn set_levels(
+        self: &Arc<Self>,
+        autonomy: Option<Autonomy>,
+        guardian: Option<GuardianLevel>,
+    ) {
+        for chat in self.chats() {
+            // Only a chat that takes no commands refuses this one.
+            let _ = chat.submit(self, Command::Configure { autonomy, mode: None, guardian }).await;
+        }
+        for (standing, _) in held(&self.resting).iter_mut() {
+            standing.autonomy = autonomy.unwrap_or(standing.autonomy);
+            standing.guardian = guardian.unwrap_or(standing.guardian);
+        }
     }
 
     pub fn data(&self) -> Result<DataDir> {
@@ -123,6 +152,7 @@ impl Hub {
     pub fn forget_models(&self) {
         held(&self.template).1 += 1;
         self.chats().iter().for_each(|chat| chat.live.send_modify(|live| live.model = None));
+        held(&self.resting).iter_mut().for_each(|(_, model)| *model = None);
         held(&self.totals).model = None;
     }
 
@@ -169,9 +199,9 @@ impl Hub {
         held(&self.chats).values().map(|(chat, _)| chat.clone()).collect()
     }
 
-    pub async fn new_chat(self: &Arc<Self>) -> Result<Arc<Chat>> {
+    pub async fn new_chat(self: &Arc<Self>, project: PathBuf) -> Result<Arc<Chat>> {
         let hub = self.clone();
-        let chat = blocking(move || Ok(hub.make(new_id(), hub.project(), None))).await?;
+        let chat = blocking(move || Ok(hub.make(new_id(), project, None))).await?;
         self.keep(chat).await
     }
 
@@ -221,7 +251,11 @@ impl Hub {
             mode: self.options().overrides.mode,
             guardian: settings.map(|known| known.guardian).unwrap_or_default(),
         };
-        Chat::new(project, standing, frames)
+        let rested = held(&self.resting).iter().find(|(known, _)| known.id == standing.id).cloned();
+        let (standing, model) = rested.unwrap_or((standing, None));
+        let chat = Chat::new(project, standing, frames);
+        chat.live.send_modify(|live| live.model = model);
+        chat
     }
 
     async fn keep(&self, chat: Chat) -> Result<Arc<Chat>> {
@@ -258,9 +292,25 @@ impl Hub {
             if chat.rest(self).await.is_ok() {
                 let mut chats = held(&self.chats);
                 if chats.get(&chat.id).is_some_and(|(_, used)| *used == since) {
+                    self.remember(&chat);
                     chats.remove(&chat.id);
                 }
             }
+        }
+    }
+
+    fn remember(&self, chat: &Chat) {
+        let (model, standing) = {
+            let live = chat.live.borrow();
+            (live.model.clone(), live.standing.clone())
+        };
+        let mut resting = held(&self.resting);
+        resting.retain(|(known, _)| known.id != chat.id);
+        if resting.len() == MAX_RESTING {
+            resting.pop_front();
+        }
+        if !standing.read_only {
+            resting.push_back((standing, model));
         }
     }
 

@@ -20,8 +20,8 @@ use crate::protocol::{
     Verdict,
 };
 use crate::server::http::{Call, Done, Events, Failure, Result, blocking, event_data};
-use crate::server::render;
 use crate::server::steps::Steps;
+use crate::server::{held, render};
 use crate::text::clip;
 
 const RESULT_CHARACTERS: usize = 200;
@@ -29,7 +29,7 @@ const RESULT_CHARACTERS: usize = 200;
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
     text: String,
-    /// It becomes the server's project.
+    /// It also holds for later runs that name none, and for the audit routes of 2.x.
     project_root: Option<String>,
     /// A session to carry on. Any other id starts a new one.
     chat_id: Option<String>,
@@ -56,10 +56,13 @@ pub async fn run(hub: Arc<Hub>, call: Call<Run>) -> Result<Events<RunFrame>> {
         Ok((root, reader.settings()?.saved.diff_review != Some(false)))
     })
     .await?;
-    let chat = chat_for(&hub, chat_id, root).await?;
+    let chat = chat_for(&hub, chat_id, root.clone()).await?;
     let steps = Steps::of(&text);
     let cursor = chat.submit(&hub, Command::Prompt(Prompt { text, ..Prompt::default() })).await?;
     *last_run = Arc::downgrade(&chat);
+    if root.is_some() {
+        *held(&hub.run_project) = root;
+    }
 
     let first = json!({ "type": "chat_info", "chat_id": chat.id, "title": chat.standing().title });
     let translator = Translator {
@@ -96,18 +99,13 @@ async fn chat_for(hub: &Arc<Hub>, id: Option<String>, root: Option<PathBuf>) -> 
         },
         None => None,
     };
-    if let Some(root) = root {
-        if let Some(chat) = found.as_ref().filter(|chat| chat.project != root) {
+    match (found, root) {
+        (Some(chat), Some(root)) if chat.project != root => {
             let (id, project) = (&chat.id, chat.project.display());
-            return Err(Failure::bad(format!(
-                "chat {id} belongs to {project}. Leave chat_id out."
-            )));
+            Err(Failure::bad(format!("chat {id} belongs to {project}. Leave chat_id out.")))
         }
-        hub.set_project(root);
-    }
-    match found {
-        Some(chat) => Ok(chat),
-        None => hub.new_chat().await,
+        (Some(chat), _) => Ok(chat),
+        (None, root) => hub.new_chat(root.unwrap_or_else(|| hub.project_of_runs())).await,
     }
 }
 
@@ -234,14 +232,12 @@ pub struct Stopped {
 }
 
 pub async fn stop(hub: Arc<Hub>, _: Call) -> Result<Json<Done<Stopped>>> {
-    let mut message = "Nothing is running.";
-    for chat in hub.chats() {
-        if chat.standing().busy {
-            chat.submit(&hub, Command::Cancel { reason: String::new() }).await?;
-            message = "Stopping.";
-        }
-    }
-    Done::with(Stopped { message })
+    let last_run = hub.last_run.lock().await.upgrade();
+    let Some(chat) = last_run.filter(|chat| chat.standing().busy) else {
+        return Done::with(Stopped { message: "Nothing is running." });
+    };
+    chat.submit(&hub, Command::Cancel { reason: String::new() }).await?;
+    Done::with(Stopped { message: "Stopping." })
 }
 
 async fn answer(hub: &Arc<Hub>, id: &str, answer: Answer) -> Result<()> {

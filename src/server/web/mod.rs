@@ -94,7 +94,7 @@ pub(super) fn routes() -> Table<Hub> {
         .route("POST /api/commands/{name}/expand", "A prompt with its arguments filled in", off_thread(project::expand))
 
         .route("POST /api/agent/stream", "2.x: run a prompt, and stream its steps", legacy::run)
-        .route("POST /api/agent/stop", "2.x: stop whatever runs", legacy::stop)
+        .route("POST /api/agent/stop", "2.x: stop the run", legacy::stop)
         .route("POST /api/action/respond", "2.x: answer an action_confirm", legacy::confirm)
         .route("POST /api/agent/diff_review", "2.x: answer a diff_review", legacy::review_diff)
         .route("POST /api/guardian/respond", "2.x: answer a guardian_review", legacy::review_guardian)

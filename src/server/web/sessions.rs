@@ -73,7 +73,7 @@ pub struct NewSession {
 }
 
 pub async fn create(hub: Arc<Hub>, _: Call) -> Result<Json<NewSession>> {
-    Ok(Json(NewSession { id: hub.new_chat().await?.id.clone() }))
+    Ok(Json(NewSession { id: hub.new_chat(hub.project()).await?.id.clone() }))
 }
 
 pub async fn delete(hub: Arc<Hub>, call: Call) -> Result<Json<Done>> {

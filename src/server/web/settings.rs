@@ -12,7 +12,7 @@ use crate::agent::{Resume, Session};
 use crate::config::jsonc::Document;
 use crate::config::{Overrides, Saved};
 use crate::net::HostRules;
-use crate::protocol::{Autonomy, Command, GuardianLevel, ToolSet, ToolSpec};
+use crate::protocol::{Autonomy, GuardianLevel, ToolSet, ToolSpec};
 use crate::server::http::{Call, Done, Failure, Result, blocking};
 use crate::text::clip;
 use crate::tools::{TestCommand, Toolbox};
@@ -93,10 +93,7 @@ async fn save(hub: &Arc<Hub>, values: Map<String, Value>) -> Result<Vec<String>>
     let (autonomy, guardian) =
         (autonomy.then_some(settings.autonomy), guardian.then_some(settings.guardian));
     if autonomy.is_some() || guardian.is_some() {
-        for chat in hub.chats() {
-            // Only a chat that takes no commands refuses this one.
-            let _ = chat.submit(hub, Command::Configure { autonomy, mode: None, guardian }).await;
-        }
+        hub.set_levels(autonomy, guardian).await;
     }
     Ok(notes)
 }

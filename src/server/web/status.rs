@@ -159,7 +159,7 @@ pub async fn doctor(hub: Arc<Hub>, _: Call) -> Result<Json<doctor::Report>> {
 
 /// An empty array while nothing has been logged, as in 2.x. That does not verify.
 fn old_export(hub: &Hub, sessions: &Sessions) -> Result<Vec<u8>> {
-    match evidence::export(&hub.data()?, &hub.project(), sessions, Format::V1) {
+    match evidence::export(&hub.data()?, &hub.project_of_runs(), sessions, Format::V1) {
         Err(failure) if failure.is_missing() => Ok(b"[]".into()),
         outcome => outcome,
     }

@@ -40,7 +40,8 @@ fn a_task_runs_and_has_its_counts_report_diff_and_signed_log() {
     let model = Model::script([create("a.txt", "hello\n"), say("Made it.")]);
     let world = world(&model, json!({}));
     let daemon = Served::daemon(&world, &["--no-confirm"]);
-    let body = json!({ "prompt": "Make it.", "test": "test -e a.txt", "model": "chosen" });
+    let body =
+        json!({ "prompt": "Make it.", "test": "test -e a.txt", "model": "chosen", "source": "ci" });
     let created = daemon.call("POST /task", body).json(201);
     assert_eq!((&created["state"], &created["started_at"]), (&json!("pending"), &Value::Null));
     let id = created["id"].as_str().unwrap();
@@ -172,6 +173,7 @@ fn a_workspace_must_lie_under_a_root_when_it_is_sent_and_when_it_runs() {
         (json!({ "prompt": "x", "test": "" }), "test is empty"),
         (json!({ "prompt": "x", "tests": "true" }), "no field \"tests\""),
         (json!({ "prompt": "x", "timeout": 0 }), "timeout"),
+        (json!({ "prompt": "x", "max_cost": 1 }), "Use max_cost_usd"),
     ] {
         assert_has(send(body).error(400), cause);
     }
@@ -269,4 +271,20 @@ fn one_task_runs_from_the_command_line_and_its_exit_code_tells_how_it_went() {
     assert_has(tera(&["task-file", "none.txt"]).exits(2).stderr, "none.txt");
     tera(&["task", " "]).exits(2);
     tera(&["--no-confirm", "--autonomy", "always_ask"]).exits(2);
+}
+
+#[test]
+fn streams_leave_room_for_the_request_that_ends_them() {
+    let model = Model::script([Reply::Hang]);
+    let world = world(&model, json!({}));
+    let daemon = Served::daemon(&world, &[]);
+    let id = daemon.submit(json!({ "prompt": "Go." }));
+    let follow = || daemon.open(&format!("/stream/{id}"));
+    let mut streams: Vec<_> = (0..448).map(|_| follow()).collect();
+    assert!(streams.iter().all(|stream| stream.status == 200));
+    assert_has(follow().error(429), "streams are open");
+    streams.truncate(400);
+    wait_until("a client that has gone frees its place", || follow().status == 200);
+    daemon.post(&format!("/task/{id}/cancel"), json!({}));
+    assert_eq!(streams.remove(0).last().unwrap().name, "cancelled");
 }

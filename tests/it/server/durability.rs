@@ -44,6 +44,7 @@ fn after_a_kill_finished_tasks_stay_pending_ones_run_and_the_running_one_waits_t
     daemon.post(&format!("/task/{second}/resume"), json!({ "prompt": "Be brief." }));
     let resumed = daemon.ended(&second);
     assert_eq!((&resumed["state"], &resumed["runs"]), (&json!("completed"), &json!(2)));
+    assert_eq!(each(&daemon.get("/tasks")["tasks"], "prompt"), ["second", "third", "first"]);
     let request = model.requests().pop().unwrap();
     assert_eq!(request.texts("tool").len(), 1);
     assert_has(request.texts("user").pop().unwrap(), "Be brief.");

@@ -336,3 +336,46 @@ fn sigterm_ends_a_running_turn_in_good_order() {
     assert_eq!(tab.stream.wait("done")["report"]["metadata"]["stop_reason"], "cancelled");
     assert_has(world.tera(&["audit", "show"]).finish().exits(0).stdout, "turn 1 ended");
 }
+
+#[test]
+fn a_session_that_was_closed_for_idleness_comes_back_in_plan_mode_and_with_saved_levels() {
+    let model = Model::script([say("One."), create("a.txt", "a")]);
+    let world = world(&model, json!({}));
+    let server = Served::web(&world, &[]);
+    let mut tab = Tab::new(&server);
+    tab.ask("One.");
+    tab.send(json!({ "type": "configure", "mode": "plan" }));
+    let id = tab.id.clone();
+    drop(tab);
+    // Making room for new sessions closes the idle ones at once.
+    wait_until("the terminal can have it", || {
+        (0..64).for_each(|_| drop(server.post("/api/sessions", json!({}))));
+        let file = world.sh("ls ~/.tera_pilot/sessions/*/*.jsonl");
+        std::fs::File::open(file.trim()).unwrap().try_lock().is_ok()
+    });
+    server.post("/api/settings", json!({ "agent_autonomy": "never_ask" }));
+    let mut tab = Tab::on(&server, &id);
+    let standing = tab.open("events").wait("session");
+    assert_eq!([&standing["mode"], &standing["autonomy"]], ["plan", "never_ask"]);
+    tab.ask("Two.");
+    assert!(!world.exists("a.txt"));
+}
+
+#[test]
+fn a_script_of_2x_neither_stops_the_page_s_turn_nor_moves_its_project() {
+    let model = Model::script([pause()]);
+    let world = world(&model, json!({}));
+    world.write("../other/x", "");
+    let server = Served::web(&world, &[]);
+    let mut tab = Tab::new(&server);
+    tab.send(prompt("Wait."));
+    wait_until("the command runs", || world.exists("waiting"));
+    for body in [json!({ "text": "Go.", "project_root": "../other" }), json!({ "text": "Go." })] {
+        let done = server.call("POST /api/agent/stream", body).wait("done");
+        assert_eq!(done["report"]["workspace"], json!(world.root.join("other")));
+    }
+    server.post("/api/agent/stop", json!({}));
+    world.write("go", "");
+    assert_eq!(tab.stream.wait("done")["report"]["status"], "success");
+    assert_eq!(server.get("/api/status")["project"], json!(world.project));
+}
