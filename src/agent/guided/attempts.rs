@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::ask::{self, Style};
 use super::failure::Failure;
-use super::gather::Files;
+use super::gather::{File, Files};
+use super::outline::Kind;
 use super::target::{Part, Target, rank};
 use super::{hands, splice};
 use crate::agent::Held;
@@ -82,7 +83,15 @@ impl<'a, 't> Attempts<'a, 't> {
             }
             let (target, style) = ways[round % ways.len()];
             let temperature = if round < ways.len() { 0.0 } else { VARIED_TEMPERATURE };
-            match self.attempt(target, style, temperature).await? {
+            let before = self.files.0[target.file].text.clone();
+            let verdict = self.attempt(target, style, temperature).await;
+            let file = &self.files.0[target.file];
+            if matches!(verdict, Ok(Verdict::Blocked) | Err(_)) && file.text != before {
+                let left = format!("{} holds an attempt that is not known to pass", file.path);
+                gate.services.recorder.events.warn(format!("{left}. Undo takes it back."));
+                self.turn.conversation.note(format!("{left}."))?;
+            }
+            match verdict? {
                 Verdict::Passed => return Ok(true),
                 Verdict::Better => {
                     self.files.follow(self.turn, &self.failure).await?;
@@ -112,7 +121,7 @@ impl<'a, 't> Attempts<'a, 't> {
                 code.join("\n") + "\n"
             }
             Part::Whole => old.into(),
-            part => splice::merge(old, &code, part.name()),
+            part => splice::merge(old, &code, part),
         };
         if new == old || self.tried.contains(&(at, new.clone())) {
             return Ok(Verdict::NoBetter);
@@ -132,7 +141,8 @@ impl<'a, 't> Attempts<'a, 't> {
                 }
                 Trial::Failed(failure)
                     if failure
-                        .is_milder_than(best.as_ref().map_or(&self.failure, |best| &best.1)) =>
+                        .is_milder_than(best.as_ref().map_or(&self.failure, |best| &best.1))
+                        && !self.breaks_a_test(&failure) =>
                 {
                     best = Some((text, failure));
                 }
@@ -173,6 +183,13 @@ impl<'a, 't> Attempts<'a, 't> {
             Trial::Passed => Verdict::Passed,
             Trial::Failed(_) | Trial::Refused => Verdict::Blocked,
         })
+    }
+
+    /// A runner that stops early can count fewer failures after a change that broke something.
+    fn breaks_a_test(&self, failure: &Failure) -> bool {
+        let mut tests =
+            self.files.0.iter().flat_map(File::outline).filter(|own| own.kind == Kind::Test);
+        tests.any(|test| failure.blames(&test.name) && !self.failure.blames(&test.name))
     }
 
     /// Not if each variant would be a question to the user.

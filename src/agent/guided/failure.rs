@@ -37,7 +37,7 @@ static UNLOADED: LazyLock<Regex> = LazyLock::new(|| {
 });
 static UNDEFINED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"cannot import|has no attribute|not defined|not a function|does not provide|not found|cannot find|unresolved import|no method|undefined",
+        r"cannot import|has no attribute|not defined|not a function|does not provide|not found|cannot find|unresolved import|no method|undefined|No module named|Cannot find module|No such file",
     )
 });
 

@@ -42,6 +42,8 @@ pub struct File {
     pub path: String,
     /// None for one that the task names and that is yet to be made.
     pub text: Option<String>,
+    /// Whether the test command names it, which makes it a test whatever it is called.
+    is_run: bool,
 }
 
 fn language(path: &str) -> Option<&'static str> {
@@ -66,12 +68,16 @@ impl File {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
+    pub fn stem(&self) -> &str {
+        self.name().split('.').next().unwrap_or_default()
+    }
+
     pub fn is_code(&self) -> bool {
         language(&self.path).is_some()
     }
 
     pub fn is_test(&self) -> bool {
-        is_test_file(&self.path)
+        self.is_run || is_test_file(&self.path)
     }
 
     /// As a Markdown block under the file's name.
@@ -155,7 +161,8 @@ impl Files {
                 && !workspace.is_hidden(&place)
                 && let Some(text) = hands::read(turn, &path).await?
             {
-                self.0.push(File { path, text: Some(text) });
+                let is_run = mentions(turn.test.as_deref().unwrap_or_default(), &path);
+                self.0.push(File { path, text: Some(text), is_run });
             }
         }
         Ok(())
@@ -180,7 +187,11 @@ impl Files {
                 .is_ok_and(|place| matches!(workspace.metadata(&place), Ok(None)))
         };
         paths.retain(|path| is_missing(&files, path) && is_free(path));
-        files.0.extend(paths.into_iter().take(1).map(|path| File { path, text: None }));
+        files.0.extend(paths.into_iter().take(1).map(|path| File {
+            path,
+            text: None,
+            is_run: false,
+        }));
         Ok(files)
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::outline::{Definition, Kind, head, indentation, is_import, mentions, outline, words};
+use super::target::Part;
 
 /// How much of a line must stay for another to be a rewording of it.
 const ALIKE: f64 = 0.6;
@@ -21,12 +22,14 @@ pub fn code_of(reply: &str) -> Vec<&str> {
 
 /// `source` with the definitions of `code` in place of its own. Where `code` changes `wanted`, its
 /// other functions are left out: they are copies, and often damaged ones.
-pub fn merge(source: &str, code: &[&str], wanted: &str) -> String {
+pub fn merge(source: &str, code: &[&str], part: &Part) -> String {
+    let wanted = part.name();
     let lines: Vec<_> = source.lines().collect();
     let (old, new) = (outline(&lines), outline(code));
     let known = |written: &Definition| {
         let same = old.iter().filter(|own| own.name == written.name && own.kind != Kind::Test);
-        same.min_by_key(|own| own.group != written.group)
+        let group = written.group.as_ref().or(part.group());
+        same.min_by_key(|own| own.group.as_ref() != group)
     };
     let differs = |written: &Definition| {
         known(written).is_none_or(|own| {

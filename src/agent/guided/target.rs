@@ -24,6 +24,10 @@ pub enum Part {
 }
 
 impl Part {
+    pub fn group(&self) -> Option<&String> {
+        if let Self::Function(function) = self { function.group.as_ref() } else { None }
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Function(function) => &function.name,
@@ -58,14 +62,10 @@ pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
     let is_defined =
         |name: &&str| files.0.iter().any(|file| file.outline().iter().any(|own| own.name == *name));
     let missing = calls(&tests).find(|name| failure.misses(name) && !is_defined(name));
-    let home = sources().filter(|(_, file)| file.is_code()).min_by_key(|(_, file)| {
-        let stem = file.name().split('.').next().unwrap_or_default();
-        (!is_named(file), !mentions(&failure.0, stem))
-    });
-    let unmade = sources().find(|(_, file)| {
-        file.text.is_none()
-            && mentions(&failure.0, file.name().split('.').next().unwrap_or_default())
-    });
+    let existing = sources().filter(|(_, file)| file.is_code() && file.text.is_some());
+    let home =
+        existing.min_by_key(|(_, file)| (!is_named(file), !mentions(&failure.0, file.stem())));
+    let unmade = sources().find(|(_, file)| file.text.is_none() && failure.misses(file.stem()));
     if let Some((file, _)) = unmade {
         return vec![Target { file, part: Part::Whole }];
     }
@@ -79,7 +79,7 @@ pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
         functions.extend(own.map(|own| (at, file.code(&own), own)));
     }
     let mut reach = vec![0; functions.len()];
-    let mut callers = tests;
+    let mut callers = tests.clone();
     for nearness in [5, 4, 3] {
         let is_called = |own: &Definition| {
             let is_maker = ["__init__", "constructor"].contains(&own.name.as_str());
@@ -103,6 +103,7 @@ pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
         let score = reach
             + 4 * u32::from(mentions(task, &own.name))
             + 3 * u32::from(raised)
+            + u32::from(own.group.as_ref().is_some_and(|group| mentions(&tests, group)))
             + 2 * echoes(&own.name, task)
             + 2 * u32::from(is_named(&files.0[file]));
         if score > 0 && own.lines.len() <= MAX_FUNCTION_LINES {
@@ -116,9 +117,12 @@ pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
     if !targets.is_empty() {
         return targets;
     }
-    let is_small =
-        |file: &File| file.text.as_ref().is_some_and(|text| text.len() <= MAX_WHOLE_BYTES);
+    let may_go_whole = |file: &File| {
+        file.text.as_ref().is_some_and(|text| text.len() <= MAX_WHOLE_BYTES)
+            && (file.is_code() || is_named(file))
+            && file.outline().iter().all(|own| own.kind != Kind::Test)
+    };
     let whole =
-        sources().filter(|(_, file)| is_small(file)).min_by_key(|(_, file)| !is_named(file));
+        sources().filter(|(_, file)| may_go_whole(file)).min_by_key(|(_, file)| !is_named(file));
     Vec::from_iter(whole.map(|(file, _)| Target { file, part: Part::Whole }))
 }

@@ -131,3 +131,15 @@ fn a_model_that_thinks_first_gets_room_for_it() {
     assert!(requests[1].body["max_tokens"].as_u64().unwrap() > 4000);
     assert!(requests[1].body.get("stop").is_none());
 }
+
+#[test]
+fn a_script_that_the_test_command_runs_is_never_edited() {
+    let world = World::new();
+    let checker =
+        "from calc import add\n\n\ndef check():\n    assert add(2, 3) == 5\n\n\ncheck()\n";
+    world.write("calc.py", ADD);
+    world.write("check.py", checker);
+    let model = Model::script([code("def check():\n    pass"), code(ADD_FIXED)]);
+    guided(&world, &model, "Make check pass on Node.js too.", "python3 check.py", &[]).exits(0);
+    assert_eq!((world.read("check.py"), world.read("calc.py")), (checker.into(), ADD_FIXED.into()));
+}

@@ -137,8 +137,18 @@ fn tests_in_the_same_file_are_not_replaced() {
     check(
         ("m.py", Some(&with("-", 5))),
         ("other.txt", ""),
-        "python3 m.py",
+        "python3 -c 'import m'",
         &with("+", 0),
         &with("+", 5),
     );
+}
+
+#[test]
+fn of_two_methods_with_one_name_the_one_asked_for_is_replaced() {
+    let with = |value: u8| {
+        format!(
+            "class Low:\n    def run(self):\n        return 1\n\n\nclass High:\n    def run(self):\n        return {value}\n"
+        )
+    };
+    python(&with(1), &["assertEqual(High().run(), 2)"], "def run(self):\n    return 2", &with(2));
 }
