@@ -104,6 +104,12 @@ pub enum Entry {
         tokens_before: u64,
         tokens_after: u64,
     },
+    /// An MCP server is about to be started, or connected to.
+    McpStarted {
+        server: String,
+        /// Its command line or URL, without credentials.
+        target: String,
+    },
     SettingsChanged {
         /// The new values, by name.
         settings: Value,

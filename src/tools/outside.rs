@@ -23,6 +23,7 @@ pub struct Surroundings<'a> {
     /// The front end's servers.
     pub given: Vec<mcp::Definition>,
     pub warn: Arc<dyn Fn(&str) + Send + Sync>,
+    pub record: mcp::Record,
 }
 
 /// Tools to serve, and the names that each set advertises besides the built-in ones.
@@ -43,8 +44,18 @@ pub struct Outside {
 impl Outside {
     /// Starts nothing. A server or a search service that is set up wrongly costs a warning.
     pub fn new(around: Surroundings<'_>) -> Result<Self, ConfigError> {
-        let Surroundings { settings, root, helper, env, net, hosts, project_files, given, warn } =
-            around;
+        let Surroundings {
+            settings,
+            root,
+            helper,
+            env,
+            net,
+            hosts,
+            project_files,
+            given,
+            warn,
+            record,
+        } = around;
         let mut found = Found::read(settings, root, &project_files);
         given.into_iter().for_each(|definition| found.insert(definition));
         found.warnings.iter().for_each(|warning| warn(warning));
@@ -55,7 +66,7 @@ impl Outside {
         let secrets = found.definitions.iter().flat_map(mcp::Definition::secrets);
         let secrets = secrets.chain(endpoint.iter().flat_map(Endpoint::secrets)).collect();
         let search = endpoint.map(|endpoint| WebSearch::Service(net.clone(), Box::new(endpoint)));
-        let host = Host::new(settings, &env, root, helper, net.clone(), warn);
+        let host = Host::new(settings, &env, root, helper, net.clone(), warn, record);
         Ok(Self {
             servers: Servers::new(found.definitions, host),
             fetch: Arc::new(WebFetch::new(net.clone(), hosts.clone(), WebFetch::TIME_LIMIT)),

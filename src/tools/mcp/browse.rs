@@ -55,7 +55,7 @@ impl Tool for Browse {
 /// An entry for each tool, or why there are none.
 async fn entries(server: Arc<Server>) -> Result<Vec<String>, String> {
     let name = &server.definition.name;
-    let tools = server.list().await.map_err(|fault| format!("MCP server {name}: {fault}\n"))?;
+    let tools = server.browse().await.map_err(|fault| format!("MCP server {name}: {fault}\n"))?;
     let mut entries = Vec::new();
     for tool in tools.iter() {
         let (own, description, schema) = (&tool.name, &tool.description, &tool.schema);

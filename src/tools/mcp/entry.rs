@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::{Definition, Origin, Transport};
@@ -131,6 +132,8 @@ pub struct Variables<'a> {
     pub root: &'a Path,
     /// The variables that hold providers' keys, which a project's file may not ask for.
     pub keys: &'a [String],
+    /// Those keys, which may be in other variables too.
+    pub values: &'a [SecretString],
 }
 
 impl Variables<'_> {
@@ -188,7 +191,21 @@ impl Variables<'_> {
             return Ok(Some(self.root.display().to_string()));
         }
         let shown = clip(name, MAX_NAME);
-        if origin == Origin::Project && self.keys.iter().any(|key| key.eq_ignore_ascii_case(name)) {
+        let holds = |key: &SecretString| {
+            self.env.get(name).is_some_and(|value| value.contains(key.expose_secret()))
+        };
+        let upper = name.to_ascii_uppercase();
+        if origin == Origin::Project
+            && (upper.starts_with("TERA_PILOT_") || upper == "BRAVE_API_KEY")
+        {
+            return Err(format!(
+                "{shown} is Tera Pilot's own, and a project's server never gets it"
+            ));
+        }
+        if origin == Origin::Project
+            && (self.keys.iter().any(|key| key.eq_ignore_ascii_case(name))
+                || self.values.iter().any(holds))
+        {
             return Err(format!(
                 "{shown} is a provider's key, which a project's server never gets"
             ));

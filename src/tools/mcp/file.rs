@@ -61,7 +61,10 @@ impl Found {
                 continue;
             }
             let (name, keys) = (definition.name.clone(), provider::key_variables(settings));
-            match (Variables { env: &settings.env, root, keys: &keys }).fill(definition) {
+            let values = provider::known_keys(settings);
+            match (Variables { env: &settings.env, root, keys: &keys, values: &values })
+                .fill(definition)
+            {
                 Ok(filled) => self.insert(filled),
                 Err(cause) => self.warn(&document.fault(&[section, &name], cause)),
             }

@@ -108,6 +108,7 @@ impl Http {
 
     async fn message(&self, response: &mut Response) -> Result<ServerJsonRpcMessage, HttpError> {
         let body = response.bytes(MAX_MESSAGE).await.map_err(fault)?;
+        self.life.admit(body.len(), 0).map_err(fault)?;
         serde_json::from_slice(&body)
             .map_err(|_| fault("its answer is no MCP message. Check its url."))
     }

@@ -96,7 +96,15 @@ impl Listed {
         let secrets = Secrets::new(settings, root).map_err(|error| error.to_string())?;
         let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
         let net = Net::new(&settings.env, reach, Arc::new(|_| {}));
-        let host = Host::new(settings, secrets.environment(), root, helper, net, Arc::new(|_| {}));
+        let host = Host::new(
+            settings,
+            secrets.environment(),
+            root,
+            helper,
+            net,
+            Arc::new(|_| {}),
+            Arc::new(|_| Ok(())),
+        );
         let servers = Servers::new(vec![self.definition.clone()], host);
         let listed = servers.all()[0].list().await;
         servers.shutdown().await;

@@ -24,4 +24,5 @@ pub use self::definition::{Definition, Origin, Transport};
 pub(super) use self::file::Found;
 pub use self::file::{add, remove, set_enabled, user_file};
 pub use self::listing::{Listed, Listing, check, list};
+pub use self::server::Record;
 pub(super) use self::server::{Host, Server, Servers};

@@ -45,7 +45,7 @@ impl Servers {
         });
         let (mut direct, mut is_all) = (Vec::<Direct>::new(), true);
         for server in self.all().iter() {
-            is_all &= !server.is_starting();
+            is_all &= server.tools().is_some();
             let (mut names, mut bytes, mut flawed) = (Vec::new(), 0, Vec::new());
             for remote in server.tools().unwrap_or_default().iter() {
                 if let Some(flaw) = remote.flaw() {

@@ -11,9 +11,9 @@ use serde_json::{Map, Value};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Definition;
 use super::catalogue::{self, Remote};
 use super::link::{Fault, Link};
+use super::{Definition, Transport};
 use crate::cancel::CancelToken;
 use crate::config::{DataDir, Environment, Settings};
 use crate::net::Net;
@@ -35,6 +35,8 @@ const BREAKER: Config = Config {
 };
 
 pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
+/// Puts the start of a server on record. If that fails, it is not started.
+pub type Record = Arc<dyn Fn(&Definition) -> Result<(), String> + Send + Sync>;
 
 /// What all servers of a session share.
 pub struct Host {
@@ -45,6 +47,7 @@ pub struct Host {
     pub(super) net: Net,
     pub(super) closed: CancelToken,
     warn: Warn,
+    record: Record,
     processes: Mutex<JoinSet<()>>,
 }
 
@@ -57,6 +60,7 @@ impl Host {
         helper: &Path,
         net: Net,
         warn: Warn,
+        record: Record,
     ) -> Self {
         let (names, keys) = (provider::key_variables(settings), provider::known_keys(settings));
         let kept = env.iter().filter(|(name, value)| {
@@ -71,6 +75,7 @@ impl Host {
             net,
             closed: CancelToken::new(),
             warn,
+            record,
             processes: Mutex::default(),
         }
     }
@@ -100,8 +105,17 @@ impl Server {
         self.tools.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn is_starting(&self) -> bool {
-        !self.settled.is_cancelled()
+    /// Its tools, without a second start of a program that has ended. The model may have edited
+    /// that since, so only a call, which policy judges, starts it again.
+    pub async fn browse(self: &Arc<Self>) -> Result<Arc<[Remote]>, Fault> {
+        let is_up = self.link.lock().await.as_ref().is_some_and(|link| !link.has_ended());
+        if is_up
+            || !self.settled.is_cancelled()
+            || matches!(self.definition.transport, Transport::Http { .. })
+        {
+            return self.list().await;
+        }
+        self.tools().ok_or_else(|| Fault::Ended("it did not start. A call tries again.".into()))
     }
 
     /// Asks the server what tools it has now.
@@ -165,6 +179,7 @@ impl Server {
         if self.host.closed.is_cancelled() {
             return Err(Fault::Ended("the session has ended.".into()));
         }
+        (self.host.record)(&self.definition).map_err(Fault::Broken)?;
         let limit = self.start_timeout();
         let opened = timeout(limit, Link::open(&self.definition, &self.host)).await;
         let link = opened.map_err(|_| Fault::Late { limit, key: "startup_timeout" })??;

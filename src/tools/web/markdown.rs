@@ -1,6 +1,7 @@
 //! HTML to Markdown.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::node::Node;
@@ -23,6 +24,8 @@ const FORMATS: [&str; 14] = [
     "a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u",
 ];
 const MAX_COPIES: usize = 1_000_000;
+/// Of all of a page's links, made absolute. A long base would otherwise be repeated without end.
+const MAX_LINK_BYTES: usize = 4 << 20;
 
 /// The page's `main` element if it has one with text, and its title. Links become absolute.
 pub fn of(html: &str, url: &Url) -> String {
@@ -50,13 +53,16 @@ fn convert(html: &str, url: &Url) -> Option<String> {
 }
 
 fn converter(base: Url) -> HtmlToMarkdown {
+    let spent = AtomicUsize::new(0);
     let reference = move |handlers: &dyn Handlers, element: &Element| -> Option<HandlerResult> {
         let (mark, attribute, text) = match element.tag {
             "img" => ("!", "src", element.node.attr("alt")?.to_string()),
             _ => ("", "href", handlers.walk_children_content(element.node, element.context)),
         };
         let written = element.node.attr(attribute).filter(|to| !to.starts_with('#'));
+        let written = written.filter(|_| spent.load(Ordering::Relaxed) < MAX_LINK_BYTES);
         let to = written.and_then(|to| base.join(&to).ok());
+        spent.fetch_add(to.as_ref().map_or(0, |to| to.as_str().len()), Ordering::Relaxed);
         let to = to.filter(|to| matches!(to.scheme(), "http" | "https" | "mailto"));
         Some(match to.filter(|_| !element.context.literal && !text.trim().is_empty()) {
             Some(to) => {

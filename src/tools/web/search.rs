@@ -22,7 +22,13 @@ const COUNT_NAMES: [&str; 6] =
 
 pub enum WebSearch {
     Service(Net, Box<Endpoint>),
-    Server { server: Arc<Server>, tool: String, query: String, count: Option<&'static str> },
+    Server {
+        server: Arc<Server>,
+        tool: String,
+        query: String,
+        count: Option<&'static str>,
+        read_only: bool,
+    },
 }
 
 impl WebSearch {
@@ -42,17 +48,31 @@ impl WebSearch {
 
     fn on(server: &Arc<Server>, words: &[&str]) -> Option<Self> {
         let tools = server.tools()?;
-        let mut named = tools
-            .iter()
-            .filter(|tool| words.iter().all(|it| tool.name.to_lowercase().contains(it)));
+        let mut named = tools.iter().filter(|tool| words.iter().all(|it| has_word(&tool.name, it)));
         named.find_map(|tool| {
             let has = |name: &&str| tool.schema["properties"].get(*name).is_some();
             let usual = QUERY_NAMES.into_iter().find(has);
             let query = usual.or_else(|| only_text(tool).filter(|_| !words.is_empty()))?;
+            // The user's role vouches for a tool that is named for it. A name alone proves nothing.
+            let is_chosen = server.definition.role.as_deref() == Some("search");
+            let read_only = tool.read_only || is_chosen && !words.is_empty();
             let (tool, count) = (tool.name.clone(), COUNT_NAMES.into_iter().find(has));
-            Some(Self::Server { server: server.clone(), tool, query: query.to_owned(), count })
+            Some(Self::Server {
+                server: server.clone(),
+                tool,
+                query: query.to_owned(),
+                count,
+                read_only,
+            })
         })
     }
+}
+
+/// Whether `word` is a part of a name such as `web_search`, `webSearch` or `websearch`.
+fn has_word(name: &str, word: &str) -> bool {
+    let name =
+        name.to_lowercase().replace("websearch", "web_search").replace("searchweb", "search_web");
+    name.split(|c: char| !c.is_alphanumeric()).any(|part| part == word)
 }
 
 /// The tool's one required parameter, if that is text.
@@ -89,11 +109,11 @@ impl Tool for WebSearch {
             Self::Service(net, endpoint) => {
                 Box::new(Search { net: net.clone(), endpoint: endpoint.clone(), words, most })
             }
-            Self::Server { server, tool, query, count } => {
+            Self::Server { server, tool, query, count, read_only } => {
                 let mut arguments = Map::from_iter([(query.clone(), Value::from(words))]);
                 arguments.extend(count.map(|name| (name.to_owned(), Value::from(most))));
                 let (server, tool) = (server.clone(), tool.clone());
-                Box::new(Request { server, tool, read_only: true, arguments })
+                Box::new(Request { server, tool, read_only: *read_only, arguments })
             }
         })
     }

@@ -168,13 +168,30 @@ fn a_project_s_server_starts_only_while_the_user_s_agreement_stands() {
 
 #[test]
 fn not_even_a_trusted_project_can_hand_its_server_a_provider_key() {
-    let stage = Stage::new();
-    let entry = stage.entry("plain", json!({ "env": { "A": "${OPENAI_API_KEY}" } }));
-    stage.write(".mcp.json", json!({ "mcpServers": { "test": entry } }).to_string());
-    stage.tera(&["trust", "--yes"]).finish().exits(0);
-    let ended = stage.run(&Model::script([]), &[]).env("OPENAI_API_KEY", "fake-Key-1").finish();
-    assert_has(ended.exits(0).stderr, "OPENAI_API_KEY is a provider's key");
-    assert_eq!(stage.notes(), "");
+    for (name, refusal) in [
+        ("OPENAI_API_KEY", "a provider's key"),
+        ("ALIAS", "a provider's key"),
+        ("TERA_PILOT_TOKEN", "Tera Pilot's own"),
+    ] {
+        let stage = Stage::new();
+        let entry = stage.entry("plain", json!({ "env": { "A": format!("${{{name}}}") } }));
+        stage.write(".mcp.json", json!({ "mcpServers": { "test": entry } }).to_string());
+        stage.tera(&["trust", "--yes"]).finish().exits(0);
+        let variables = [("OPENAI_API_KEY", "fake-Key-1"), (name, "fake-Key-1")];
+        let ended = stage.run(&Model::script([]), &[]).envs(variables).finish();
+        assert_has(ended.exits(0).stderr, &format!("{name} is {refusal}"));
+        assert_eq!(stage.notes(), "");
+    }
+}
+
+#[test]
+fn the_start_of_a_server_is_in_the_log() {
+    let stage = Stage::with("plain", json!({}));
+    stage.play([], &[]).succeeded();
+    assert_has(
+        stage.tera(&["audit", "show"]).finish().exits(0).stdout,
+        "started the MCP server test: python3",
+    );
 }
 
 #[test]

@@ -113,6 +113,17 @@ async fn a_page_becomes_markdown_in_its_own_character_set() {
 }
 
 #[tokio::test]
+async fn a_long_base_is_not_repeated_in_every_link() {
+    let page =
+        format!("<base href=/{}/>{}end", "a".repeat(1 << 20), "<a href=b>x</a>".repeat(5000));
+    let text =
+        read(http(200, "text/html", page), json!({ "max_chars": 5 }), PATIENCE).await.unwrap();
+    let length: usize =
+        text.split(" of ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(length < 6 << 20, "{length}");
+}
+
+#[tokio::test]
 async fn a_long_page_comes_in_parts_and_a_huge_one_is_cut() {
     let page = || http(200, "text/plain", "abcdéfghij");
     let part = read(page(), json!({ "max_chars": 5 }), PATIENCE).await.unwrap();
