@@ -37,6 +37,7 @@ impl Runner {
     }
 
     pub async fn spawn(&self, launch: &Launch) -> Result<Child, SandboxError> {
+        crate::install::claim_sandbox_folder(&self.spec.data, &self.spec.helper);
         let (shell, run) = (find_shell(&self.spec)?, self.spec.data.ensure("sandbox/run")?);
         self.start(shell, run, launch).map_err(|error| SandboxError::NotStarted(error.to_string()))
     }

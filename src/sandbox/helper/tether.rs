@@ -47,7 +47,14 @@ fn run(mut words: impl Iterator<Item = OsString>) -> io::Result<u8> {
 /// Reads nothing, as the input belongs to the program.
 fn stop_on_hang_up(program: Pid) {
     let input = io::stdin();
-    let _ = retry_on_intr(|| poll(&mut [PollFd::new(&input, PollFlags::HUP)], None));
+    let mut watched = [PollFd::new(&input, PollFlags::HUP)];
+    let gone = PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL;
+    // Not every system's poll waits for the hang-up alone.
+    while retry_on_intr(|| poll(&mut watched, None)).is_ok()
+        && !watched[0].revents().intersects(gone)
+    {
+        std::thread::sleep(GRACE);
+    }
     for signal in [Signal::TERM, Signal::KILL] {
         std::thread::sleep(GRACE);
         let _ = kill_process_group(program, signal);
