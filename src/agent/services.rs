@@ -11,6 +11,7 @@ use super::handle::{Controls, Edits, Levels, Options};
 use super::hooks::Hooks;
 use super::models::Models;
 use super::recorder::Recorder;
+use crate::audit::Entry;
 use crate::checkpoint::Checkpoints;
 use crate::config::{Environment, Settings};
 use crate::net::{Net, Reach};
@@ -18,6 +19,7 @@ use crate::policy::{Extension, Policy};
 use crate::protocol::{ToolSet, ToolSpec};
 use crate::provider;
 use crate::sandbox::{Profile, Sandbox, Spec};
+use crate::tools::mcp::Definition;
 use crate::tools::skills::{GET_SKILL, GetSkill, Skills};
 use crate::tools::{Jobs, Outside, Surroundings, TestCommand, Tool, Toolbox};
 use crate::workspace::Workspace;
@@ -84,7 +86,7 @@ impl Services {
         let env: Environment =
             secrets.environment().iter().filter(|(name, _)| kept(name)).collect();
 
-        let speaker = Arc::downgrade(&recorder);
+        let (speaker, scribe) = (Arc::downgrade(&recorder), Arc::downgrade(&recorder));
         let surroundings = Surroundings {
             settings: &settings,
             root: &root,
@@ -94,6 +96,13 @@ impl Services {
             hosts: policy.hosts(),
             project_files: policy.trusted_files(Extension::Mcp),
             given: options.mcp_servers,
+            record: Arc::new(move |server: &Definition| {
+                let recorder = scribe.upgrade().ok_or("the session has ended.")?;
+                let (server, target) = (server.name.clone(), recorder.redact(&server.target()));
+                recorder
+                    .record(Entry::McpStarted { server, target })
+                    .map_err(|error| error.to_string())
+            }),
             warn: Arc::new(move |text: &str| {
                 if let Some(recorder) = speaker.upgrade() {
                     recorder.events.warn(recorder.redact(text));
