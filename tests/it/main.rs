@@ -2,6 +2,7 @@
 
 mod architecture;
 mod audit;
+mod cancel;
 mod compaction;
 mod doctor;
 mod engine;
@@ -17,6 +18,7 @@ mod policy;
 mod provider;
 mod sandbox;
 mod server;
+mod text;
 mod tolerance;
 mod tui;
 mod undo;

@@ -26,7 +26,8 @@ fn a_server_that_does_not_come_up_costs_a_warning_and_no_other_server() {
         let played = stage.play([use_tool("echo")], &[]).succeeded();
         assert_has(&played.ended.stderr, &format!("MCP server bad: {warning}"));
         assert_eq!(played.ended.stderr.matches("MCP server").count(), 1, "{}", played.ended.stderr);
-        assert_eq!((played.tools("mcp").len(), &*played.results()[0]), (9, "echo got {}"));
+        assert_eq!((played.tools("mcp__").len(), &*played.results()[0]), (9, "echo got {}"));
+        assert_eq!(played.tools("_mcp_"), ["list_mcp_tools", "call_mcp_tool"]);
         assert_eq!(stage.survivors(), [""; 0]);
     }
 }

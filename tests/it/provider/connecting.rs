@@ -95,7 +95,7 @@ async fn an_ollama_under_any_name_gets_its_own_wire_and_may_not_truncate() {
         assert_eq!(client.ask().await.unwrap().message.calls.len(), 2);
         assert_eq!(paths(&server).last().unwrap(), "/api/chat");
         let body = &bodies(&server)[0];
-        assert_eq!(body["options"], json!({ "num_ctx": 4096 }));
+        assert_eq!(body["options"], json!({ "num_ctx": 4096, "num_predict": 1024 }));
         assert!(body["truncate"] == false && body["shift"] == false && body["think"].is_null());
     }
 }
