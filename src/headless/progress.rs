@@ -244,7 +244,10 @@ impl View for Progress {
                 );
             }
             Event::ToolStarted { call_id, tool, summary, .. } => {
-                if !call_id.starts_with(crate::agent::OWN_CALL_PREFIX) {
+                // What precedes the engine's own test run may be the answer.
+                if !call_id.starts_with(crate::agent::OWN_CALL_PREFIX)
+                    || tool != crate::tools::SELF_VERIFY
+                {
                     self.log_held_reply();
                 }
                 self.say(&format!(

@@ -13,6 +13,7 @@ const WHOLE_BYTES: usize = 1100;
 /// For the tests, and again for the code around the target.
 const ROOM_BYTES: usize = 1500;
 const MAX_TASK_BYTES: usize = 3000;
+const MAX_REMINDER_BYTES: usize = 400;
 /// A longer function has too much in it that its tests may not show.
 const MAX_BLANKED_LINES: usize = 20;
 
@@ -120,6 +121,15 @@ fn neighbours(files: &Files, target: &Target, mut room: usize) -> String {
         }
     }
     text
+}
+
+/// The first failing test, to be read last. Once the model has had its try, it overlooks the
+/// one test among several that it still gets wrong.
+pub fn reminder(files: &Files, failure: &Failure) -> String {
+    let first =
+        files.0.iter().find_map(|file| Some(file.code(file.failing_tests(failure).first()?)));
+    let short = first.filter(|code| code.len() <= MAX_REMINDER_BYTES);
+    short.map(|code| format!(" Above all, it must pass this test:\n{code}")).unwrap_or_default()
 }
 
 pub fn message(

@@ -237,7 +237,10 @@ impl<'a, 't> Attempts<'a, 't> {
             Part::Whole => file.lines().join("\n"),
         };
         let enough = SPARE_TOKENS + 2 * estimate(&replaced);
-        let text = ask::message(self.files, target, style, &gate.request, &self.failure);
+        let mut text = ask::message(self.files, target, style, &gate.request, &self.failure);
+        if temperature > 0.0 || !self.changed.is_empty() {
+            text += &ask::reminder(self.files, &self.failure);
+        }
         let messages = [Message::user(Origin::Engine, gate.services.recorder.redact(&text))];
         let request = Request {
             system: ask::SYSTEM,

@@ -13,11 +13,14 @@ const ALIKE: f64 = 0.6;
 
 type Edit = (Range<usize>, Vec<String>);
 
-/// The first fenced block, which the stop sequence leaves open. Without a fence, the whole reply.
+/// The first fenced block, which the stop sequence leaves open. Models also write code with no
+/// fence, or with the closing one alone.
 pub fn code_of(reply: &str) -> Vec<&str> {
-    let is_fence = |line: &&str| line.trim_start().starts_with("```");
-    let start = reply.lines().position(|line| is_fence(&line)).map_or(0, |at| at + 1);
-    reply.lines().skip(start).take_while(|line| !is_fence(line)).collect()
+    let lines: Vec<_> = reply.lines().collect();
+    let mut pieces = lines.split(|line| line.trim_start().starts_with("```"));
+    let before = pieces.next().unwrap_or_default();
+    let inside = pieces.next().filter(|piece| piece.iter().any(|line| !line.trim().is_empty()));
+    inside.unwrap_or(before).to_vec()
 }
 
 /// `source` with the definitions of `code` in place of its own. Where `code` changes `wanted`, its

@@ -42,7 +42,8 @@ fn a_failed_attempt_is_taken_back_and_the_next_is_asked_another_way() {
     let requests = model.requests();
     assert_has(asked(&requests[1]), "\"\"\"The sum.\"\"\"\n    # TODO\n");
     assert_lacks(asked(&requests[1]), "a - b");
-    assert_eq!(asked(&requests[2]), asked(&requests[0]));
+    let reminder = " Above all, it must pass this test:\n    def test_0(self):\n        self.assertEqual(add(2, 3), 5)";
+    assert_eq!(asked(&requests[2]), asked(&requests[0]) + reminder);
     let temperatures = Vec::from_iter(
         requests.iter().map(|request| request.body["temperature"].as_f64().unwrap()),
     );

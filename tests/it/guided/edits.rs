@@ -152,3 +152,15 @@ fn of_two_methods_with_one_name_the_one_asked_for_is_replaced() {
     };
     python(&with(1), &["assertEqual(High().run(), 2)"], "def run(self):\n    return 2", &with(2));
 }
+
+#[test]
+fn code_is_found_whichever_fences_it_has() {
+    for (before, after) in
+        [("", ""), ("", "```"), ("```python\n", "```\nThat adds them."), ("So:\n```\n", "")]
+    {
+        let (world, model) =
+            (calculator(), Model::script([say(&format!("{before}{ADD_FIXED}{after}"))]));
+        guided(&world, &model, "Fix.", UNITTEST, &["--max-iterations", "1"]).exits(0);
+        assert_eq!(world.read("calc.py"), ADD_FIXED);
+    }
+}
