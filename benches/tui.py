@@ -7,7 +7,6 @@ or if a keystroke after 10,000 lines writes more, or is clearly slower, than one
 
 import argparse
 import fcntl
-import json
 import os
 import select
 import statistics
@@ -16,45 +15,29 @@ import subprocess
 import sys
 import tempfile
 import termios
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Callable
 from pathlib import Path
+from typing import Self
+
+sys.path.insert(0, str(Path(__file__).with_name("peers")))
+from mock_model import MockModel, Request, Turn
 
 FIRST_FRAME_LIMIT_MS = 50
 END_OF_FRAME = b"\x1b[?2026l"
 IDLE = b"Ask for a change"
 
 
-class Model(BaseHTTPRequestHandler):
+def lines_asked_for(request: Request) -> Turn:
     """Answers the prompt `N` with N lines."""
-
-    def reply(self, kind, text):
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def do_GET(self):
-        models = [{"id": "mock", "max_model_len": 1_000_000}]
-        self.reply("application/json", json.dumps({"data": models}))
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        count = int(request["messages"][-1]["content"])
-        text = "".join(f"Line **{number}** of the answer.\n" for number in range(count)) + "THE-END"
-        choice = {"index": 0, "delta": {"content": text}, "finish_reason": "stop"}
-        self.reply("text/event-stream", f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n")
-
-    def log_message(self, *_):
-        pass
+    count = int(request.items[-1]["content"])
+    return Turn("".join(f"Line **{n}** of the answer.\n" for n in range(count)) + "THE-END")
 
 
 class Tui:
     """The executable in a terminal of 120 by 40, with a home and a project of its own."""
 
-    def __init__(self, executable, base_url):
+    def __init__(self, executable: Path, base_url: str) -> None:
         self.folder = tempfile.TemporaryDirectory(prefix="tera-bench-")
         project = Path(self.folder.name, "project")
         project.mkdir()
@@ -65,22 +48,27 @@ class Tui:
         started = time.perf_counter()
         self.process = subprocess.Popen(
             [executable, "tui", *flags],
-            stdin=slave, stdout=slave, stderr=slave, cwd=project, env=env, start_new_session=True,
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            cwd=project,
+            env=env,
+            start_new_session=True,
         )
         os.close(slave)
         self.read_until(IDLE, END_OF_FRAME)
         self.first_frame_ms = (time.perf_counter() - started) * 1000
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.process.terminate()
         self.process.wait()
         os.close(self.master)
         self.folder.cleanup()
 
-    def read_until(self, *parts):
+    def read_until(self, *parts: bytes) -> int:
         """Reads until all the parts have come, in order. Returns the number of bytes."""
         seen, start = b"", 0
         for part in parts:
@@ -91,24 +79,24 @@ class Tui:
             start = at + len(part)
         return len(seen)
 
-    def listen(self, seconds):
+    def listen(self, seconds: float) -> int:
         """The number of bytes written in that time."""
         total, end = 0, time.monotonic() + seconds
         while select.select([self.master], [], [], max(0, end - time.monotonic()))[0]:
             total += len(os.read(self.master, 1 << 16))
         return total
 
-    def cpu_ns(self):
+    def cpu_ns(self) -> dict[str, int]:
         """By thread, since idle workers end and take their time with them."""
         tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
         return {task.name: int((task / "schedstat").read_text().split()[0]) for task in tasks}
 
-    def fill(self, lines):
+    def fill(self, lines: int) -> None:
         os.write(self.master, f"{lines}\r".encode())
         self.read_until(b"THE-END", IDLE, END_OF_FRAME)
         self.listen(0.5)
 
-    def keystroke(self):
+    def keystroke(self) -> tuple[float, int]:
         """Milliseconds and bytes for one letter, which is then deleted."""
         started = time.perf_counter()
         os.write(self.master, b"x")
@@ -119,20 +107,10 @@ class Tui:
         return elapsed, written
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("executable", type=lambda path: Path(path).resolve())
-    parser.add_argument("--runs", type=int, default=20)
-    arguments = parser.parse_args()
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    server.handle_error = lambda *_: None  # A run that ends at its first frame hangs up early.
-
-    def start():
-        return Tui(arguments.executable, f"http://127.0.0.1:{server.server_port}/v1")
-
+def measure(start: Callable[[], Tui], runs: int) -> list[str]:
+    """Prints the figures, and gives the targets that were missed."""
     frames = []
-    for _ in range(arguments.runs):
+    for _ in range(runs):
         with start() as tui:
             frames.append(tui.first_frame_ms)
     first_frame = statistics.median(frames)
@@ -143,8 +121,11 @@ def main():
         long.fill(10_000)
         # In turns, so that a change in the machine's load meets both.
         pairs = [(short.keystroke(), long.keystroke()) for _ in range(300)]
-        costs = [[statistics.median(column) for column in zip(*side)] for side in zip(*pairs)]
-        for lines, (elapsed, written) in zip(["10", "10,000"], costs):
+        costs = [
+            [statistics.median(column) for column in zip(*side, strict=True)]
+            for side in zip(*pairs, strict=True)
+        ]
+        for lines, (elapsed, written) in zip(["10", "10,000"], costs, strict=True):
             print(f"keystroke after {lines} lines: {elapsed:.3f} ms, {written:.0f} bytes")
 
         long.listen(12)  # The runtime's spare threads end after ten seconds.
@@ -157,9 +138,20 @@ def main():
     faults = {
         "the first frame is late": first_frame > FIRST_FRAME_LIMIT_MS,
         "it is not still while idle": idle_bytes > 0 or idle_ms > 1,
-        "history makes a keystroke dearer": long_bytes > short_bytes or long_ms > 1.5 * short_ms + 0.05,
+        "history makes a keystroke dearer": long_bytes > short_bytes
+        or long_ms > 1.5 * short_ms + 0.05,
     }
-    sys.exit("; ".join(fault for fault, found in faults.items() if found) or None)
+    return [fault for fault, found in faults.items() if found]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("executable", type=lambda path: Path(path).resolve())
+    parser.add_argument("--runs", type=int, default=20)
+    arguments = parser.parse_args()
+    with MockModel(lines_asked_for) as model:
+        faults = measure(lambda: Tui(arguments.executable, model.base_url), arguments.runs)
+    sys.exit("; ".join(faults) or None)
 
 
 if __name__ == "__main__":

@@ -114,7 +114,11 @@ for line in sys.stdin:
         continue
     if method == "initialize" and mode != "modern":
         info = {"name": "test", "version": "1"}
-        result = {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": info}
+        result = {
+            "protocolVersion": "2024-11-05",
+            "capabilities": {"tools": {}},
+            "serverInfo": info,
+        }
     elif method == "server/discover":
         result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
         result.update(resultType="complete", ttlMs=0, cacheScope="private")
