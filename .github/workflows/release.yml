@@ -16,6 +16,22 @@ defaults:
     shell: bash
 
 jobs:
+  advisories:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      RUSTUP_TOOLCHAIN: "1.95.0"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install Rust and cargo-deny
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          cargo install --locked cargo-deny@0.19.0
+      - name: Check the crates for advisories, licences, bans and sources
+        run: cargo deny --workspace --locked check
+
   build:
     strategy:
       fail-fast: false
@@ -80,7 +96,7 @@ jobs:
           if-no-files-found: error
 
   publish:
-    needs: build
+    needs: [advisories, build]
     if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     timeout-minutes: 30
