@@ -2,19 +2,21 @@
 
 import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve, sep } from "node:path";
+import { dirname, join, resolve, sep } from "node:path";
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 
 import { PLATFORMS, platform } from "../lib/locate.cjs";
 import { build } from "./build.js";
 import { main, manifest, root, run } from "./checkout.js";
-import { OLDEST_GLIBC } from "./targets.js";
+import { notices } from "./notices.js";
+import { OLDEST_GLIBC, TRIPLES } from "./targets.js";
 
 /** @import { Files } from "./build.js" */
 /** @typedef {{ manifest: Record<string, any>, files: Files }} Package */
 
 const MAX_INSTALLED_BYTES = 50 << 20;
+const NOTICES = "THIRD-PARTY-LICENSES.txt";
 
 /** npm checks a package's provenance against this. */
 function repository() {
@@ -132,7 +134,10 @@ main(import.meta.url, () => {
   if (limits && target) throw new Error(`This build would not run on every ${name} machine: ${limits}.`);
   if (limits) console.warn(`For machines like this one: ${limits}. For any ${name} machine, add: -- --target ${name}`);
 
-  const tarballs = [platformPackage(name, built), mainPackage()].map((contents) => writeTarball(contents, resolve(out ?? join(root, "dist"))));
+  const noticeFile = join(dirname(built["tera-pilot.node"]), NOTICES);
+  writeFileSync(noticeFile, notices(TRIPLES[name]));
+  const packages = [platformPackage(name, { ...built, [NOTICES]: noticeFile }), mainPackage()];
+  const tarballs = packages.map((contents) => writeTarball(contents, resolve(out ?? join(root, "dist"))));
   const bytes = tarballs.reduce((sum, tarball) => sum + tarball.installedBytes, 0);
   console.log([...tarballs.map(({ path }) => path), `Installed size: ${(bytes / 2 ** 20).toFixed(1)} MiB`].join("\n"));
   if (bytes > MAX_INSTALLED_BYTES && !process.env.TERA_PILOT_CARGO_PROFILE) throw new Error("That is over the limit of 50 MiB.");

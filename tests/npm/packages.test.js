@@ -9,6 +9,7 @@ import { version } from "tera-pilot";
 import { parse } from "yaml";
 
 import { PLATFORMS, platform } from "../../lib/locate.cjs";
+import { notices } from "../../scripts/notices.js";
 import { limitsOf, mainPackage, platformPackage, writeTarball } from "../../scripts/pack.js";
 import { TRIPLES } from "../../scripts/targets.js";
 import { declarations } from "../../scripts/types.js";
@@ -61,6 +62,14 @@ test("the release builds every platform with the toolchain of its runner", () =>
   assert.deepEqual(Object.keys(built), PLATFORMS);
 });
 
+test("the notices hold the licence of each linked crate, and nothing of the tests' crates", () => {
+  const text = notices(TRIPLES[platform()]);
+  assert.match(text, /^nucleo-matcher \S+: MPL-2.0$/m);
+  assert.match(text, /^For nucleo-matcher:\n\nMozilla Public License/m);
+  assert.match(text, /^napi \S+: MIT$/m);
+  assert.doesNotMatch(text, /^(proptest|cc|tera-pilot) /m);
+});
+
 /** A copy of the checkout's JavaScript, with a cargo that takes no time and notes what it is asked. */
 function checkoutWithFakeCargo(t) {
   const world = new World(t);
@@ -73,7 +82,7 @@ function checkoutWithFakeCargo(t) {
     world,
     "../tools/cargo",
     `case $1 in
-      metadata) echo '{"target_directory": "${world.root}/target"}' ;;
+      metadata) echo '{"target_directory": "${world.root}/target", "packages": [], "resolve": {"nodes": []}}' ;;
       build) echo "$5" >> ~/builds; mkdir -p ~/../target/$5; cd ~/../target/$5; cp ~/../built tera-pilot; touch libtera_pilot_addon.so ;;
     esac`,
   );
@@ -99,6 +108,7 @@ test("npm run pack writes this machine's tarballs, and refuses versions that dif
   const world = checkoutWithFakeCargo(t);
   assertHas(await world.ok(["run", "pack"], { program: "npm" }), "Installed size");
   assert.equal(world.sh("cat ~/builds; ls dist"), `dist\ntera-pilot-${version}.tgz\ntera-pilot-${platform()}-${version}.tgz\n`);
+  assertHas(world.sh(`tar -tf dist/tera-pilot-${platform()}-*`), "package/THIRD-PARTY-LICENSES.txt");
   const refusal = async (...flags) => (await world.run(["scripts/pack.js", ...flags], { program: process.execPath })).stderr;
   assertHas(await refusal("--target", "beos"), "beos is not one of linux-x64-gnu");
   world.sh(`sed -i 's/^version = .*/version = "9.0.0"/' Cargo.toml`);
