@@ -28,6 +28,9 @@ pub struct Change {
     /// When the entry took its new state, unless it was deleted.
     #[serde(skip)]
     pub time: Option<i64>,
+    /// See `arrivals`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved_in: bool,
 }
 
 impl Delta {
@@ -120,7 +123,7 @@ impl Delta {
         };
         if is_covered && before != after {
             let time = new.map(|entry| entry.stamp.ctime);
-            self.changes.push(Change { path: own.0, before, after, time });
+            self.changes.push(Change { path: own.0, before, after, time, moved_in: false });
         }
     }
 

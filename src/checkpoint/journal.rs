@@ -5,12 +5,14 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::arrivals::mark_moved_in;
 use super::compare::Delta;
 use super::history::{HistoryLock, Record, parse_versioned};
 use super::ledger::{Ledger, Side};
@@ -165,7 +167,7 @@ pub fn recover(project: &Checkpoints, lock: &HistoryLock, store: &Store) -> Resu
             continue;
         };
         let ended = file.0.metadata().and_then(|file| file.modified()).map_err(at(&path))?;
-        let ledger = replay(project, store, lines, nanos(ended) + GRACE)?;
+        let ledger = replay(project, store, lines, opening.started..nanos(ended) + GRACE)?;
         let (id, head) = (name[JOURNAL_PREFIX.len()..].to_owned(), opening.head.clone());
         let journal = Journal { opening, id, path, file, length: 0, _heartbeat: None };
         journal.close(lock, store, &ledger, head)?;
@@ -178,7 +180,13 @@ fn read(file: &mut File, path: &Path) -> Result<Vec<u8>> {
     file.read_to_end(&mut bytes).map(|_| bytes).map_err(at(path))
 }
 
-fn replay(project: &Checkpoints, store: &Store, lines: Vec<Line>, ended: i64) -> Result<Ledger> {
+/// `span` is when the turn ran.
+fn replay(
+    project: &Checkpoints,
+    store: &Store,
+    lines: Vec<Line>,
+    span: Range<i64>,
+) -> Result<Ledger> {
     let (mut ledger, mut watches) = (Ledger::default(), Vec::new());
     for line in lines {
         ledger.absorb(line.delta, None);
@@ -186,8 +194,8 @@ fn replay(project: &Checkpoints, store: &Store, lines: Vec<Line>, ended: i64) ->
     }
     let (scanner, was_in_a_call) = (Scanner::new(project), !watches.is_empty());
     for watch in watches {
-        match changes_since(&scanner, store, watch) {
-            Ok(delta) => ledger.absorb(delta, Some(ended)),
+        match changes_since(&scanner, store, watch, span.start) {
+            Ok(delta) => ledger.absorb(delta, Some(span.end)),
             Err(CheckpointError::Missing(_) | CheckpointError::TooLarge(_)) => {
                 ledger.note(UNRECORDED)
             }
@@ -200,12 +208,11 @@ fn replay(project: &Checkpoints, store: &Store, lines: Vec<Line>, ended: i64) ->
     Ok(ledger)
 }
 
-fn changes_since(scanner: &Scanner, store: &Store, watch: Watch) -> Result<Delta> {
+fn changes_since(scanner: &Scanner, store: &Store, watch: Watch, started: i64) -> Result<Delta> {
     let old = Folder::load(store, watch.snapshot)?;
-    let mut paths = watch.paths;
+    let (root, mut paths) = (scanner.open_root()?, watch.paths);
     if let Some(paths) = &mut paths {
         // A file tool that was cut off leaves its draft beside the file.
-        let root = scanner.open_root()?;
         for folder in paths.iter().map(|path| path.split().0).collect::<Vec<_>>() {
             let names = folder.open_in(&root).and_then(|dir| names_in(&dir)).into_iter().flatten();
             paths.extend(
@@ -216,5 +223,7 @@ fn changes_since(scanner: &Scanner, store: &Store, watch: Watch) -> Result<Delta
     }
     let reach = paths.as_deref().map_or(Reach::Project { touched: &[] }, Reach::Named);
     let job = Job { store, ceiling: u64::MAX, reach, pass: Pass::After, cancelled: &|| false };
-    Ok(Delta::between(&old, &*scanner.scan(job, Some(&old))?))
+    let mut delta = Delta::between(&old, &*scanner.scan(job, Some(&old))?);
+    mark_moved_in(&mut delta, &old, &root, started);
+    Ok(delta)
 }

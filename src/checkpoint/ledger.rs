@@ -1,7 +1,7 @@
 //! What one turn changed: for each path two states, and which of them the project is in.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,13 @@ impl State {
     pub fn object(self) -> Option<Hash> {
         match self {
             Self::File { content: hash, .. } | Self::Link { target: hash } => Some(hash),
+            _ => None,
+        }
+    }
+
+    pub fn mark(self) -> Option<u64> {
+        match self {
+            Self::Unread { mark } => Some(mark),
             _ => None,
         }
     }
@@ -91,11 +98,14 @@ pub struct Item {
     /// It changed after the turn was cut off, so `after` may be the user's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub late: bool,
+    /// `after` is, or was made from, a file that the turn moved in from where no snapshot looks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved_in: bool,
 }
 
 impl Item {
     pub fn new(before: State, after: State, side: Side) -> Self {
-        Self { before, after, side, original: None, late: false }
+        Self { before, after, side, original: None, late: false, moved_in: false }
     }
 }
 
@@ -122,6 +132,10 @@ impl Ledger {
 
     /// Adds a call's changes. Those made after `ended` are marked as late.
     pub fn absorb(&mut self, delta: Delta, ended: Option<i64>) {
+        // A file that was moved in stays marked when a later call edits or renames it.
+        let is_marked = |path: &RelPath| self.items.get(path).is_some_and(|item| item.moved_in);
+        let marked = delta.changes.iter().filter(|change| is_marked(&change.path));
+        let carried: HashSet<_> = marked.filter_map(|change| change.before.object()).collect();
         for change in delta.changes {
             let fresh = Item::new(change.before, change.before, Side::After);
             let item = self.items.entry(change.path.clone()).or_insert(fresh);
@@ -135,6 +149,9 @@ impl Ledger {
                 item.before = change.before;
             }
             item.after = change.after;
+            let stays_marked = item.moved_in || change.moved_in;
+            item.moved_in =
+                change.after.object().is_some_and(|after| stays_marked || carried.contains(&after));
             item.late = change.time.zip(ended).is_some_and(|(time, ended)| time > ended);
             if item.before == item.after && item.original.is_none() {
                 self.items.remove(&change.path);

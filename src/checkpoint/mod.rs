@@ -6,6 +6,7 @@
 //! `restore` moves a ledger's paths from one of their two states to the other, by `plan` and `apply`.
 
 mod apply;
+mod arrivals;
 mod compare;
 mod diff;
 mod history;

@@ -1,6 +1,6 @@
 //! Decides what a restore does to each path of a ledger, given the project as it is now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use cap_std::fs::Dir;
 
@@ -30,6 +30,7 @@ pub enum Why {
     Late,
     Shared,
     MayBeOnlyCopy,
+    MovedIn,
     TooLarge,
     FolderInUse,
     FolderInTheWay,
@@ -49,6 +50,7 @@ impl Why {
                 "you edited it during the turn, and it is as you left it; --force goes back further"
             }
             Self::MayBeOnlyCopy => "it may be all that is left of a deleted file that is not restorable; --force removes it",
+            Self::MovedIn => "it was moved here from a place that undo does not cover, and may be the only copy; --force removes it",
             Self::TooLarge => "what is there now cannot be kept; move it away, then use --force",
             Self::FolderInUse => "the folder holds files that are to stay",
             Self::FolderInTheWay => {
@@ -100,7 +102,10 @@ impl Planner<'_> {
                 }
             }
         }
-        self.spare_possible_copies(ledger, &mut plan);
+        if self.goal == Side::Before && self.on_conflict == OnConflict::Keep {
+            self.spare_possible_copies(ledger, &mut plan);
+            spare_moved_in(ledger, &mut plan);
+        }
         self.spare_folders_in_use(&mut plan);
         self.require_folders(&mut plan);
         for (path, action) in &plan.actions {
@@ -173,12 +178,10 @@ impl Planner<'_> {
     /// A turn that deleted a file which was not kept may have compressed or converted it.
     fn spare_possible_copies(&self, ledger: &Ledger, plan: &mut Plan) {
         let items = || ledger.items.values();
-        let mut lost =
-            items().filter(|item| item.before.is_unread() && item.after == State::Absent);
-        if self.goal != Side::Before
-            || self.on_conflict == OnConflict::Force
-            || lost.all(|lost| items().any(|renamed| renamed.after == lost.before))
-        {
+        let unread: HashSet<_> = items().filter_map(|item| item.after.mark()).collect();
+        let deleted = items().filter(|item| item.after == State::Absent);
+        // One that is still there under another name was only renamed.
+        if deleted.filter_map(|item| item.before.mark()).all(|mark| unread.contains(&mark)) {
             return;
         }
         let is_large = |path: &RelPath| {
@@ -235,6 +238,12 @@ impl Planner<'_> {
             _ => Err(Why::BehindSomething),
         }
     }
+}
+
+fn spare_moved_in(ledger: &Ledger, plan: &mut Plan) {
+    let is_marked = |path: &RelPath| ledger.items.get(path).is_some_and(|item| item.moved_in);
+    let spared = plan.actions.extract_if(.., |path, _| is_marked(path));
+    plan.left.extend(spared.map(|(path, _)| (path, Why::MovedIn)));
 }
 
 /// Whether a restore that was cut off can have left a path so. Files and links are replaced in one

@@ -22,10 +22,17 @@ pub fn nanos(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
 }
 
+/// File times move in ticks: a few milliseconds as a rule, and up to two seconds where they have no
+/// fraction.
+pub fn is_surely_before(file_time: i64, moment: i64) -> bool {
+    let tick = if file_time % SECOND == 0 { 2 * SECOND } else { 0 };
+    file_time.saturating_add(tick + SECOND / 10) < moment
+}
+
 /// What `stat` says of an entry. No program can change a file and keep its `ctime`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
-    inode: u64,
+    pub inode: u64,
     pub size: u64,
     mtime: i64,
     pub ctime: i64,
@@ -75,11 +82,9 @@ impl Stamp {
         Self { inode: self.inode, mode: self.mode, ..Self::default() }
     }
 
-    /// Whether a change after `moment` is sure to give another stamp. File times move in ticks: a
-    /// few milliseconds as a rule, and up to two seconds where they have no fraction.
+    /// Whether a change after `moment` is sure to give another stamp.
     pub fn is_settled_at(self, moment: i64) -> bool {
-        let tick = if self.ctime % SECOND == 0 { 2 * SECOND } else { 0 };
-        self.ctime.saturating_add(tick + SECOND / 10) < moment
+        is_surely_before(self.ctime, moment)
     }
 
     /// Tells versions of unread content apart. `ctime` is left out, as a new hard link moves it.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::arrivals::mark_moved_in;
 use super::compare::Delta;
 use super::history::HistoryLock;
 use super::journal::{Journal, Line, UNRECORDED, Watch};
@@ -274,9 +275,14 @@ impl Turn {
         let Some(old) = view.snapshot().cloned() else { return Ok(Delta::default()) };
         match self.scan(Reach::Project { touched: &book.touched }, Pass::After, Some(&old), None) {
             Ok(new) => {
+                let mut delta = Delta::between(&old, &new);
+                if let Some(journal) = book.journal.as_ref().filter(|_| !delta.changes.is_empty()) {
+                    let root = self.scanner.open_root()?;
+                    mark_moved_in(&mut delta, &old, &root, journal.opening.started);
+                }
                 book.baseline = Some(new.save(&self.lease()?.store)?);
-                *view = View::Taken(new.clone());
-                Ok(Delta::between(&old, &new))
+                *view = View::Taken(new);
+                Ok(delta)
             }
             Err(CheckpointError::TooLarge(excess)) => {
                 book.give_up("This project now", &excess);

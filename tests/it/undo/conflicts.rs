@@ -117,6 +117,53 @@ fn what_may_be_the_only_copy_of_a_deleted_large_file_stays_until_forced() {
     }
 }
 
+/// A project with a file deep inside an ignored folder, all of it older than the next turn.
+fn aged_project() -> Stage {
+    let stage = Stage::with(
+        "echo data > .gitignore; mkdir -p data/in/deep; echo only > data/in/deep/x; echo 0 > a",
+    );
+    std::thread::sleep(std::time::Duration::from_millis(150));
+    stage
+}
+
+#[test]
+fn a_file_moved_out_of_an_ignored_folder_stays_until_forced() {
+    let cases: [(&[&str], &str); 6] = [
+        (&["mv data/in/deep/x x"], "x"),
+        (&["mv data/in/deep/x x; echo more >> x"], "x"),
+        (&["mv data/in/deep/x a"], "a"),
+        (&["mv data/in/deep out"], "out/x"),
+        (&["mv data/in/deep/x x", "mv x y"], "y"),
+        (&["mv data/in/deep/x x", "(cat x; echo more) > t; mv t x"], "x"),
+    ];
+    for (commands, place) in cases {
+        let stage = aged_project();
+        let turn = stage.begin(1);
+        for command in commands.iter().chain(&["echo made > note"]) {
+            stage.step(&turn, Scope::Project, command);
+        }
+        turn.finish().unwrap();
+        assert_has(stage.cli("undo", 1), &format!("{place} (it was moved here"));
+        assert_has(stage.read(place), "only");
+        assert!(!stage.exists("note"), "{commands:?}");
+        stage.cli("undo --force", 0);
+        assert_eq!(stage.sh("ls; cat a"), "a\ndata\n0\n", "{commands:?}");
+    }
+}
+
+#[test]
+fn an_old_file_that_was_renamed_linked_or_copied_is_not_taken_for_one_moved_in() {
+    let stage = aged_project();
+    let start = stage.tree();
+    let mut command = "ln a linked; mv a b; echo more >> b".to_owned();
+    // Without birth times, a copy that keeps its modification time looks old too.
+    if stage.project.join("a").metadata().unwrap().created().is_ok() {
+        command += "; cp -p data/in/deep/x copy; tar -cf - -C data in | tar -xf -";
+    }
+    stage.turn(1, &command);
+    start.assert_is_in(&stage, &stage.cli("undo", 0));
+}
+
 #[test]
 fn nothing_is_written_through_a_link() {
     let stage = Stage::with("mkdir d ../out; for f in a b d/c d/gone; do echo 0 > $f; done");
