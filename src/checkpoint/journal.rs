@@ -80,7 +80,9 @@ impl Journal {
         };
         let id = format!("{started:020}-{:08x}", fastrand::u32(..));
         let path = project.folder.join(format!("{JOURNAL_PREFIX}{id}"));
-        let _history = HistoryLock::take(&project.folder)?;
+        let history = HistoryLock::take(&project.folder)?;
+        // A turn that could not be added to the history could not be undone, so it must not write.
+        history.load()?;
         let file = Held(open_file(&path)?);
         let beating = file.0.lock().and_then(|()| file.0.try_clone()).map_err(at(&path))?;
         let (sender, stopped) = channel();

@@ -61,6 +61,8 @@ pub enum CheckpointError {
     Newer(PathBuf),
     #[error("undo cannot use {}: {cause}. Check its permissions and the free space on its disk.", path.display())]
     Io { path: PathBuf, cause: io::Error },
+    #[error("the project folder {} no longer exists. Put it back, or start in another folder.", .0.display())]
+    ProjectGone(PathBuf),
     #[error("{} is not a path inside the project.", .0.display())]
     Outside(PathBuf),
     #[error("{0}")]

@@ -60,7 +60,7 @@ impl Why {
             Self::BehindSomething => {
                 "a link or a file has replaced its folder; move that away, then use --force"
             }
-            Self::Failed(cause) => return format!("{cause}; put that right, then use --force"),
+            Self::Failed(cause) => return format!("{cause}; put that right, then try again"),
         }
         .into()
     }

@@ -276,7 +276,13 @@ impl<'a> Desk<'a> {
         {
             item.side = goal;
         }
-        (record.side, record.has_leftovers) = (goal, plan.left.values().any(Why::is_leftover));
+        // A turn stays next in line while a write has failed, as on a full disk. Only `Force` gets
+        // past a failure that lasts.
+        let has_failed = plan.left.values().any(|why| matches!(why, Why::Failed(_)));
+        if !has_failed || on_conflict == OnConflict::Force {
+            record.side = goal;
+        }
+        record.has_leftovers = plan.left.values().any(Why::is_leftover);
         tally.add(plan, &ledger);
         self.save(record, &ledger)
     }

@@ -74,7 +74,10 @@ impl Scanner {
 
     pub fn open_root(&self) -> Result<Dir> {
         let root = &self.project.root;
-        Dir::open_ambient_dir(root, ambient_authority()).map_err(at(root))
+        Dir::open_ambient_dir(root, ambient_authority()).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => CheckpointError::ProjectGone(root.clone()),
+            _ => at(root)(cause),
+        })
     }
 
     /// Gives `last` itself if nothing has changed.

@@ -51,6 +51,19 @@ fn what_changed_after_a_turn_was_cut_off_is_left_alone() {
 }
 
 #[test]
+fn an_undo_that_could_not_write_is_finished_by_the_next() {
+    let stage = Stage::with("echo 0 > a");
+    stage.turn(1, "touch first");
+    let start = stage.tree();
+    stage.turn(2, "echo 1 > a; touch b");
+    // It takes the name under which a restore prepares a file.
+    stage.sh("mkdir .tera-pilot-restore.tmp");
+    assert_has(stage.cli("undo", 1), "put that right, then try again");
+    stage.sh("rmdir .tera-pilot-restore.tmp");
+    start.assert_is_in(&stage, &stage.cli("undo", 0));
+}
+
+#[test]
 fn the_next_turn_closes_one_that_was_cut_off() {
     let stage = Stage::with("echo 0 > a");
     abandon(&stage, Scope::Project, "echo 1 > a");

@@ -69,8 +69,18 @@ fn a_call_is_refused_if_its_snapshot_cannot_be_taken() {
     assert!(matches!(refusal(paths(&["../a"])), CheckpointError::Outside(_)));
     cancel.cancel("stop");
     assert!(matches!(refusal(Scope::Project), CheckpointError::Cancelled));
+    stage.write(stage.store().join("history.json"), "");
+    assert!(matches!(refusal(paths(&["a"])), CheckpointError::Damaged(_)));
     stage.sh("cd ../home/.tera_pilot; rm -r undo; touch undo");
     assert!(matches!(refusal(Scope::Project), CheckpointError::Io { .. }));
+}
+
+#[test]
+fn a_project_that_is_gone_is_named_as_the_cause() {
+    let stage = Stage::with("touch a");
+    std::fs::remove_dir_all(&stage.project).unwrap();
+    let refusal = stage.begin(1).before(Scope::Project, &CancelToken::new()).err().unwrap();
+    assert_has(refusal.to_string(), "no longer exists");
 }
 
 #[test]
