@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::hooks::git_controls;
+use super::git_controls::git_controls;
 use super::places::is_under;
 use super::{Policy, Protected, Ruling, Situation, quoted, risk};
 use crate::protocol::{Autonomy, Effect, Risk};

@@ -8,7 +8,7 @@ mod approvals;
 mod commands;
 mod files;
 mod git;
-mod hooks;
+mod git_controls;
 mod hosts;
 mod judgement;
 mod mcp;
@@ -27,6 +27,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 pub use approvals::{Approval, ApprovalFile, Remember};
+#[cfg(unix)]
+pub(crate) use git_controls::GitControls;
 use judgement::Ruling;
 pub use judgement::{Decision, Grants, Judgement, Question, Situation};
 use places::{has_component, is_under, resolve};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::plan::{may_exist, resolve};
 use super::{Grant, Spec};
+use crate::policy::GitControls;
 use crate::workspace::git::{self, Repository, Setting};
 
 /// In a git folder: the files that name programs, and those that say where to find such files.
@@ -30,6 +31,7 @@ impl Layout {
         let mut layout = Self::default();
         if let Ok(Some(repository)) = Repository::find(project) {
             layout.add_git_folder(&repository.common_dir, &repository.work_tree, 0);
+            layout.add_inherited(&repository, spec);
             layout.stores.push(repository.common_dir);
             layout.work_tree = Some(repository.work_tree);
         }
@@ -45,6 +47,19 @@ impl Layout {
             }
         }
         layout
+    }
+
+    /// The user's own config, or one that is included, may point into the project too.
+    fn add_inherited(&mut self, repository: &Repository, spec: &Spec) {
+        let GitControls { configs, hook_folders } =
+            GitControls::of(repository, spec.env.home().as_deref());
+        for path in configs.into_iter().chain(hook_folders) {
+            if !self.controls.contains(&path)
+                && (path.starts_with(&spec.project) || resolve(&path).starts_with(&spec.project))
+            {
+                self.controls.push(path);
+            }
+        }
     }
 
     /// A git folder outside the project is left out, so that a planted `.git` opens nothing.

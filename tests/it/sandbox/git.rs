@@ -86,6 +86,18 @@ fn a_protected_path_that_is_missing_or_a_link_is_put_back() {
             ".husky",
         ),
         (
+            &format!("{repository}; git config --global core.hooksPath .githooks"),
+            "mkdir .githooks; touch .githooks/pre-commit",
+            ".githooks",
+        ),
+        (
+            &format!(
+                "{repository}; git config include.path ../team; git config -f team core.hooksPath own"
+            ),
+            "mkdir own; touch own/pre-commit",
+            "own",
+        ),
+        (
             &format!("{repository}; rm -r .git/hooks; mkdir own; ln -s ../own .git/hooks"),
             "touch own/pre-commit",
             "own",
