@@ -132,11 +132,6 @@ impl Hashed {
         let content = content.as_ref();
         Self { bytes: content.len(), sha256: hex::encode(Sha256::digest(content)) }
     }
-
-    /// For a hash that was taken piece by piece.
-    pub fn from_parts(sha256: [u8; 32], bytes: usize) -> Self {
-        Self { bytes, sha256: hex::encode(sha256) }
-    }
 }
 
 /// The hash of a text, and its beginning.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::key::{PRIVATE_FILE, PUBLIC_FILE};
+use super::key::{PRIVATE_FILE, PUBLIC_FILE, draft_in};
 use super::log::FOLDER;
 use super::record::{Signed, VERSION};
 use super::sealed::{FORMAT_PREFIX, MAX_SESSIONS, Seal};
@@ -81,7 +81,7 @@ impl Export<'_> {
             return Err(AuditError::WouldOverwrite(path));
         }
         let folder = target.parent().unwrap_or(&target);
-        let draft = tempfile::NamedTempFile::new_in(folder).map_err(failed())?;
+        let draft = draft_in(folder).map_err(failed())?;
         let exported = write(draft.as_file())?;
         draft.as_file().sync_all().map_err(failed())?;
         draft.persist(&target).map_err(|failure| failed()(failure.error))?;

@@ -9,7 +9,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use sha2::{Digest, Sha256};
 
 use super::AuditError;
-use crate::config::{DataDir, create_private_dir};
+use crate::config::{DataDir, create_private_dir, private_file};
 
 pub(super) const PRIVATE_FILE: &str = "audit_key";
 pub(super) const PUBLIC_FILE: &str = "audit_key.pub";
@@ -207,10 +207,16 @@ fn create_once(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
 fn draft(path: &Path, bytes: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     create_private_dir(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
+    let mut draft = draft_in(folder)?;
+    draft.as_file_mut().write_all(bytes)?;
     #[cfg(unix)]
     draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
     draft.as_file().sync_all()?;
     Ok(draft)
+}
+
+/// Unlike those of `NamedTempFile::new_in`, its errors do not name a file that nobody will see.
+pub(super) fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let create = |path: &Path| private_file().write(true).create_new(true).open(path);
+    tempfile::Builder::new().make_in(folder, create)
 }

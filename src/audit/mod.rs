@@ -30,6 +30,7 @@ pub use error::*;
 pub use export::*;
 pub use files::{Difference, FileCheck, Found};
 pub use key::*;
+pub(crate) use legacy::python_json;
 pub use log::*;
 pub use source::*;
 pub use timeline::*;

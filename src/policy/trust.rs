@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::places::resolve;
 use super::project_file::{Extension, ProjectFile};
 use super::rules::Layer;
+use crate::audit::python_json;
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, DataDir};
 
@@ -206,21 +207,7 @@ impl Trust {
     }
 }
 
-fn hash(content: &Value) -> String {
-    hex::encode(Sha256::digest(python_json(content)))
-}
-
-/// The layout of Python's `json.dumps` with sorted keys, in which 2.x hashed the grants.
-fn python_json(value: &Value) -> String {
-    match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(python_json).collect::<Vec<_>>().join(", "))
-        }
-        Value::Object(map) => {
-            let sorted: BTreeMap<_, _> = map.iter().collect();
-            let entry = |(key, value)| format!("{}: {}", json!(key), python_json(value));
-            format!("{{{}}}", sorted.into_iter().map(entry).collect::<Vec<_>>().join(", "))
-        }
-        scalar => scalar.to_string(),
-    }
+/// Over the layout in which 2.x hashed the grants, so that its agreements still stand.
+fn hash(grants: &Value) -> String {
+    hex::encode(Sha256::digest(python_json(grants).expect("grants are lists of strings")))
 }

@@ -58,7 +58,7 @@ const PROMPT: &[&str] = &[
 
 pub(super) struct Explainer {
     spec: Arc<Spec>,
-    pub level: SandboxLevel,
+    level: SandboxLevel,
     grant: Grant,
     controls: OnceLock<Vec<PathBuf>>,
 }

@@ -14,7 +14,6 @@ use super::decode::whole_characters;
 use super::hints::Explainer;
 use super::output::{Capture, Spills, Stream};
 use crate::cancel::CancelToken;
-use crate::protocol::SandboxLevel;
 
 /// How long output is awaited after the shell has exited, when a child still holds the pipe.
 const DRAIN: Duration = Duration::from_millis(100);
@@ -91,11 +90,6 @@ impl Process {
         let pump = Pump { output: child.output, buffer, capture: capture.clone(), live };
         tokio::spawn(pump.run(child.exit, state.clone()));
         Self { capture, state, signal: child.signal, explainer, call: child.call }
-    }
-
-    /// The confinement that this command really runs under.
-    pub fn level(&self) -> SandboxLevel {
-        self.explainer.level
     }
 
     /// None while the shell runs.

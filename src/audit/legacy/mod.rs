@@ -6,6 +6,7 @@ mod write;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+pub use self::python::python_json;
 pub use self::write::Writer;
 use super::batch::check_in_order;
 use super::record::{Signed, parse_signature};

@@ -38,6 +38,10 @@ impl<'de> Visitor<'de> for Fields<'de> {
     }
 }
 
+pub fn python_json(tree: &serde_json::Value) -> Result<String> {
+    value(&serde_json::value::to_raw_value(tree)?, 0)
+}
+
 /// The fields must be in order already.
 pub fn object<'a>(
     fields: impl IntoIterator<Item = (impl serde::Serialize, &'a RawValue)>,

@@ -78,7 +78,7 @@ fn a_call_is_refused_if_its_snapshot_cannot_be_taken() {
 #[test]
 fn a_project_that_is_gone_is_named_as_the_cause() {
     let stage = Stage::with("touch a");
-    std::fs::remove_dir_all(&stage.project).unwrap();
+    fs::remove_dir_all(&stage.project).unwrap();
     let refusal = stage.begin(1).before(Scope::Project, &CancelToken::new()).err().unwrap();
     assert_has(refusal.to_string(), "no longer exists");
 }
