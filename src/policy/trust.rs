@@ -13,6 +13,9 @@ use crate::audit::python_json;
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, DataDir};
 
+/// A record without a `version` key has this one. It is not written, as 2.x shares the file.
+const VERSION: u32 = 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     NothingAsked,
@@ -154,6 +157,8 @@ impl Trust {
 
     /// The weakest standing among all that the project asks for.
     pub fn standing(&self) -> Result<Standing, ConfigError> {
+        // Whoever asks is told of a record that cannot be used, even if nothing depends on it yet.
+        self.record()?;
         let mut all = vec![self.standing_of_grants()?];
         all.extend(self.files.iter().flatten().map(|file| file.standing));
         let mut weakest_first =
@@ -169,13 +174,18 @@ impl Trust {
         self.compare(|entry| &entry["content_hash"], &hash(&json!(self.granted)))
     }
 
+    fn record(&self) -> Result<Document, ConfigError> {
+        let document = Document::read(&self.file)?;
+        document.refuse_newer(VERSION).map(|()| document)
+    }
+
     /// `agreed` picks a hash out of the project's record.
     fn compare(
         &self,
         agreed: impl Fn(&Value) -> &Value,
         asked: &str,
     ) -> Result<Standing, ConfigError> {
-        let document = Document::read(&self.file)?;
+        let document = self.record()?;
         Ok(match self.key().and_then(|key| document.value().get(key)).map(agreed) {
             None | Some(Value::Null) => Standing::Waiting,
             Some(recorded) if *recorded == asked => Standing::Trusted,
@@ -193,12 +203,15 @@ impl Trust {
         for file in self.files.iter().flatten() {
             entry["files"][file.name] = file.hash().into();
         }
-        Document::update(&self.file, |document| document.with(&[key], &entry))
+        Document::update(&self.file, |document| {
+            document.refuse_newer(VERSION)?;
+            document.with(&[key], &entry)
+        })
     }
 
     /// Returns whether there was an agreement.
     pub fn revoke(&self) -> Result<bool, ConfigError> {
-        let document = Document::read(&self.file)?;
+        let document = self.record()?;
         let Some(key) = self.key().filter(|key| document.value().get(key).is_some()) else {
             return Ok(false);
         };

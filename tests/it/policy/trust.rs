@@ -111,6 +111,16 @@ fn a_grant_cannot_redraw_the_terminal() {
 }
 
 #[test]
+fn a_newer_record_is_refused() {
+    let world = asking_project();
+    world.write(world.data().join("project_trust.json"), r#"{"version": 2}"#);
+    assert_has(load_error(&world), "newer");
+    for flag in ["--list", "--yes", "--revoke"] {
+        assert_has(world.tera(&["trust", flag]).finish().exits(3).stderr, "newer");
+    }
+}
+
+#[test]
 fn a_broken_record_is_an_error_and_is_left_alone() {
     let world = asking_project();
     let file = world.data().join("project_trust.json");
