@@ -1,6 +1,7 @@
 //! The ignore rules in force in a folder. Their files are read through handles like any other, so
 //! one that is a pipe or a link is passed over.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,10 +41,11 @@ impl Ignores {
             if let Some(dir) = open(&folder) {
                 ignores = ignores.inside(&dir, &folder);
             }
-            folder.push(name);
-            if ignores.cover(&folder, Kind::Folder) {
+            let is_ignored = ignores.sieve(&folder).covers(name, Kind::Folder);
+            if is_ignored {
                 ignores = Self::default();
             }
+            folder.push(name);
         }
         ignores
     }
@@ -69,12 +71,30 @@ impl Ignores {
         }
     }
 
-    pub fn cover(&self, path: &Path, kind: Kind) -> bool {
-        std::iter::successors(self.0.as_deref(), |layer| layer.outer.0.as_deref())
-            .filter_map(|layer| Some((layer, path.strip_prefix(&layer.folder).ok()?)))
-            .map(|(layer, below)| layer.rules.matched(below, kind == Kind::Folder))
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
+    /// For the names in `folder`.
+    pub fn sieve(&self, folder: &Path) -> Sieve<'_> {
+        let layers = std::iter::successors(self.0.as_deref(), |layer| layer.outer.0.as_deref());
+        let placed = layers.filter_map(|layer| {
+            Some((&layer.rules, folder.strip_prefix(&layer.folder).ok()?.to_owned()))
+        });
+        Sieve(placed.collect())
+    }
+}
+
+/// Each layer's rules, innermost first, with the way from the layer's folder to the one at hand.
+pub struct Sieve<'a>(Vec<(&'a Gitignore, PathBuf)>);
+
+impl Sieve<'_> {
+    pub fn covers(&mut self, name: &OsStr, kind: Kind) -> bool {
+        for (rules, path) in &mut self.0 {
+            path.push(name);
+            let verdict = rules.matched(path.as_path(), kind == Kind::Folder);
+            path.pop();
+            if !verdict.is_none() {
+                return verdict.is_ignore();
+            }
+        }
+        false
     }
 }
 

@@ -9,6 +9,7 @@ mod attributes;
 mod buffers;
 pub mod git;
 mod ignores;
+mod listing;
 mod resolve;
 mod seen;
 mod walk;
@@ -18,7 +19,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, Metadata, OpenOptions};
@@ -37,6 +38,8 @@ pub struct Workspace {
     hidden: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
     seen: Seen,
     buffers: Option<Arc<Buffers>>,
+    /// Started by the first walk, and ended with the last fork.
+    threads: Arc<OnceLock<rayon::ThreadPool>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,7 +100,14 @@ impl Workspace {
     pub fn open(root: impl AsRef<Path>) -> io::Result<Self> {
         let root = dunce::canonicalize(root)?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self { root, dir, hidden: Arc::new(|_| false), seen: Seen::default(), buffers: None })
+        Ok(Self {
+            root,
+            dir,
+            hidden: Arc::new(|_| false),
+            seen: Seen::default(),
+            buffers: None,
+            threads: Arc::default(),
+        })
     }
 
     /// Sets the project-relative paths that searches and listings skip without reading.
@@ -113,9 +123,14 @@ impl Workspace {
 
     /// The same project for another conversation, which has seen no file yet.
     pub fn fork(&self) -> io::Result<Self> {
-        let (root, hidden, buffers) =
-            (self.root.clone(), self.hidden.clone(), self.buffers.clone());
-        Ok(Self { root, dir: self.dir.try_clone()?, hidden, seen: Seen::default(), buffers })
+        Ok(Self {
+            root: self.root.clone(),
+            dir: self.dir.try_clone()?,
+            hidden: self.hidden.clone(),
+            seen: Seen::default(),
+            buffers: self.buffers.clone(),
+            threads: self.threads.clone(),
+        })
     }
 
     pub fn has_editor(&self) -> bool {
@@ -217,23 +232,21 @@ fn unresolved() -> Error {
 /// Looks before it opens, since opening a device or a pipe can itself have an effect.
 fn open_regular(dir: &Dir, name: &OsStr, path: &Path) -> Result<File, Error> {
     match Kind::of(dir.symlink_metadata(name).map_err(Error::at(path))?.file_type()) {
-        Kind::File => open_listed(dir, name, path),
+        Kind::File => open_listed(dir, name, path).map(|(file, _)| file),
         Kind::Folder => Err(Error::Folder(shown(path))),
         Kind::Link => Err(Error::Redirected(path.into())),
         Kind::Special => Err(Error::Special(path.into())),
     }
 }
 
-/// Opens what was a regular file a moment ago. A pipe put in its place does not block.
-fn open_listed(dir: &Dir, name: &OsStr, path: &Path) -> Result<File, Error> {
+/// Opens what was a regular file a moment ago, and gives its length. A pipe put in its place does
+/// not block.
+fn open_listed(dir: &Dir, name: &OsStr, path: &Path) -> Result<(File, u64), Error> {
     let mut options = OpenOptions::new();
     options.read(true).follow(FollowSymlinks::No).nonblock(true);
     let file = dir.open_with(name, &options).map_err(Error::at(path))?.into_std();
-    if file.metadata().map_err(Error::at(path))?.is_file() {
-        Ok(file)
-    } else {
-        Err(Error::Special(path.into()))
-    }
+    let found = file.metadata().map_err(Error::at(path))?;
+    if found.is_file() { Ok((file, found.len())) } else { Err(Error::Special(path.into())) }
 }
 
 fn read_whole(file: File, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {

@@ -2,21 +2,24 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, BufReader, Read, Take};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, FileType, Metadata};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::ignores::{IGNORE_FILES, Ignores};
+use super::listing::{Listing, list};
 use super::{Error, Missing, Workspace, open_listed};
 
 /// Each level keeps a handle open.
 const MAX_DEPTH: usize = 100;
 const ENTRIES_PER_TASK: usize = 64;
+const MAX_THREADS: usize = 12;
+const READ_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -55,13 +58,17 @@ pub struct Entry<'a> {
     /// Relative to the project's root.
     pub path: &'a Path,
     pub kind: Kind,
+    /// 1 for what is directly in the folder at which the walk started.
+    pub depth: usize,
     dir: &'a Dir,
     name: &'a OsStr,
 }
 
 impl Entry<'_> {
-    pub fn open(&self) -> Result<File, Error> {
-        open_listed(self.dir, self.name, self.path)
+    /// Reads as many bytes as the file has now, so that a small one takes a single system call.
+    pub fn open(&self) -> Result<BufReader<Take<File>>, Error> {
+        let (file, length) = open_listed(self.dir, self.name, self.path)?;
+        Ok(BufReader::with_capacity(length.min(READ_BYTES) as usize, file.take(length)))
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {
@@ -93,33 +100,39 @@ impl Workspace {
         scope: Scope,
         visit: &(dyn Fn(&Entry) -> Step + Sync),
     ) -> Result<usize, Error> {
-        let dir = self.folder(start, Missing::Fail)?;
+        let Listing { dir, entries } =
+            list(&self.folder(start, Missing::Fail)?, OsStr::new(".")).map_err(Error::at(start))?;
         let ignores = match scope {
             Scope::Searchable => Ignores::above(self, start),
             Scope::Everything => Ignores::default(),
         };
         let walk = Walk { workspace: self, scope, visit, quit: false.into(), unread: 0.into() };
         let folder = Folder { dir, path: start.into(), ignores, depth: 0 };
-        rayon::in_place_scope(|tasks| walk.enter(tasks, folder)).map_err(Error::at(start))?;
+        let threads = self.threads().map_err(Error::at(self.root()))?;
+        threads.in_place_scope(|tasks| walk.enter(tasks, folder, entries));
         Ok(walk.unread.into_inner())
+    }
+
+    fn threads(&self) -> io::Result<&ThreadPool> {
+        if let Some(threads) = self.threads.get() {
+            return Ok(threads);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let started = ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS)).build();
+        let started = started.map_err(|cause| {
+            io::Error::other(format!("no thread could be started to search it: {cause}"))
+        })?;
+        Ok(self.threads.get_or_init(|| started))
     }
 }
 
 impl Walk<'_> {
-    fn enter<'s>(&'s self, tasks: &rayon::Scope<'s>, mut folder: Folder) -> io::Result<()> {
-        let mut entries = Vec::new();
-        for entry in folder.dir.entries()? {
-            let entry = entry?;
-            let name = entry.file_name();
-            // Some file systems leave the type out of a listing.
-            let kind = match entry.file_type().map(Kind::of) {
-                Ok(Kind::Special) | Err(_) => {
-                    entry.metadata().map_or(Kind::Special, |found| Kind::of(found.file_type()))
-                }
-                Ok(kind) => kind,
-            };
-            entries.push((name, kind));
-        }
+    fn enter<'s>(
+        &'s self,
+        tasks: &rayon::Scope<'s>,
+        mut folder: Folder,
+        mut entries: Vec<(OsString, Kind)>,
+    ) {
         if self.scope == Scope::Searchable
             && entries.iter().any(|(name, _)| IGNORE_FILES.iter().any(|file| name == file))
         {
@@ -133,7 +146,6 @@ impl Walk<'_> {
             tasks.spawn(move |tasks| self.visit_all(tasks, &folder, share));
         }
         self.visit_all(tasks, &folder, entries);
-        Ok(())
     }
 
     fn visit_all<'s>(
@@ -142,23 +154,26 @@ impl Walk<'_> {
         folder: &Arc<Folder>,
         entries: Vec<(OsString, Kind)>,
     ) {
+        let mut sieve = folder.ignores.sieve(&self.workspace.root().join(&folder.path));
+        let (mut path, depth) = (folder.path.clone(), folder.depth + 1);
         for (name, kind) in entries {
             if self.quit.load(Relaxed) {
                 return;
             }
-            let path = folder.path.join(&name);
-            let entry = Entry { path: &path, kind, dir: &folder.dir, name: &name };
-            if self.leaves_out(&entry, &folder.ignores) {
-                continue;
-            }
-            match (self.visit)(&entry) {
+            path.push(&name);
+            let left_out = self.scope == Scope::Searchable
+                && (name == ".git" || sieve.covers(&name, kind) || self.workspace.is_hidden(&path));
+            let entry = Entry { path: &path, kind, depth, dir: &folder.dir, name: &name };
+            let step = if left_out { Step::Skip } else { (self.visit)(&entry) };
+            match step {
                 Step::Quit => self.quit.store(true, Relaxed),
                 Step::Continue if kind == Kind::Folder => {
-                    let parent = folder.clone();
+                    let (parent, path) = (folder.clone(), path.clone());
                     tasks.spawn(move |tasks| self.descend(tasks, &parent, &name, path));
                 }
                 Step::Continue | Step::Skip => {}
             }
+            path.pop();
         }
     }
 
@@ -167,15 +182,12 @@ impl Walk<'_> {
             return;
         }
         let (ignores, depth) = (from.ignores.clone(), from.depth + 1);
-        let enter = |dir| self.enter(tasks, Folder { dir, path, ignores, depth });
-        if depth > MAX_DEPTH || from.dir.open_dir_nofollow(name).and_then(enter).is_err() {
+        if depth <= MAX_DEPTH
+            && let Ok(Listing { dir, entries }) = list(&from.dir, name)
+        {
+            self.enter(tasks, Folder { dir, path, ignores, depth }, entries);
+        } else {
             self.unread.fetch_add(1, Relaxed);
         }
-    }
-
-    fn leaves_out(&self, entry: &Entry, ignores: &Ignores) -> bool {
-        let ignored = || ignores.cover(&self.workspace.root().join(entry.path), entry.kind);
-        self.scope == Scope::Searchable
-            && (entry.name == ".git" || ignored() || self.workspace.is_hidden(entry.path))
     }
 }

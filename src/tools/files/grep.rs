@@ -1,6 +1,6 @@
 //! `grep` and `search_project`.
 
-use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -162,7 +162,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn file(&self, path: &Path, file: File) {
+    fn file(&self, path: &Path, file: impl Read) {
         let idle = || self.searchers.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
         let mut searcher = reused.unwrap_or_else(|| {

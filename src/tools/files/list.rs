@@ -83,12 +83,11 @@ where
         let (found, total) = (Least::new(self.max_results, DEFAULT_RESULTS), AtomicUsize::new(0));
         let unread = call.workspace.walk(&start.path, Scope::Searchable, &|entry| {
             let below = entry.path.strip_prefix(&start.path).unwrap_or(entry.path);
-            let depth = below.iter().count();
             if globs.matches(below) {
                 total.fetch_add(1, Ordering::Relaxed);
-                found.offer((depth, entry.path.to_owned(), entry.kind));
+                found.offer((entry.depth, entry.path.to_owned(), entry.kind));
             }
-            match depth < deepest {
+            match entry.depth < deepest {
                 _ if call.cancel.is_cancelled() => Step::Quit,
                 true => Step::Continue,
                 false => Step::Skip,

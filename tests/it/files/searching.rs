@@ -179,6 +179,24 @@ fn listings_take_the_arguments_of_2x_and_leave_out_secrets() {
 }
 
 #[test]
+fn a_search_reaches_the_last_byte_of_files_and_the_last_name_of_folders_of_any_size() {
+    let project = Project::new();
+    for size in [0, 1, 2, 3, 4, 65_535, 65_536, 65_537, 200_000] {
+        let text = "line\n".repeat(size / 5 + 1);
+        project.write(format!("sizes/{size}"), format!("{}#", &text[..size]));
+    }
+    project.write("sizes/empty", "");
+    project.write("sizes/binary", format!("line\n#\n{}\0", "line\n".repeat(10_000)));
+    let found = project.ok("grep", pattern("#"));
+    assert_eq!(found.lines().count(), 9, "{found}");
+    assert_has(&found, "sizes/200000:40001:#");
+
+    // More names than one read of a folder returns.
+    (0..600).for_each(|n| project.write(format!("wide/{n:0100}"), ""));
+    assert_has(project.ok("glob", pattern("wide/*")), " of 600 shown");
+}
+
+#[test]
 fn what_could_not_be_searched_is_admitted() {
     let project = Project::new();
     project.write("d/".repeat(120) + "f", "needle");
