@@ -60,9 +60,7 @@ pub fn messages(conversation: &[Message]) -> Vec<Message> {
             }
             Message::User(user) => user.clone(),
             Message::Tool(result) => {
-                // What a tool read must not be able to end the result and speak as the user.
-                let text = result.text.replace("</tool_response", "<\\/tool_response");
-                let text = format!("<tool_response>\n{text}\n</tool_response>");
+                let text = enclosed(&result.text);
                 UserMessage { origin: Origin::Engine, text, images: result.images.clone() }
             }
         };
@@ -75,6 +73,12 @@ pub fn messages(conversation: &[Message]) -> Vec<Message> {
         }
     }
     plain
+}
+
+/// A result as the text of a user's message. What a tool read cannot end it and speak as the user.
+pub fn enclosed(result: &str) -> String {
+    let text = result.replace("</tool_response", "<\\/tool_response");
+    format!("<tool_response>\n{text}\n</tool_response>")
 }
 
 fn written(reply: &AssistantMessage) -> String {

@@ -5,34 +5,32 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::history::{Answer, Turn};
-use super::{Plan, data_url, list, schema, write};
-use crate::protocol::ToolSpec;
+use super::history::Answer;
+use super::{Plan, data_url, list, roles, schema, write};
+use crate::protocol::{Image, ToolSpec};
 use crate::provider::fault::Feature;
 use crate::provider::table::Quirk;
 
 #[derive(Serialize)]
-#[serde(tag = "role", rename_all = "snake_case")]
-enum Item<'a> {
-    System {
-        content: &'a str,
-    },
-    User {
-        content: Content<'a>,
-    },
-    Assistant {
-        content: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        reasoning_content: Option<&'a str>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<Call<'a>>,
-        #[serde(flatten)]
-        fields: &'a Map<String, Value>,
-    },
-    Tool {
-        tool_call_id: &'a str,
-        content: &'a str,
-    },
+struct User<'a> {
+    content: Content<'a>,
+}
+
+#[derive(Serialize)]
+struct Assistant<'a> {
+    content: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(flatten)]
+    fields: &'a Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct Outcome<'a> {
+    tool_call_id: &'a str,
+    content: &'a str,
 }
 
 #[derive(Serialize)]
@@ -59,29 +57,12 @@ struct Function<'a> {
 
 pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
     let (endpoint, model) = (plan.target.endpoint, &plan.target.model.id);
-    let mut items = Vec::with_capacity(plan.turns.len() * 2);
-    items.extend((!plan.system.is_empty()).then_some(Item::System { content: plan.system }));
-    for turn in &plan.turns {
-        match turn {
-            Turn::User { text, images } if images.is_empty() => {
-                items.push(Item::User { content: Content::Text(text) });
-            }
-            Turn::User { text, images } => {
-                let urls = images.iter().map(|image| data_url(image));
-                let images =
-                    urls.map(|url| json!({ "type": "image_url", "image_url": { "url": url } }));
-                let parts = [json!({ "type": "text", "text": text })].into_iter().chain(images);
-                items.push(Item::User { content: Content::Parts(parts.collect()) });
-            }
-            Turn::Assistant(answer) => {
-                items.push(assistant(plan, answer));
-                let results = answer.calls.iter();
-                items.extend(
-                    results.map(|c| Item::Tool { tool_call_id: &c.id, content: &c.result }),
-                );
-            }
-        }
-    }
+    let items = roles::items(
+        plan,
+        user,
+        |answer| assistant(plan, answer),
+        |call| Outcome { tool_call_id: &call.id, content: &call.result },
+    );
     let stream = endpoint.entry.stream.unwrap_or(true);
     let counts = stream && plan.target.limits.allows(Feature::StreamOptions);
     let cap = if endpoint.has(Quirk::MaxCompletionTokens) && endpoint.is_at_vendor() {
@@ -128,7 +109,17 @@ pub(super) fn tool(plan: &Plan<'_>, spec: &ToolSpec) -> Value {
     json!({ "type": "function", "function": function })
 }
 
-fn assistant<'a>(plan: &Plan<'_>, answer: &'a Answer<'a>) -> Item<'a> {
+fn user<'a>(text: &'a str, images: &[&Image]) -> User<'a> {
+    if images.is_empty() {
+        return User { content: Content::Text(text) };
+    }
+    let urls = images.iter().map(|image| data_url(image));
+    let images = urls.map(|url| json!({ "type": "image_url", "image_url": { "url": url } }));
+    let parts = [json!({ "type": "text", "text": text })].into_iter().chain(images);
+    User { content: Content::Parts(parts.collect()) }
+}
+
+fn assistant<'a>(plan: &Plan<'_>, answer: &'a Answer<'a>) -> Assistant<'a> {
     let endpoint = plan.target.endpoint;
     let calls = answer.calls.iter().enumerate().map(|(at, call)| {
         let kept = answer.memo.extras.get(at).filter(|extra| !extra.is_null());
@@ -145,7 +136,7 @@ fn assistant<'a>(plan: &Plan<'_>, answer: &'a Answer<'a>) -> Item<'a> {
     });
     let echoed = endpoint.has(Quirk::ReasoningContent)
         || answer.memo.echo_reasoning && !answer.calls.is_empty();
-    Item::Assistant {
+    Assistant {
         content: answer.text,
         reasoning_content: (echoed && plan.target.limits.allows(Feature::ReasoningEcho))
             .then_some(answer.reasoning),

@@ -18,7 +18,7 @@ use crate::protocol::{
 use crate::provider::decode::{Memo, Slot};
 use crate::provider::fault::Feature;
 use crate::provider::table::Quirk;
-use crate::tolerance::repair;
+use crate::tolerance::{plain, repair};
 
 pub(super) enum Turn<'a> {
     User { text: Cow<'a, str>, images: Vec<&'a Image> },
@@ -100,9 +100,7 @@ pub(super) fn turns<'a>(
             match message {
                 Message::User(user) => builder.user(user.text.as_str().into(), &user.images),
                 Message::Tool(orphan) => {
-                    let text = orphan.text.replace("</tool_response", "<\\/tool_response");
-                    let text = format!("<tool_response>\n{text}\n</tool_response>");
-                    builder.user(text.into(), &orphan.images);
+                    builder.user(plain::enclosed(&orphan.text).into(), &orphan.images);
                 }
                 Message::Assistant(_) => {}
             }

@@ -6,6 +6,7 @@ mod chat;
 mod history;
 mod ollama;
 mod responses;
+mod roles;
 mod schema;
 
 use std::borrow::Cow;

@@ -4,32 +4,31 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::history::Turn;
-use super::{Plan, chat, drop_nulls, list, write};
+use super::history::Answer;
+use super::{Plan, chat, drop_nulls, list, roles, write};
+use crate::protocol::Image;
 
 #[derive(Serialize)]
-#[serde(tag = "role", rename_all = "snake_case")]
-enum Item<'a> {
-    System {
-        content: &'a str,
-    },
-    User {
-        content: &'a str,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        images: Vec<&'a str>,
-    },
-    Assistant {
-        content: &'a str,
-        #[serde(skip_serializing_if = "str::is_empty")]
-        thinking: &'a str,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<Call<'a>>,
-    },
-    Tool {
-        content: &'a str,
-        tool_name: &'a str,
-        tool_call_id: &'a str,
-    },
+struct User<'a> {
+    content: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    images: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Assistant<'a> {
+    content: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    thinking: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+struct Outcome<'a> {
+    content: &'a str,
+    tool_name: &'a str,
+    tool_call_id: &'a str,
 }
 
 #[derive(Serialize)]
@@ -46,32 +45,11 @@ struct Function<'a> {
 
 pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
     let model = &plan.target.model.id;
-    let mut items = Vec::with_capacity(plan.turns.len() * 2);
-    items.extend((!plan.system.is_empty()).then_some(Item::System { content: plan.system }));
-    for turn in &plan.turns {
-        match turn {
-            Turn::User { text, images } => {
-                let images = images.iter().map(|image| image.data.as_str()).collect();
-                items.push(Item::User { content: text, images });
-            }
-            Turn::Assistant(answer) => {
-                let calls = answer.calls.iter().map(|call| Call {
-                    id: &call.id,
-                    function: Function { name: &call.name, arguments: &call.arguments },
-                });
-                items.push(Item::Assistant {
-                    content: answer.text,
-                    thinking: if answer.calls.is_empty() { "" } else { answer.reasoning },
-                    tool_calls: calls.collect(),
-                });
-                items.extend(answer.calls.iter().map(|call| Item::Tool {
-                    content: &call.result,
-                    tool_name: &call.name,
-                    tool_call_id: &call.id,
-                }));
-            }
-        }
-    }
+    let items = roles::items(plan, user, assistant, |call| Outcome {
+        content: &call.result,
+        tool_name: &call.name,
+        tool_call_id: &call.id,
+    });
     let mut options = json!({
         "num_ctx": plan.target.window,
         "num_predict": plan.max_tokens,
@@ -98,4 +76,20 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "tools": list(plan.tools.iter().map(|spec| chat::tool(plan, spec))),
     });
     write(head, "messages", &items)
+}
+
+fn user<'a>(text: &'a str, images: &[&'a Image]) -> User<'a> {
+    User { content: text, images: images.iter().map(|&image| image.data.as_str()).collect() }
+}
+
+fn assistant<'a>(answer: &'a Answer<'a>) -> Assistant<'a> {
+    let calls = answer.calls.iter().map(|call| Call {
+        id: &call.id,
+        function: Function { name: &call.name, arguments: &call.arguments },
+    });
+    Assistant {
+        content: answer.text,
+        thinking: if answer.calls.is_empty() { "" } else { answer.reasoning },
+        tool_calls: calls.collect(),
+    }
 }
