@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use secrecy::SecretString;
 
@@ -16,7 +17,7 @@ use super::survey::survey;
 use super::table::{Hosting, Quirk};
 use crate::config::{ModelChoice, Price, Settings, Wire};
 use crate::net::Net;
-use crate::net::breaker::{Breaker, Registry};
+use crate::net::breaker::{Breaker, Config};
 use crate::protocol::{ModelInfo, ToolSet};
 use crate::text::harmless_line;
 
@@ -31,7 +32,7 @@ pub struct Model {
     pub(super) endpoint: Endpoint,
     pub(super) listed: Listed,
     pub(super) net: Net,
-    pub(super) breaker: Arc<Breaker>,
+    pub(super) breaker: Breaker,
     pub(super) first_window: u64,
     /// Shrinks when an overflow error states a smaller one.
     pub(super) window: AtomicU64,
@@ -69,7 +70,11 @@ impl Model {
             };
         let set_price = endpoint.entry.prices.get(&listed.id).copied();
         Ok(Self {
-            breaker: Registry::default().get(&format!("{}/{name}", endpoint.id)),
+            breaker: Breaker::new(
+                format!("{}/{name}", endpoint.id),
+                Config::default(),
+                Arc::new(Instant::now),
+            ),
             price: set_price.or(listed.price).or(free.then(Price::default)),
             endpoint,
             listed,
@@ -101,10 +106,6 @@ impl Model {
 
     pub fn takes_images(&self) -> bool {
         self.limits().allows(Feature::Images)
-    }
-
-    pub fn has_native_tools(&self) -> bool {
-        self.limits().allows(Feature::NativeTools)
     }
 
     pub fn price_known(&self) -> bool {

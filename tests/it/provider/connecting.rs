@@ -131,9 +131,11 @@ async fn a_model_known_to_lack_tools_is_held_to_a_schema_at_once() {
         (no_tools, false, false),
         (lm_studio_routes(), false, true),
     ] {
-        let model =
-            connected("local", &serve(routes, []), json!({ "model": "loaded" })).await.model;
-        assert_eq!((model.has_native_tools(), model.takes_images()), (tools, images));
+        let server = serve(routes, [stream(sample(Wire::Chat, "answer"))]);
+        let client = connected("local", &server, json!({ "model": "loaded" })).await;
+        client.ask().await.unwrap();
+        let sent_tools = bodies(&server)[0]["tools"].is_array();
+        assert_eq!((sent_tools, client.model.takes_images()), (tools, images));
     }
 }
 

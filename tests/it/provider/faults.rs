@@ -262,7 +262,6 @@ async fn a_model_without_tools_is_held_to_a_schema_from_then_on() {
     assert_eq!((&*reply.message.calls[0].name, &*client.seen().text), ("read_file", ""));
     let history = [prompt("Hello."), Message::Assistant(reply.message)];
     assert_eq!(client.send(&history, tools()).await.unwrap().message.text, "Done.");
-    assert!(!client.model.has_native_tools());
     for body in &bodies(&server)[1..] {
         assert!(body["tools"].is_null());
         assert!(body["response_format"]["json_schema"]["schema"]["anyOf"].is_array());
