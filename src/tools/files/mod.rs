@@ -29,6 +29,7 @@ use serde_json::{Map, Value, json};
 
 use self::change::Editing;
 pub use self::image::{ImageError, MAX_IMAGE_BYTES, image};
+use self::read::Reading;
 pub use self::unsaved::save_unsaved;
 use crate::protocol::{Effect, ToolSpec};
 use crate::tools::{Action, Call, Failure, Output, Tool, ToolError};
@@ -39,7 +40,7 @@ use crate::workspace::{self, Workspace};
 pub fn all() -> Vec<Arc<dyn Tool>> {
     use Parameter::{Flag, Number, OptionalText, Text};
     vec![
-        tool::<read::ReadFile>(
+        tool::<Reading<read::ReadFile>>(
             "read_file",
             "Read a file. offset is the first line (from 1), limit the number of lines.",
             &[Text("path"), Number("offset"), Number("limit")],
@@ -95,9 +96,17 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
             "Search file contents for plain text.",
             &[Text("query"), OptionalText("directory"), OptionalText("file_pattern")],
         ),
-        tool::<read::FileInfo>("file_info", "Show a file's kind, size and age.", &[Text("path")]),
+        tool::<Reading<read::FileInfo>>(
+            "file_info",
+            "Show a file's kind, size and age.",
+            &[Text("path")],
+        ),
         tool::<manage::MakeFolder>("mkdir", "Create a folder.", &[Text("path")]),
-        tool::<read::ReadBinaryFile>("read_binary_file", "Read a file as base64.", &[Text("path")]),
+        tool::<Reading<read::ReadBinaryFile>>(
+            "read_binary_file",
+            "Read a file as base64.",
+            &[Text("path")],
+        ),
         tool::<Editing<write::WriteBinaryFile>>(
             "write_binary_file",
             "Write a file from base64 content.",

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::document::Document;
 use super::encoding::{self, SAMPLE_BYTES};
@@ -27,6 +28,33 @@ const SIGNATURES: [(&[u8], &str); 7] = [
     (b"SQLite format 3", "an SQLite database"),
 ];
 
+/// A tool that looks at one path, which must exist.
+pub trait Reader: DeserializeOwned + Send + Sync + 'static {
+    fn path(&self) -> &Target;
+
+    fn read(&self, place: &Place, call: &Call) -> Result<Output, ToolError>;
+}
+
+/// A `Reader` as an action.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Reading<T>(T);
+
+impl<T: Reader> FileAction for Reading<T> {
+    fn summary(&self) -> String {
+        self.0.path().written.clone()
+    }
+
+    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
+        Ok(vec![self.0.path().followed(workspace)?.read()])
+    }
+
+    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+        let workspace = &call.workspace;
+        self.0.read(self.0.path().followed(workspace)?.existing(workspace)?, call)
+    }
+}
+
 #[derive(Deserialize)]
 pub struct ReadFile {
     path: Target,
@@ -34,18 +62,13 @@ pub struct ReadFile {
     limit: Option<usize>,
 }
 
-impl FileAction for ReadFile {
-    fn summary(&self) -> String {
-        self.path.written.clone()
+impl Reader for ReadFile {
+    fn path(&self) -> &Target {
+        &self.path
     }
 
-    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
-        Ok(vec![self.path.followed(workspace)?.read()])
-    }
-
-    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+    fn read(&self, place: &Place, call: &Call) -> Result<Output, ToolError> {
         let workspace = &call.workspace;
-        let place = self.path.followed(workspace)?.existing(workspace)?;
         let bytes = match unsaved::read(workspace, &place.path) {
             Err(Error::TooLarge { .. }) => {
                 let output = self.read_huge(workspace.open_file(&place.path)?, place, call);
@@ -183,18 +206,13 @@ pub struct ReadBinaryFile {
     path: Target,
 }
 
-impl FileAction for ReadBinaryFile {
-    fn summary(&self) -> String {
-        self.path.written.clone()
+impl Reader for ReadBinaryFile {
+    fn path(&self) -> &Target {
+        &self.path
     }
 
-    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
-        Ok(vec![self.path.followed(workspace)?.read()])
-    }
-
-    fn run(&self, call: &Call) -> Result<Output, ToolError> {
+    fn read(&self, place: &Place, call: &Call) -> Result<Output, ToolError> {
         let workspace = &call.workspace;
-        let place = self.path.followed(workspace)?.existing(workspace)?;
         let limit = room(call.budget) as u64 / 4 * 3;
         let bytes = workspace.read(&place.path, limit).map_err(|error| match error {
             Error::TooLarge { .. } => Failure::BadArguments.with(format!(
@@ -218,17 +236,12 @@ pub struct FileInfo {
     path: Target,
 }
 
-impl FileAction for FileInfo {
-    fn summary(&self) -> String {
-        self.path.written.clone()
+impl Reader for FileInfo {
+    fn path(&self) -> &Target {
+        &self.path
     }
 
-    fn effects(&self, workspace: &Workspace) -> Result<Vec<Effect>, ToolError> {
-        Ok(vec![self.path.followed(workspace)?.read()])
-    }
-
-    fn run(&self, call: &Call) -> Result<Output, ToolError> {
-        let place = self.path.followed(&call.workspace)?;
+    fn read(&self, place: &Place, call: &Call) -> Result<Output, ToolError> {
         let found = call.workspace.metadata(&place.path)?;
         let found = found.ok_or_else(|| call.workspace.not_found(&place.path))?;
         let kind = match Kind::of(found.file_type()) {
