@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use super::document::{DIFF_TIME, Document};
 use super::target::Place;
 use super::{FileAction, redaction, unsaved};
+use crate::policy::REDACTED;
 use crate::protocol::Effect;
 use crate::text::head_and_tail;
 use crate::tools::{Call, Failure, Output, ToolError};
@@ -94,7 +95,7 @@ impl Original {
             return Err(Failure::Refused.with(format!(
                 "That would write {} over a real value in {name}: the mark only hides a secret \
                  from you. Use str_replace on the text around it.",
-                redaction::MARK
+                REDACTED
             )));
         }
         let bytes = after.encode().map_err(|c| {

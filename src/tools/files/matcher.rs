@@ -1,7 +1,9 @@
 //! Finds the lines that a model quoted, allowing for more slips at each step.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
+use memchr::memchr_iter;
 use memchr::memmem::Finder;
 
 use super::document::{Splice, differences, line_starts};
@@ -87,11 +89,13 @@ pub fn line_list(indices: impl Iterator<Item = usize>) -> String {
 pub struct Lines<'a> {
     text: &'a str,
     starts: Vec<usize>,
+    /// For each `Likeness`, so that the hunks of a diff do not each fold the whole text.
+    folded: [OnceCell<String>; 4],
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, starts: line_starts(text) }
+        Self { text, starts: line_starts(text), folded: Default::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -114,11 +118,12 @@ impl<'a> Lines<'a> {
     pub fn find(&self, old: &[&str]) -> Option<(Likeness, Vec<usize>)> {
         use Likeness::*;
         [Exact, TrailingSpace, Indentation, Typography].into_iter().find_map(|likeness| {
-            let haystack = likeness.fold_all(self.iter());
+            let fold = || likeness.fold_all(self.iter());
+            let haystack = self.folded[likeness as usize].get_or_init(fold).as_str();
             let needle = likeness.fold_all(old.iter().copied());
             let (mut line, mut counted) = (0, 0);
-            let places = occurrences(&haystack, &needle).map(|offset| {
-                line += haystack[counted..offset].matches('\n').count();
+            let places = occurrences(haystack, &needle).map(|offset| {
+                line += memchr_iter(b'\n', &haystack.as_bytes()[counted..offset]).count();
                 counted = offset;
                 line
             });

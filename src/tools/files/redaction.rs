@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
-pub const MARK: &str = "[redacted]";
+use crate::policy::REDACTED;
+
 const SHORTEST_KEY: usize = 16;
+/// Of a marked line with a line that is gone.
+const MAX_COMPARISONS: usize = 25_000_000;
 
 /// Whether `c` can be part of a key.
 pub fn is_key_character(c: char) -> bool {
@@ -11,15 +14,22 @@ pub fn is_key_character(c: char) -> bool {
 }
 
 /// Whether `after` has gained a mark where `before` had a value: either the rest of the line is as it
-/// was, or something that looks like a key is gone.
+/// was, or something that looks like a key is gone. A change that is too large to judge counts.
 pub fn hides_a_value(before: &str, after: &str) -> bool {
-    if !after.contains(MARK) || after.matches(MARK).count() <= before.matches(MARK).count() {
+    if !after.contains(REDACTED)
+        || after.matches(REDACTED).count() <= before.matches(REDACTED).count()
+    {
         return false;
     }
     let kept: HashSet<&str> = after.lines().collect();
     let gone: Vec<&str> = before.lines().filter(|line| !kept.contains(line)).collect();
-    let same_line = after.lines().filter_map(|line| line.trim().split_once(MARK)).any(|parts| {
-        let (head, tail) = (parts.0, parts.1.rsplit(MARK).next().unwrap_or_default());
+    let marked: HashSet<(&str, &str)> =
+        after.lines().filter_map(|line| line.trim().split_once(REDACTED)).collect();
+    if marked.len().saturating_mul(gone.len()) > MAX_COMPARISONS {
+        return true;
+    }
+    let same_line = marked.into_iter().any(|parts| {
+        let (head, tail) = (parts.0, parts.1.rsplit(REDACTED).next().unwrap_or_default());
         gone.iter().filter_map(|line| line.trim().strip_prefix(head)?.strip_suffix(tail)).any(
             |value| !value.is_empty() && (parts.1 != tail || !value.contains(char::is_whitespace)),
         )

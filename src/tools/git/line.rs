@@ -116,7 +116,8 @@ impl Paths {
             }
         }
         for spec in secrets.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            specs = format!("{specs} {}", quote(&spec)?);
+            specs.push(' ');
+            specs += &quote(&spec)?;
         }
         Ok(specs)
     }

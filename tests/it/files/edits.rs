@@ -212,6 +212,15 @@ fn the_redaction_mark_never_replaces_a_real_value() {
 }
 
 #[test]
+fn an_edit_with_too_many_redaction_marks_to_judge_is_refused() {
+    let every =
+        json!({ "path": "f", "old_str": "a b", "new_str": "[redacted]", "replace_all": true });
+    let file = |lines: usize| (0..lines).map(|n| format!("{n}: a b\n")).collect::<String>();
+    Project::with(file(100)).ok("str_replace", every.clone());
+    Project::with(file(5001)).fails("str_replace", every, Failure::Refused, "over a real value");
+}
+
+#[test]
 fn a_preview_tells_the_model_nothing_about_a_secret_file() {
     let project = Project::new();
     project.write(".env", "TOKEN=fake-value\n");
