@@ -147,8 +147,8 @@ impl Workspace {
             let shared = pairs.take_while(|(ours, name)| ours.eq_ignore_ascii_case(name)).count();
             let (searched, best) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
             if shared > 0 && entry.kind == Kind::File {
-                *best =
-                    best.take().max(Some((shared, Reverse((entry.depth, entry.path.to_owned())))));
+                let depth = entry.path.iter().count();
+                *best = best.take().max(Some((shared, Reverse((depth, entry.path.to_owned())))));
             }
             *searched += 1;
             if *searched < ENTRIES_SEARCHED { Step::Continue } else { Step::Quit }
