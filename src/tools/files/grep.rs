@@ -129,6 +129,8 @@ struct Search<'a> {
     matches: AtomicUsize,
     searched: AtomicUsize,
     unread: AtomicUsize,
+    /// The first of the files whose search broke off.
+    broken_off: Least<PathBuf>,
 }
 
 impl<'a> Search<'a> {
@@ -159,6 +161,7 @@ impl<'a> Search<'a> {
             matches: 0.into(),
             searched: 0.into(),
             unread: 0.into(),
+            broken_off: Least::new(None, 1),
         })
     }
 
@@ -188,6 +191,7 @@ impl<'a> Search<'a> {
             .is_err()
         {
             self.unread.fetch_add(1, Relaxed);
+            self.broken_off.offer(path.into());
         }
         idle().push(searcher);
         self.matches.fetch_add(matches, Relaxed);
@@ -240,6 +244,11 @@ impl<'a> Search<'a> {
                 "{text}[{shown} of {total} matches shown. Narrow the pattern, path or include.]"
             ),
         };
-        text + &unread_note(self.unread.into_inner())
+        let mut text = text + &unread_note(self.unread.into_inner());
+        if let Some(path) = self.broken_off.into_sorted().next() {
+            let name = one_line(&path);
+            text += &format!("\n[{name} has a line over 16 MiB, or a read failed. Use a command.]");
+        }
+        text
     }
 }

@@ -40,6 +40,7 @@ impl Globs {
             if let (Err(error), Err(_)) = (&glob, &literal) {
                 return Err(bad(error.kind().to_string()));
             }
+            let literal = literal.ok().filter(|_| pattern.contains(['[', ']']));
             for glob in glob.into_iter().chain(literal) {
                 set.add(glob);
             }

@@ -201,6 +201,8 @@ fn what_could_not_be_searched_is_admitted() {
     let project = Project::new();
     project.write("d/".repeat(120) + "f", "needle");
     assert_has(project.ok("grep", pattern("needle")), "[1 path could not be read in full.]");
+    let found = Project::with(vec![b'x'; 17 << 20]).ok("grep", pattern("needle"));
+    assert_has(found, "[f has a line over 16 MiB");
 }
 
 #[test]
