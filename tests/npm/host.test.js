@@ -69,8 +69,7 @@ test("a worker that is terminated takes its turn with it, and leaves Node whole"
       new pilot.CancelToken();
       const worker = new Worker(new URL(import.meta.url));
       await once(process.stdin, "data");
-      await worker.terminate();
-      await once(process.stdin, "end");
+      await Promise.all([once(process.stdin, "end"), worker.terminate()]);
       console.log((await pilot.run("Go.")).final_output);
     } else {
       pilot.compact([{ role: "user", content: "a" }], () => new Promise(() => {}), { strategy: "code" });
