@@ -34,7 +34,7 @@ after(async () => (await launched)?.close());
  * A test of the page. It also fails on a console error, an uncaught exception, or a request to
  * anything but the server.
  * @param {string} name
- * @param {{files?: object, config?: object, flags?: string[], model?: "none", viewport?: object}} setup
+ * @param {{files?: object, config?: object, flags?: string[], port?: number, model?: "none", viewport?: object}} setup
  * @param {(visit: Visit) => Promise<void>} body
  */
 export function pageTest(name, setup, body) {
@@ -53,16 +53,33 @@ async function startNobody(t) {
   return { api_base: `http://127.0.0.1:${server.address().port}/v1` };
 }
 
+/** Runs in the page. Counts the requests whose answers are still to come, and may redraw it. */
+function countUnanswered() {
+  const { fetch } = window;
+  window.unanswered = 0;
+  window.fetch = async (...request) => {
+    window.unanswered++;
+    try {
+      const response = await fetch(...request);
+      if (response.headers.get("content-type")?.includes("json")) await response.clone().arrayBuffer();
+      return response;
+    } finally {
+      window.unanswered--;
+    }
+  };
+}
+
 /** Its methods are bound, so that a test can take them apart. */
 class Visit {
   faults = [];
   #expected = [];
 
-  static async start(t, { files = {}, config = {}, flags = [], model: wanted, viewport = DESKTOP }) {
+  static async start(t, { files = {}, config = {}, flags = [], port = 0, model: wanted, viewport = DESKTOP }) {
     launched ??= chromium.launch({ executablePath, args: QUIET });
     const context = await (await launched).newContext({ viewport, reducedMotion: "reduce" });
     t.after(() => context.close());
     context.setDefaultTimeout(PATIENCE);
+    await context.addInitScript(countUnanswered);
 
     const [world, model, nobody] = [new World(t, files), await startModel(t), await startNobody(t)];
     const local = wanted === "none" ? nobody : { api_base: model.url, model: "mock", max_retries: 0 };
@@ -73,9 +90,10 @@ class Visit {
     context.on("weberror", (error) => visit.#fault(`uncaught: ${error.error().stack}`));
     context.on("console", (message) => message.type() === "error" && visit.#fault(`console: ${message.text()}`));
     context.on("request", (request) => request.url().startsWith(`${visit.origin}/`) || visit.#fault(`request: ${request.url()}`));
-    await visit.serve(["--port", "0", ...flags]);
+    await visit.serve(["--port", String(port), ...flags]);
     await visit.page.goto(visit.link);
     await visit.box().waitFor();
+    await visit.idle();
     return visit;
   }
 
@@ -106,14 +124,21 @@ class Visit {
   sees = (text) => this.page.locator("body > :not(#announcer)").getByText(text).filter({ visible: true }).first().waitFor();
 
   enter = async (line) => {
+    // Behind an open dialog the box takes no focus, and the keys would go to the dialog.
+    await this.page.locator("dialog[open]").waitFor({ state: "detached" });
     await this.box().fill(line);
     await this.box().press("Enter");
   };
 
-  idle = () => this.button("Stop").waitFor({ state: "hidden" });
+  /**
+   * Waits, in any view, until no command runs and the page has all its answers. A result shows a
+   * moment before that, and a redraw that follows could swallow a click.
+   */
+  idle = () => until("the page is idle", () => this.page.evaluate(() => document.getElementById("stop").hidden && window.unanswered === 0));
 
   /** Sends a task, and waits for the end of a turn whose last reply is text. */
   turn = async (task, ...replies) => {
+    await this.idle();
     this.model.push(...replies);
     await this.enter(task);
     await this.sees(replies.at(-1).text);

@@ -26,9 +26,11 @@ pageTest("a diff is approved, reviewed, undone and redone, and the export of it 
   assert.match(await page.locator(".file").innerText(), /greeting\.txt[^]*-hello[^]*\+goodbye/);
   await button("Undo").click();
   await sees("Nothing to undo");
+  await idle();
   assert.equal(world.read("greeting.txt"), "hello\n");
   await button("Redo").click();
   await sees("Redone: 1 path changed");
+  await idle();
   assert.equal(world.read("greeting.txt"), "goodbye\n");
 
   await tab("Evidence").click();
@@ -180,11 +182,12 @@ pageTest("markup from the model, a file's name, its content and a command stays 
 });
 
 pageTest("undo spares the user's own edit until it is forced, and rewind makes the model forget", { files }, async (visit) => {
-  const { page, world, model, sees, button, tab, turn } = visit;
+  const { page, world, model, sees, button, tab, idle, turn } = visit;
   await turn("Change the greeting", read, edit, say("Changed."));
   world.write("greeting.txt", "mine\n");
   await button("Undo").click();
   await sees("Left greeting.txt alone");
+  await idle();
   assert.equal(world.read("greeting.txt"), "mine\n");
   await button("Restore them anyway").click();
   await button("Overwrite").click();

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomInt } from "node:crypto";
 import { join } from "node:path";
 import { PATIENCE, say } from "../support/index.js";
 import { pageTest } from "./browser.js";
@@ -59,7 +60,10 @@ pageTest("the token leaves the address and reaches a second tab, and another bro
   await other.getByRole("textbox", { name: "Message" }).waitFor();
 });
 
-pageTest("a lost server is shown and keeps the message, and the page carries on when it is back", {}, async (visit) => {
+/** Below the ports that the system hands out, so no other test is given it while the server is down. */
+const port = randomInt(20_000, 30_000);
+
+pageTest("a lost server is shown and keeps the message, and the page carries on when it is back", { port }, async (visit) => {
   const { page, origin, link, sees, enter, box, turn, serve, expectInConsole, conversation } = visit;
   const stop = () => visit.server.kill("SIGKILL") && visit.server.ended;
   const samePort = ["--port", new URL(origin).port];
