@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 
 import { PATIENCE, World, binary, call, say, shell, startModel, until } from "../support/index.js";
 import { Editor, begin } from "./editor.js";
@@ -156,7 +157,7 @@ it("a project opened through a link is spoken of by that path", async (t) => {
 });
 
 it("an MCP server from the editor is called after a permission request, with its env and no key", async (t) => {
-  const server = new URL(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js")).pathname;
+  const server = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"));
   const mcpServers = [{ name: "everything", command: process.execPath, args: [server], env: [{ name: "GREETING", value: "from the editor" }] }];
   const env = { OPENAI_API_KEY: "sk-fake-0123456789abcdefghij", TERA_PILOT_TOOLS: "full" };
   const { model, editor } = await begin(t, { env, session: { mcpServers }, script: [call("mcp__everything__get_env")] });

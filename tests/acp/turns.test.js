@@ -150,7 +150,7 @@ it("a cancel right behind its prompt, and a cancelled request, both stop the tur
   const [pause, abort] = [hold(), new AbortController()];
   model.push(say("never", { hold: pause }));
   const turn = editor.prompt("Again.", { cancellationSignal: abort.signal });
-  await until("the model is asked", () => model.requests.at(-1)?.texts("user").at(-1).includes("Again."));
+  await until("the model is asked", () => model.requests.some((request) => request.texts("user").at(-1).includes("Again.")));
   abort.abort();
   assert.equal(await turn, "cancelled");
 });
