@@ -38,17 +38,18 @@ fn a_command_is_a_real_shell_string_and_its_failure_is_stated() {
 #[test]
 fn a_timeout_kills_the_whole_pipeline_and_keeps_its_output() {
     let sleep = marked_sleep();
+    // The limit runs from the start, and must leave a busy machine time to reach the echo.
     let command = format!("echo partial; (trap '' TERM; {sleep}) | cat");
     check(
         || {
             vec![
-                call("execute_command", json!({ "command": command, "timeout": 1 })),
+                call("execute_command", json!({ "command": command, "timeout": 4 })),
                 shell("pgrep -x sleep -a; true"),
             ]
         },
         |results| {
             assert!(
-                results[0].starts_with("partial\n") && results[0].contains("timed out after 1 s"),
+                results[0].starts_with("partial\n") && results[0].contains("timed out after 4 s"),
                 "{results:?}"
             );
             assert_lacks(&results[1], &sleep);

@@ -47,7 +47,15 @@ impl World {
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
+        let mut file = File::create(&path).unwrap();
+        file.write_all(content.as_ref()).unwrap();
+        // A child that another test forked meanwhile has the file open until it executes, and until
+        // then running the script fails with ETXTBSY. The lock lasts as long as any such copy.
+        if content.as_ref().starts_with(b"#!") {
+            file.lock().unwrap();
+            drop(file);
+            File::open(&path).unwrap().lock_shared().unwrap();
+        }
     }
 
     #[track_caller]

@@ -351,7 +351,9 @@ fn a_session_that_was_closed_for_idleness_comes_back_in_plan_mode_and_with_saved
     wait_until("the terminal can have it", || {
         (0..64).for_each(|_| drop(server.post("/api/sessions", json!({}))));
         let file = world.sh("ls ~/.tera_pilot/sessions/*/*.jsonl");
-        std::fs::File::open(file.trim()).unwrap().try_lock().is_ok()
+        let file = std::fs::File::open(file.trim()).unwrap();
+        // Closing would leave it locked while a child that another test forked has its copy.
+        file.try_lock().is_ok() && file.unlock().is_ok()
     });
     server.post("/api/settings", json!({ "agent_autonomy": "never_ask" }));
     let mut tab = Tab::on(&server, &id);

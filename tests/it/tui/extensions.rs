@@ -52,7 +52,8 @@ fn the_listings_say_what_is_set_up_and_what_waits_for_trust() {
 fn the_web_ui_is_started_once_and_ends_with_the_terminal_ui() {
     let model = Model::script([]);
     let desk = Desk::with(&model);
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    // Below the ports that the system hands out, so no other test is given it once it is free.
+    let port = fastrand::u16(20_000..30_000);
     let mut command = desk.world.tera(&["tui"]);
     let pty = Pty::start(command.env("TERA_PILOT_PORT", port.to_string()).env("BROWSER", "true"));
     pty.sees("mock · local").keys("\x07").settles_on("http://127.0.0.1:");
