@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::conversation::Conversation;
-use super::gate::{Allowance, Gate};
+use super::gate::{Allowance, Gate, Passed};
 use super::ledger::Stop;
 use crate::protocol::CallStatus;
 use crate::text::head_and_tail;
@@ -46,7 +46,7 @@ impl Errand {
                 gate.parse_own(1, &tool, &arguments)
             }
         };
-        let (result, health) =
+        let (Passed { result, .. }, health) =
             gate.pass(call, Allowance { bytes: SHOWN_BYTES, vision: false }).await;
         health?;
         if is_news {

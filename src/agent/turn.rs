@@ -1,26 +1,21 @@
 //! The turn loop: ask the model, pass its calls through the gate, and repeat until it has finished
 //! and the tests agree.
 
+mod calls;
 mod finish;
+mod request;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-
-use super::compaction::Trigger;
-use super::conversation::{Conversation, Summariser};
-use super::gate::{Allowance, Gate, Parsed};
+use self::request::fall_back;
+use super::conversation::Conversation;
+use super::gate::Gate;
 use super::ledger::Stop;
-use super::models::Audience;
 use super::{Held, guided, prompt};
-use crate::protocol::{
-    AssistantMessage, Event, Message, Origin, Prompt, StopReason, ToolCall, ToolResult, UserMessage,
-};
-use crate::provider::{self, ErrorKind, Model, ProviderError, Reply, parse_choice};
-use crate::session::Record;
+use crate::protocol::{AssistantMessage, Message, Origin, Prompt, StopReason, UserMessage};
+use crate::provider::{self, Model, Reply};
 use crate::tolerance::{Advice, Watch};
-use crate::tools::Failure;
 
 /// How often an answer that the token limit cut off is continued.
 const MAX_CONTINUATIONS: u32 = 3;
@@ -36,7 +31,7 @@ pub struct Turn<'a> {
     fallbacks: std::slice::Iter<'a, String>,
     pub test: Option<String>,
     test_retries: u32,
-    pub own_calls: u32,
+    own_calls: u32,
     continuations: u32,
     watch: Watch,
     /// A subagent's. The turn's own answer is in the ledger.
@@ -200,34 +195,6 @@ impl<'a> Turn<'a> {
         Ok(Next::Step)
     }
 
-    pub fn check_limits(&self) -> Result<(), Stop> {
-        let (settings, ledger) = (&self.gate.services.settings, self.gate.ledger.held());
-        if self.gate.cancel.is_cancelled() {
-            return Err(Stop::cancelled());
-        }
-        if ledger.iterations >= settings.max_iterations {
-            let message = format!(
-                "stopped after {} steps. Raise --max-iterations, or use --continue",
-                ledger.iterations
-            );
-            return Err(Stop::new(StopReason::IterationLimit, message));
-        }
-        match (settings.max_cost_usd, ledger.usage.cost_usd.filter(|_| self.model.price_known())) {
-            (Some(limit), Some(cost)) if cost >= limit => Err(Stop::new(
-                StopReason::CostLimit,
-                format!("stopped at ${cost:.4}. Raise --max-cost, or use --continue"),
-            )),
-            (Some(_), None) => {
-                let provider = self.model.info().provider;
-                let message = format!(
-                    "--max-cost cannot be kept, as a model's price is unknown. Set providers.{provider}.prices in the config"
-                );
-                Err(Stop::new(StopReason::Error, message))
-            }
-            _ => Ok(()),
-        }
-    }
-
     pub fn is_read_only(&self) -> bool {
         self.gate.services.policy.read_only(self.gate.levels().mode).is_some()
     }
@@ -257,60 +224,6 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// One reply, through compaction and fallback models where they are needed.
-    async fn request(&mut self) -> Result<Reply, Stop> {
-        let Gate { services, ledger, .. } = self.gate;
-        let mut counted = None;
-        let mut trigger = Trigger::Threshold;
-        loop {
-            match self.attempt(&mut counted, trigger).await? {
-                Ok(reply) => {
-                    self.conversation.counted(reply.usage.input_tokens);
-                    let (turn, context_tokens) = (ledger.held().usage, self.conversation.tokens());
-                    ledger.held().served_by = Some(self.model.info());
-                    let usage = Event::Usage { request: reply.usage, turn, context_tokens };
-                    self.conversation.tell(services, usage);
-                    return Ok(reply);
-                }
-                // Each such compaction shrinks the request or fails, so this cannot loop.
-                Err(error) if matches!(error.kind, ErrorKind::ContextOverflow { .. }) => {
-                    trigger = Trigger::Overflow
-                }
-                Err(error) => {
-                    self.model = fall_back(self.gate, &mut self.fallbacks, error).await?;
-                    trigger = Trigger::Threshold;
-                    ledger.held().iterations -= u32::from(counted.take().is_some());
-                    self.check_limits()?;
-                }
-            }
-        }
-    }
-
-    /// The inner error is the model's, over the summary or over the step itself. `counted` is the
-    /// step's number once it has one: subagents draw on the same count meanwhile.
-    async fn attempt(
-        &mut self,
-        counted: &mut Option<u32>,
-        trigger: Trigger,
-    ) -> Result<Result<Reply, ProviderError>, Stop> {
-        let (Gate { services, ledger, cancel, .. }, model) = (self.gate, &*self.model);
-        self.conversation.address(model, services);
-        let summariser = Summariser { services, model, ledger, cancel, failure: Mutex::default() };
-        if let Err(stop) = self.conversation.compact(trigger, &summariser).await {
-            return summariser.failure.held().take().map(Err).ok_or(stop);
-        }
-        let iteration = *counted.get_or_insert_with(|| {
-            let mut ledger = ledger.held();
-            ledger.iterations += 1;
-            ledger.iterations
-        });
-        let max = services.settings.max_iterations;
-        self.conversation.tell(services, Event::Step { iteration, max });
-        let audience = if self.gate.subagent.is_some() { Audience::Engine } else { Audience::User };
-        let request = self.conversation.request(services.toolbox.served());
-        Ok(services.models.complete(model, request, audience, ledger, cancel).await?)
-    }
-
     /// Stores a reply before any of its calls runs. An empty one would only teach the model more of them.
     fn keep(&mut self, message: &AssistantMessage) -> Result<(), Stop> {
         let kept = self.gate.services.recorder.redact_all(message.clone());
@@ -328,85 +241,4 @@ impl<'a> Turn<'a> {
         }
         Ok(())
     }
-
-    /// Calls run in order, but neighbours that only read run together.
-    async fn run_calls(
-        &mut self,
-        calls: &[ToolCall],
-        stop: provider::Stop,
-    ) -> Result<Vec<ToolResult>, Stop> {
-        let gate = self.gate;
-        // Parsed only when its turn is near, as what a call would do depends on those before it.
-        let parse = |at: usize| {
-            calls.get(at).map(|call| match stop {
-                provider::Stop::Length => {
-                    gate.parse(call).failed(Failure::BadArguments.with(prompt::CUT_CALL))
-                }
-                _ => gate.parse(call),
-            })
-        };
-        let mut results = Vec::new();
-        while let Some(first) = parse(results.len()) {
-            let mut batch = vec![first];
-            while batch[0].only_reads()
-                && let Some(next) = parse(results.len() + batch.len()).filter(Parsed::only_reads)
-            {
-                batch.push(next);
-            }
-            let allowance = self.allowance(calls.len() - results.len());
-            let mut health = Ok(());
-            for (result, after) in
-                join_all(batch.into_iter().map(|call| gate.pass(call, allowance))).await
-            {
-                health =
-                    health.and(after).and(self.conversation.push(Message::Tool(result.clone())));
-                results.push(result);
-            }
-            health?;
-        }
-        let seen = gate.workspace.seen().drain();
-        if !seen.is_empty() {
-            self.conversation.store(&Record::Seen {
-                files: seen.into_iter().map(|file| (file.path, file.sha256)).collect(),
-            })?;
-        }
-        if gate.cancel.is_cancelled() { Err(Stop::cancelled()) } else { Ok(results) }
-    }
-
-    fn allowance(&mut self, calls: usize) -> Allowance {
-        let room = self.conversation.result_budget(calls);
-        let wish = self.gate.services.settings.saved.agent_max_output;
-        Allowance {
-            bytes: wish.map_or(room, |wish| room.min(wish.get())),
-            vision: self.model.takes_images(),
-        }
-    }
-}
-
-/// The first model that the user listed and that can be reached, if the error is one to get round.
-async fn fall_back(
-    gate: &Gate,
-    fallbacks: &mut std::slice::Iter<'_, String>,
-    mut error: ProviderError,
-) -> Result<Arc<Model>, Stop> {
-    let (models, recorder) = (&gate.services.models, &gate.services.recorder);
-    if error.fallback_may_help() {
-        for next in fallbacks {
-            recorder.events.warn(recorder.redact(&format!("{error} Trying {next}.")));
-            match gate
-                .cancel
-                .guard(models.stand_in(parse_choice(next)))
-                .await
-                .ok_or_else(Stop::cancelled)?
-            {
-                Ok(model) => return Ok(model),
-                Err(failure) => error = failure,
-            }
-        }
-    }
-    // The server's words may quote the conversation, so they are shown but stay out of the report.
-    if !error.said().is_empty() {
-        recorder.events.warn(recorder.redact(&format!("the request failed: {}", error.said())));
-    }
-    Err(error.into())
 }

@@ -1,6 +1,6 @@
 //! The gate's first half: policy, then hooks, then Guardian, then a person.
 
-use super::{Facts, Gate, Halt, Work, not_run};
+use super::{Facts, Gate, Halt, Work, is_users_own, not_run};
 use crate::agent::approvals::{Outcome, PATIENCE};
 use crate::agent::models::Audience;
 use crate::agent::services::Services;
@@ -9,8 +9,8 @@ use crate::audit::{ApprovedBy, Entry};
 use crate::cancel::CancelToken;
 use crate::policy::{Decision, Grants, Judgement, Question, Situation};
 use crate::protocol::{
-    Answer, ApprovalRequest, CommandSource, Effect, Event, GuardianReview, Message, Mode, Origin,
-    SandboxLevel, Verdict,
+    Answer, ApprovalRequest, Effect, Event, GuardianReview, Message, Mode, Origin, SandboxLevel,
+    Verdict,
 };
 use crate::provider::{Request, Stop, parse_choice};
 use crate::tools::{Failure, ToolError};
@@ -155,12 +155,8 @@ impl Consent<'_> {
         judgement: &Judgement,
     ) -> Result<Option<GuardianReview>, Halt> {
         let Gate { services, cancel, request, .. } = self.gate;
-        let users_own = work
-            .effects
-            .iter()
-            .any(|effect| matches!(effect, Effect::Run { source: CommandSource::User, .. }));
         let level = services.controls.levels.held().guardian;
-        if users_own || !guardian::reviews(level, judgement.risk) {
+        if is_users_own(&work.effects) || !guardian::reviews(level, judgement.risk) {
             return Ok(None);
         }
         let (recorder, call_id) = (&services.recorder, &self.facts.id);

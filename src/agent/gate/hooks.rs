@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 
 use super::line::Line;
-use super::{Facts, Gate, Halt, not_run};
+use super::{Facts, Gate, Halt, is_users_own, not_run};
 use crate::agent::hooks::{Hook, Occasion, Standing, Verdict, kind};
 use crate::agent::{EngineError, Held, OWN_CALL_PREFIX};
 use crate::config::HookEvent;
@@ -45,11 +45,6 @@ impl Findings {
 
 fn title(hook: &Hook) -> String {
     format!("The hook `{}`", clip(hook.command.trim().lines().next().unwrap_or_default(), 60))
-}
-
-/// The user's own command, as with `--test`, is not what their hooks are there to watch.
-fn is_users_own(effects: &[Effect]) -> bool {
-    effects.iter().any(|effect| matches!(effect, Effect::Run { source: CommandSource::User, .. }))
 }
 
 /// A tool of an MCP server goes by its own name even when `call_mcp_tool` reaches it, and by the

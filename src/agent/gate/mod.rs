@@ -97,6 +97,14 @@ pub struct Allowance {
     pub vision: bool,
 }
 
+/// What came of a call.
+pub struct Passed {
+    /// What the model is told: the output, with the words of hooks around it.
+    pub result: ToolResult,
+    /// The tool's own output, redacted, for an engine that reads it as data.
+    pub output: String,
+}
+
 /// Why a call has no output.
 enum Halt {
     Tool(ToolError),
@@ -118,6 +126,11 @@ impl From<EngineError> for Halt {
 
 fn not_run() -> ToolError {
     Failure::Cancelled.with("Not run: the turn was stopped first.")
+}
+
+/// Neither hooks nor Guardian watch a command that the user typed, as with `--test`.
+fn is_users_own(effects: &[Effect]) -> bool {
+    effects.iter().any(|effect| matches!(effect, Effect::Run { source: CommandSource::User, .. }))
 }
 
 impl Gate {
@@ -192,7 +205,7 @@ impl Gate {
         &self,
         call: Parsed,
         allowance: Allowance,
-    ) -> (ToolResult, Result<(), EngineError>) {
+    ) -> (Passed, Result<(), EngineError>) {
         let Parsed { id, tool, arguments, work } = call;
         let recorder = &self.services.recorder;
         let summary = recorder.redact(
@@ -238,7 +251,8 @@ impl Gate {
             }
         }
 
-        let text = recorder.redact(&format!("{}{}", facts.note, output.text));
+        let own = recorder.redact(&output.text);
+        let text = format!("{}{own}", recorder.redact(&facts.note));
         let mut findings = hooks::Findings::default();
         if health.is_ok() && !self.cancel.is_cancelled() {
             health = self.after_call(&facts, status, &text).await.map(|found| findings = found);
@@ -269,7 +283,8 @@ impl Gate {
             },
         });
         self.announce(&findings);
-        (ToolResult { call_id: id, name: tool, status, text, images: output.images }, health)
+        let result = ToolResult { call_id: id, name: tool, status, text, images: output.images };
+        (Passed { result, output: own }, health)
     }
 
     async fn attempt(

@@ -143,6 +143,18 @@ fn few<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 pub struct Files(pub Vec<File>);
 
 impl Files {
+    pub fn define(&self, name: &str) -> bool {
+        self.0.iter().any(|file| file.outline().iter().any(|own| own.name == name))
+    }
+
+    /// The text of the failing tests.
+    pub fn failing_code(&self, failure: &Failure) -> String {
+        let tests = |file: &File| {
+            Vec::from_iter(file.failing_tests(failure).iter().map(|test| file.code(test)))
+        };
+        self.0.iter().flat_map(tests).collect::<Vec<_>>().join("\n")
+    }
+
     /// Reads those of `paths` that are files of the project, and no secret.
     async fn add(
         &mut self,
@@ -202,17 +214,11 @@ impl Files {
             [turn.test.as_deref().unwrap_or_default(), &failure.0].map(|text| paths_in(text, root));
         self.add(turn, named.concat().into_iter().filter(|path| language(path).is_some())).await?;
 
-        let tests = |file: &File| {
-            Vec::from_iter(file.failing_tests(failure).iter().map(|test| file.code(test)))
-        };
-        let mut code = self.0.iter().flat_map(tests).collect::<Vec<_>>().join("\n");
+        let mut code = self.failing_code(failure);
         let mut sought = Vec::new();
         for _ in 0..DEPTH {
             let names = few(calls(&code).filter(|name| !sought.iter().any(|old| old == name)));
-            let is_known = |name: &&str| {
-                self.0.iter().any(|file| file.outline().iter().any(|own| own.name == *name))
-            };
-            let unknown = few(names.iter().map(String::as_str).filter(|name| !is_known(name)));
+            let unknown = few(names.iter().map(String::as_str).filter(|name| !self.define(name)));
             let found = hands::defining(turn, &unknown).await?;
             self.add(turn, found.into_iter().filter(|path| language(path).is_some())).await?;
             let bodies = |file: &File| {

@@ -12,15 +12,12 @@ use crate::protocol::CallStatus;
 /// Of one file. The model sees only a part of it.
 const MAX_RESULT_BYTES: usize = 256 << 10;
 
-/// None if the call did not succeed.
+/// The tool's output, without what hooks said of it. None if the call did not succeed.
 async fn call(turn: &mut Turn<'_>, tool: &str, arguments: Value) -> Result<Option<String>, Stop> {
-    turn.own_calls += 1;
-    let call = turn.gate.parse_own(turn.own_calls, tool, &arguments);
     let allowance = Allowance { bytes: MAX_RESULT_BYTES, vision: false };
-    let (result, health) = turn.gate.pass(call, allowance).await;
-    health?;
-    match result.status {
-        CallStatus::Ok => Ok(Some(result.text)),
+    let passed = turn.own_call(tool, arguments, allowance).await?;
+    match passed.result.status {
+        CallStatus::Ok => Ok(Some(passed.output)),
         CallStatus::Cancelled => Err(Stop::cancelled()),
         _ => Ok(None),
     }

@@ -52,16 +52,11 @@ fn echoes(name: &str, task: &str) -> u32 {
 
 /// The likeliest first.
 pub fn rank(files: &Files, task: &str, failure: &Failure) -> Vec<Target> {
-    let failing = |file: &File| {
-        Vec::from_iter(file.failing_tests(failure).iter().map(|test| file.code(test)))
-    };
-    let tests = files.0.iter().flat_map(failing).collect::<Vec<_>>().join("\n");
+    let tests = files.failing_code(failure);
     let sources = || files.0.iter().enumerate().filter(|(_, file)| !file.is_test());
     let is_named = |file: &File| mentions(task, file.name());
 
-    let is_defined =
-        |name: &&str| files.0.iter().any(|file| file.outline().iter().any(|own| own.name == *name));
-    let missing = calls(&tests).find(|name| failure.misses(name) && !is_defined(name));
+    let missing = calls(&tests).find(|name| failure.misses(name) && !files.define(name));
     let existing = sources().filter(|(_, file)| file.is_code() && file.text.is_some());
     let home =
         existing.min_by_key(|(_, file)| (!is_named(file), !mentions(&failure.0, file.stem())));

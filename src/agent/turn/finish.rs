@@ -4,7 +4,7 @@ use super::{Next, Turn};
 use crate::agent::ledger::{Stop, Tests};
 use crate::agent::{Held, prompt};
 use crate::config::HookEvent;
-use crate::protocol::{CallStatus, StopReason, ToolResult};
+use crate::protocol::{CallStatus, StopReason};
 use crate::text::head_and_tail;
 use crate::tools::SELF_VERIFY;
 
@@ -66,23 +66,11 @@ impl Turn<'_> {
         if outdated { self.conclude().await } else { Ok(Next::Finish) }
     }
 
-    /// Makes a call through the gate, like the model. The conversation does not hear of it.
-    async fn own_call(
-        &mut self,
-        tool: &str,
-        arguments: serde_json::Value,
-    ) -> Result<ToolResult, Stop> {
-        self.own_calls += 1;
-        let call = self.gate.parse_own(self.own_calls, tool, &arguments);
-        let (result, health) = self.gate.pass(call, self.allowance(1)).await;
-        health?;
-        Ok(result)
-    }
-
     /// Returns the output of the tests if they did not pass.
     pub async fn run_tests(&mut self) -> Result<Option<String>, Stop> {
         let before = self.gate.ledger.held().test_runs;
-        let result = self.own_call(SELF_VERIFY, serde_json::json!({})).await?;
+        let allowance = self.allowance(1);
+        let result = self.own_call(SELF_VERIFY, serde_json::json!({}), allowance).await?.result;
         match result.status {
             CallStatus::Ok => Ok(None),
             CallStatus::Cancelled => Err(Stop::cancelled()),

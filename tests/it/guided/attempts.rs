@@ -144,3 +144,17 @@ fn a_script_that_the_test_command_runs_is_never_edited() {
     guided(&world, &model, "Make check pass on Node.js too.", "python3 check.py", &[]).exits(0);
     assert_eq!((world.read("check.py"), world.read("calc.py")), (checker.into(), ADD_FIXED.into()));
 }
+
+#[test]
+fn what_a_hook_says_of_a_read_is_not_taken_for_the_text_of_the_file() {
+    for event in ["before_tool", "after_tool"] {
+        let (world, model) = (calculator(), Model::script([code(ADD_FIXED)]));
+        let hook = json!({ "command": r#"echo '{"message":"A-REMARK"}'"#, "tools": ["read"] });
+        world.config(json!({ "hooks": { event: [hook] } }));
+        guided(&world, &model, "Sums are wrong.", UNITTEST, &[]).exits(0);
+        assert_eq!(world.read("calc.py"), ADD_FIXED);
+        let [request] = &model.requests()[..] else { panic!("one request was expected") };
+        assert_has(asked(request), ADD);
+        assert_lacks(asked(request), "A-REMARK");
+    }
+}

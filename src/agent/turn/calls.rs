@@ -1,0 +1,82 @@
+//! Hands calls to the gate: those of a reply, and the engine's own.
+
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use super::Turn;
+use crate::agent::gate::{Allowance, Parsed, Passed};
+use crate::agent::ledger::Stop;
+use crate::agent::prompt;
+use crate::protocol::{Message, ToolCall, ToolResult};
+use crate::provider;
+use crate::session::Record;
+use crate::tools::Failure;
+
+impl Turn<'_> {
+    /// Calls run in order, but neighbours that only read run together.
+    pub(super) async fn run_calls(
+        &mut self,
+        calls: &[ToolCall],
+        stop: provider::Stop,
+    ) -> Result<Vec<ToolResult>, Stop> {
+        let gate = self.gate;
+        // Parsed only when its turn is near, as what a call would do depends on those before it.
+        let parse = |at: usize| {
+            calls.get(at).map(|call| match stop {
+                provider::Stop::Length => {
+                    gate.parse(call).failed(Failure::BadArguments.with(prompt::CUT_CALL))
+                }
+                _ => gate.parse(call),
+            })
+        };
+        let mut results = Vec::new();
+        while let Some(first) = parse(results.len()) {
+            let mut batch = vec![first];
+            while batch[0].only_reads()
+                && let Some(next) = parse(results.len() + batch.len()).filter(Parsed::only_reads)
+            {
+                batch.push(next);
+            }
+            let allowance = self.allowance(calls.len() - results.len());
+            let mut health = Ok(());
+            for (Passed { result, .. }, after) in
+                join_all(batch.into_iter().map(|call| gate.pass(call, allowance))).await
+            {
+                health =
+                    health.and(after).and(self.conversation.push(Message::Tool(result.clone())));
+                results.push(result);
+            }
+            health?;
+        }
+        let seen = gate.workspace.seen().drain();
+        if !seen.is_empty() {
+            self.conversation.store(&Record::Seen {
+                files: seen.into_iter().map(|file| (file.path, file.sha256)).collect(),
+            })?;
+        }
+        if gate.cancel.is_cancelled() { Err(Stop::cancelled()) } else { Ok(results) }
+    }
+
+    /// Makes a call through the gate, like the model. The conversation does not hear of it.
+    pub async fn own_call(
+        &mut self,
+        tool: &str,
+        arguments: Value,
+        allowance: Allowance,
+    ) -> Result<Passed, Stop> {
+        self.own_calls += 1;
+        let call = self.gate.parse_own(self.own_calls, tool, &arguments);
+        let (passed, health) = self.gate.pass(call, allowance).await;
+        health?;
+        Ok(passed)
+    }
+
+    pub(super) fn allowance(&mut self, calls: usize) -> Allowance {
+        let room = self.conversation.result_budget(calls);
+        let wish = self.gate.services.settings.saved.agent_max_output;
+        Allowance {
+            bytes: wish.map_or(room, |wish| room.min(wish.get())),
+            vision: self.model.takes_images(),
+        }
+    }
+}
