@@ -33,6 +33,8 @@ pub enum CompactionError {
          {tokens} or so tokens. Shorten the request, or give the model a larger window."
     )]
     StillTooLong { tokens: u64 },
+    #[error("Compacting would not shorten the conversation, so it stays at {tokens} or so tokens.")]
+    NothingToFree { tokens: u64 },
     #[error("The summary failed, and the conversation is unchanged: {0}")]
     Summary(#[from] SampleError),
     #[error(

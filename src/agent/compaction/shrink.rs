@@ -36,7 +36,8 @@ pub struct Compaction {
 /// Returns the list that must replace `messages`; `gauge` then follows that list. None comes only
 /// for `Threshold`, when nothing can be freed but the request still fits.
 ///
-/// After an overflow the new list is always smaller, so compacting and retrying comes to an end.
+/// On demand and after an overflow the new list is always smaller, so compacting and retrying comes
+/// to an end.
 pub async fn compact(
     messages: &[Message],
     gauge: &mut Gauge,
@@ -71,6 +72,9 @@ pub async fn compact(
         Trigger::Threshold if !freed_enough && no_room(before).is_none() => return Ok(None),
         Trigger::Overflow if !freed_enough => {
             return Err(CompactionError::StillTooLong { tokens: tokens_before });
+        }
+        Trigger::OnDemand if after >= before => {
+            return Err(CompactionError::NothingToFree { tokens: tokens_before });
         }
         _ => no_room(after).map_or(Ok(()), Err)?,
     }
@@ -192,11 +196,8 @@ impl<'a> Plan<'a> {
             CompactionStrategy::Code => end,
             _ => self.cut(&light, Options::default().keep_recent, summary_tokens, fresh_room),
         };
-        let summarised = self.size(&light, 0..cut);
-        if on_demand && summarised == 0 {
-            return Err(CompactionError::TooShort { needed: end + 1, found: end });
-        }
-        if !on_demand && summarised <= SUMMARY_FRAME + SHORTEST_SUMMARY {
+        // A summary of so little would be longer than what it replaces.
+        if self.size(&light, 0..cut) <= SUMMARY_FRAME + SHORTEST_SUMMARY {
             return Ok(light);
         }
         let summary = match self.summary(cut, strategy, summary_tokens, sampler).await {
@@ -246,7 +247,6 @@ impl<'a> Plan<'a> {
         fresh_room: u64,
     ) -> usize {
         let end = light.len();
-
         let is_summary = |message: &Message| matches!(message, Message::User(user) if user.origin == Origin::Summary);
         let is_past = |at: &usize| {
             is_summary(&light[*at]) || (is_users(&light[*at]) && !self.is_request(*at))
@@ -254,12 +254,15 @@ impl<'a> Plan<'a> {
         let earliest = (0..end).rfind(is_past).map_or(0, |at| at + 1);
         let earliest = earliest.max(end.saturating_sub(most_kept).min(self.fresh));
         let room = self.target.saturating_sub(summary_tokens + SUMMARY_FRAME);
-        let fits = |at: usize| {
-            self.size(light, at..end) <= if at >= self.fresh { fresh_room } else { room }
-        };
-        (earliest..end)
-            .find(|at| !matches!(light[*at], Message::Tool(_)) && fits(*at))
-            .unwrap_or(end)
+        let mut kept = self.size(light, earliest..end);
+        for (at, message) in light.iter().enumerate().skip(earliest) {
+            let fits = kept <= if at >= self.fresh { fresh_room } else { room };
+            if fits && !matches!(message, Message::Tool(_)) {
+                return at;
+            }
+            kept -= self.size(light, at..at + 1);
+        }
+        end
     }
 
     async fn summary(

@@ -137,16 +137,27 @@ async fn a_model_that_writes_no_summary_loses_the_oldest_steps_once_nothing_fits
 
 #[tokio::test]
 async fn on_demand_an_answered_request_is_not_left_standing() {
-    let old = [prompt("Push the branch."), reply("Pushed.", &[])];
+    let old = [prompt(&format!("Push the branch. {}", words(2000))), reply("Pushed.", &[])];
     for strategy in [Code, Intra, Inter] {
         let new =
             compact(&old, &mut gauge(8192), strategy, Trigger::OnDemand, &Scribe::numbering())
                 .await;
         assert_lacks(shown(&new.unwrap().unwrap().messages), "Push the branch.");
     }
-    let nothing =
-        compact(&[], &mut gauge(8192), Inter, Trigger::OnDemand, &Scribe::numbering()).await;
-    assert!(matches!(nothing, Err(CompactionError::TooShort { .. })));
+}
+
+#[tokio::test]
+async fn on_demand_a_conversation_never_grows() {
+    // With the number of summaries asked for. The longest is worth one, which turns out too long.
+    let exchange = |bytes| vec![prompt(&words(bytes)), reply("Done.", &[])];
+    for (old, requests) in [(Vec::new(), 0), (exchange(20), 0), (exchange(1000), 1)] {
+        for strategy in [Code, Intra, Inter] {
+            let scribe = Scribe::new(|_, _| Ok(words(3000)));
+            let new = compact(&old, &mut gauge(8192), strategy, Trigger::OnDemand, &scribe).await;
+            assert!(matches!(new, Err(CompactionError::NothingToFree { .. })), "{new:?}");
+            assert_eq!(scribe.prompts().len(), requests);
+        }
+    }
 }
 
 #[tokio::test]
