@@ -9,10 +9,8 @@ use super::signals::Signals;
 use super::{Exit, Usage, mcp_server};
 use crate::acp::LogLevel;
 use crate::agent::Options;
-use crate::config::Environment;
+use crate::config::{Environment, Switch};
 use crate::protocol::Autonomy;
-
-const NO_CONFIRM: &str = "TERA_PILOT_ACP_NO_CONFIRM";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,13 +38,9 @@ impl Args {
             return McpServer::parse_from(flags).flags.run(env);
         }
         let log: LogLevel = env.parse("TERA_PILOT_ACP_LOG_LEVEL")?.unwrap_or_default();
-        let no_confirm = match env.get(NO_CONFIRM).map(str::to_ascii_lowercase).as_deref() {
-            Some("1" | "true" | "yes" | "on") => true,
-            None | Some("0" | "false" | "no" | "off") => self.no_confirm,
-            Some(_) => anyhow::bail!("{NO_CONFIRM} must be 1 or 0"),
-        };
+        let unasked = env.parse("TERA_PILOT_ACP_NO_CONFIRM")?.is_some_and(|Switch(on)| on);
         let mut defaults = options(self.session, env)?;
-        if no_confirm {
+        if self.no_confirm || unasked {
             defaults.overrides.autonomy.get_or_insert(Autonomy::NeverAsk);
         }
         super::block_on(async {

@@ -11,7 +11,7 @@ use crate::audit::{
     PublicKey, SessionHead, Sessions, Signing, Source, Verified,
 };
 use crate::config::{DataDir, Environment};
-use crate::text::{count, harmless_line};
+use crate::text::{count, harmless_json, harmless_line};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -361,14 +361,6 @@ fn print_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result
     writeln!(out, "{}", inert_json(value)?)
 }
 
-/// JSON may hold C1 controls and direction overrides raw. With them escaped, it is safe on a terminal.
 fn inert_json(value: &impl serde::Serialize) -> io::Result<String> {
-    let mut text = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        match harmless_line(c.encode_utf8(&mut [0; 4])) {
-            std::borrow::Cow::Borrowed(_) => text.push(c),
-            std::borrow::Cow::Owned(_) => text.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
-    }
-    Ok(text)
+    Ok(harmless_json(&serde_json::to_string(value)?).into_owned())
 }

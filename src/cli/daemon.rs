@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::flags::{SessionFlags, positive};
-use super::signals::Signals;
-use super::web::{Listen, stop_signals, tell, warn};
-use super::{Exit, Usage};
+use super::signals::{Signals, stop_signals};
+use super::web::Listen;
+use super::{Exit, Usage, tell, warn};
 use crate::agent::{Options, Resume, Session};
 use crate::config::jsonc::read_bounded;
 use crate::config::{Environment, Settings};
 use crate::headless::{self, Progress, View};
-use crate::protocol::{Autonomy, Event, Prompt, Report, RunStatus};
+use crate::protocol::{Autonomy, Event, Prompt, Report};
 use crate::server::daemon::{self, Daemon, Setup, Task, Warn, Webhook};
 use crate::server::{Ports, openapi};
 
@@ -192,11 +192,6 @@ fn run_one(text: String, flags: TaskFlags, env: Environment) -> anyhow::Result<E
         {
             warn(&cause);
         }
-        Ok(match (signal, report.status) {
-            (Some(signal), _) => Exit::Signal(signal),
-            (None, RunStatus::Success) => Exit::Success,
-            (None, RunStatus::Failed) => Exit::Failed,
-            (None, RunStatus::Error) => Exit::Error,
-        })
+        Ok(Exit::of_run(signal, report.status))
     })
 }

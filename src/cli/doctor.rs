@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use anyhow::Context;
-
-use super::{Exit, Project, block_on};
+use super::{Exit, Project, block_on, executable};
 use crate::config::Environment;
 use crate::doctor::{self, Report, Status};
-use crate::text::{count, harmless};
+use crate::text::{count, harmless, harmless_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,9 +27,13 @@ impl Command {
         let Self::Doctor(Doctor { json, project }) = self;
         // Not `Project::root`: a missing folder is a failed check here, not an error.
         let project = project.project.unwrap_or_else(|| ".".into());
-        let helper = std::env::current_exe().context("cannot find this program's own file")?;
+        let helper = executable()?;
         let report = block_on(async { Ok(doctor::examine(&env, &project, &helper).await) })?;
-        let text = if json { serde_json::to_string_pretty(&report)? } else { table(&report) };
+        let text = if json {
+            harmless_json(&serde_json::to_string_pretty(&report)?).into_owned()
+        } else {
+            table(&report)
+        };
         match writeln!(io::stdout(), "{text}") {
             // `doctor | head` still tells by its exit code whether a check failed.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -1,9 +1,12 @@
-//! The project, model, autonomy and sandbox flags, which every front end takes.
+//! The flags that several commands share. Every front end takes those of `SessionFlags`.
 
 use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
 
 use super::Project;
-use crate::agent::Options;
+use crate::agent::{Options, Resume};
 use crate::config::{Environment, ModelChoice, Overrides, Switch};
 use crate::net::HostRules;
 use crate::protocol::{Autonomy, GuardianLevel, Mode, SandboxMode, ToolSet};
@@ -76,9 +79,52 @@ impl SessionFlags {
             allow_hosts: self.allow_host,
             max_iterations: self.max_iterations,
             max_cost_usd: self.max_cost,
-            ..Overrides::default()
+            timeout: None,
+            test_retries: None,
         };
         Ok(options)
+    }
+}
+
+// For the commands that run a turn to its end by themselves.
+#[derive(clap::Args)]
+pub struct TurnFlags {
+    #[command(flatten)]
+    session: SessionFlags,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = positive, help_heading = "Limits")]
+    timeout: Option<f64>,
+    /// How often a test failure is fed back to the model [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    test_retries: Option<u32>,
+}
+
+impl TurnFlags {
+    pub fn into_options(self, env: Environment) -> anyhow::Result<Options> {
+        let mut options = self.session.into_options(env)?;
+        options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
+        options.overrides.test_retries = self.test_retries;
+        Ok(options)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ResumeFlags {
+    /// Carry on the project's latest session
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    latest: bool,
+    /// Carry on the session with this id
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    resume: Option<String>,
+}
+
+impl From<ResumeFlags> for Resume {
+    fn from(flags: ResumeFlags) -> Self {
+        match flags.resume {
+            Some(id) => Self::Id(id),
+            None if flags.latest => Self::Latest,
+            None => Self::New,
+        }
     }
 }
 

@@ -2,10 +2,8 @@
 //!
 //! On Windows there is nothing to do: Node puts its children in a job that ends with it.
 
-use crate::config::Environment;
-
 /// Runs before any command. A launcher's death arrives as SIGTERM, which every command handles.
-pub fn follow(_: &Environment) {
+pub fn follow() {
     #[cfg(unix)]
     if let Some(launcher) = unix::launcher() {
         unix::end_with(launcher);

@@ -31,6 +31,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser};
 
 use crate::config::Environment;
+use crate::protocol::RunStatus;
 use crate::text::harmless;
 
 #[derive(Parser)]
@@ -97,6 +98,17 @@ enum Exit {
     Signal(u8),
 }
 
+impl Exit {
+    fn of_run(signal: Option<u8>, status: RunStatus) -> Self {
+        match (signal, status) {
+            (Some(signal), _) => Self::Signal(signal),
+            (None, RunStatus::Success) => Self::Success,
+            (None, RunStatus::Failed) => Self::Failed,
+            (None, RunStatus::Error) => Self::Error,
+        }
+    }
+}
+
 /// The `--project` flag.
 #[derive(clap::Args)]
 struct Project {
@@ -127,6 +139,15 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     result
 }
 
+/// A line on stderr. One that cannot be written is no reason to stop.
+fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
+}
+
+fn warn(text: &str) {
+    tell(&format!("warning: {text}"));
+}
+
 /// This program's own file, which is also the sandbox's helper.
 fn executable() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find this program's own executable")
@@ -146,7 +167,7 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
 /// The whole program, but for the sandbox helper.
 pub fn main() -> ExitCode {
     let env = Environment::of_process();
-    launcher::follow(&env);
+    launcher::follow();
     let result = match Cli::parse_from(arguments::of_process()).command {
         Command::Web(args) => args.run(env),
         Command::Daemon(args) => args.run(env),
@@ -174,7 +195,7 @@ pub fn main() -> ExitCode {
         {
             return Exit::Success;
         }
-        let _ = writeln!(io::stderr(), "error: {}", harmless(&format!("{error:#}")));
+        tell(&format!("error: {error:#}"));
         if error.is::<Usage>() { Exit::Usage } else { Exit::Error }
     });
     ExitCode::from(match exit {

@@ -9,7 +9,7 @@ use super::{Exit, block_on};
 use crate::config::{Environment, ModelChoice, Overrides, Settings};
 use crate::net::{Net, Reach};
 use crate::provider::{Listed, list_models};
-use crate::text::harmless_line;
+use crate::text::{harmless_json, harmless_line};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,7 +42,7 @@ impl Command {
             let (provider, url) = (server.provider, server.url);
             let listing =
                 json!({ "schema_version": 1, "provider": provider, "url": url, "models": models });
-            writeln!(out, "{listing}")?;
+            writeln!(out, "{}", harmless_json(&listing.to_string()))?;
         } else if models.is_empty() {
             writeln!(out, "{} at {} has no models.", harmless_line(&server.label), server.url)?;
         } else {

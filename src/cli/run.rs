@@ -1,16 +1,14 @@
 //! `run`.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
-use clap::builder::NonEmptyStringValueParser;
 
-use super::flags::{SessionFlags, positive};
+use super::flags::{ResumeFlags, TurnFlags};
 use super::report_file::ReportFile;
 use super::signals::Signals;
-use super::{Exit, Usage};
+use super::{Exit, Usage, warn};
 use crate::agent::{Approver, Resume, Session};
 use crate::audit::{Export, Format, Key, Logs, Sessions, Signing};
 use crate::checkpoint::Checkpoints;
@@ -18,7 +16,7 @@ use crate::config::jsonc::read_bounded;
 use crate::config::{DataDir, Environment, Overrides, Settings};
 use crate::headless::{self, JsonLines, Keyboard, Progress, Style, View};
 use crate::policy::Secrets;
-use crate::protocol::{Image, Prompt, Report, RunStatus};
+use crate::protocol::{Event, Image, Prompt, Report};
 use crate::text::harmless_line;
 use crate::tools::files;
 
@@ -47,28 +45,19 @@ pub struct Args {
     /// Attach an image (repeatable)
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
-    /// Carry on the project's latest session
-    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
-    latest: bool,
-    /// Carry on the session with this id
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    resume: Option<String>,
     #[command(flatten)]
-    session: SessionFlags,
-    /// Stop after this long
-    #[arg(long, value_name = "SECONDS", value_parser = positive, help_heading = "Limits")]
-    timeout: Option<f64>,
-    /// How often a test failure is fed back to the model [default: 3]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    test_retries: Option<u32>,
+    earlier: ResumeFlags,
+    #[command(flatten)]
+    turn: TurnFlags,
 }
 
 impl Args {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
+        let resume = Resume::from(self.earlier);
         let from_stdin = matches!(self.prompt.as_deref(), None | Some("-"));
         let text = match prompt_text(self.prompt)? {
             Some(text) => text,
-            None if self.latest || self.resume.is_some() => "Carry on.".into(),
+            None if resume != Resume::New => "Carry on.".into(),
             None => {
                 return Err(Usage(
                     "give a task, as in: tera-pilot run \"fix the failing test\"".into(),
@@ -84,20 +73,14 @@ impl Args {
         let keyboard = attended.then(|| Keyboard::open(Style::of(&io::stderr(), &env))).flatten();
         let mut view: Box<dyn View> =
             if self.json { Box::new(JsonLines) } else { Box::new(Progress::new(&env)) };
-        let mut options = self.session.into_options(env)?;
+        let mut options = self.turn.into_options(env)?;
         let reserve = |what, path: Option<PathBuf>| {
             path.map(|path| ReportFile::reserve(what, &path, &options.project)).transpose()
         };
         let (destination, patch) = (reserve("report", self.report)?, reserve("patch", self.patch)?);
         let audit = reserve("audit export", self.audit)?;
-        options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
-        options.overrides.test_retries = self.test_retries;
         options.approver = if keyboard.is_some() { Approver::FrontEnd } else { Approver::Nobody };
-        options.resume = match self.resume {
-            Some(id) => Resume::Id(id),
-            None if self.latest => Resume::Latest,
-            None => Resume::New,
-        };
+        options.resume = resume;
 
         super::block_on(async {
             let (project, env) = (options.project.clone(), options.env.clone());
@@ -107,7 +90,7 @@ impl Args {
                     // A script finds a report whatever went wrong.
                     let report = Box::new(Report::not_started(&project, error.to_string()));
                     destination.map(|file| file.write(&report)).transpose()?;
-                    view.show(&crate::protocol::Event::Done { report })?;
+                    view.show(&Event::Done { report })?;
                     return Ok(Exit::Error);
                 }
             };
@@ -127,12 +110,7 @@ impl Args {
             {
                 anyhow::bail!("cannot write to stdout: {error}");
             }
-            Ok(match (signals.received(), outcome.report.status) {
-                (Some(signal), _) => Exit::Signal(signal),
-                (None, RunStatus::Success) => Exit::Success,
-                (None, RunStatus::Failed) => Exit::Failed,
-                (None, RunStatus::Error) => Exit::Error,
-            })
+            Ok(Exit::of_run(signals.received(), outcome.report.status))
         })
     }
 }
@@ -149,7 +127,7 @@ fn write_patch(
         .patch(&run.session, run.turn, &|path| secrets.covers(path))
         .context("cannot make the patch")?;
     for gap in gaps {
-        let _ = writeln!(io::stderr(), "warning: the patch is not whole: {}", harmless_line(&gap));
+        warn(&format!("the patch is not whole: {}", harmless_line(&gap)));
     }
     file.write_bytes(&patch)
 }

@@ -5,10 +5,10 @@ use std::io::{self, BufWriter, Write};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{Exit, Project};
+use super::{Exit, Project, warn};
 use crate::config::{DataDir, Environment};
 use crate::protocol::{Message, Origin};
-use crate::session::{Record, Records, Replacement, Stored};
+use crate::session::{Record, Records, Replacement, SessionError, Stored};
 use crate::text::{clip, harmless, harmless_json, harmless_line, head_and_tail};
 
 const RESULT_BYTES: usize = 600;
@@ -53,11 +53,9 @@ impl Command {
                 let root = (!all).then(|| project.root()).transpose()?;
                 let stored = Stored::list(&data, root.as_deref())?;
                 // One damaged file must not hide the others.
-                let warn = |error| {
-                    drop(writeln!(io::stderr(), "warning: {}", harmless(&format!("{error}"))))
-                };
+                let skip = |error: SessionError| warn(&error.to_string());
                 let summaries: Vec<_> =
-                    stored.iter().filter_map(|one| one.summary().map_err(warn).ok()).collect();
+                    stored.iter().filter_map(|one| one.summary().map_err(skip).ok()).collect();
                 if json {
                     writeln!(out, "{}", harmless_json(&serde_json::to_string_pretty(&summaries)?))?;
                 } else if stored.is_empty() {

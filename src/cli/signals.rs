@@ -11,6 +11,10 @@ use crate::protocol::Command;
 /// How long a cancelled turn may take to write its report. Past that, or on a second signal, the
 /// process ends as if killed, which sessions, logs and the sandbox are built to survive.
 const GRACE: Duration = Duration::from_secs(10);
+/// A terminal sends Ctrl-C to a launcher too, which passes it on: that is no second signal.
+const ECHO: Duration = Duration::from_millis(500);
+/// For the message before such an end, as stderr may be blocked too.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub struct Signals(Arc<OnceLock<u8>>);
 
@@ -34,10 +38,17 @@ impl Signals {
             let (number, name) = listener.next().await;
             shared.get_or_init(|| number);
             stop(format!("stopped by {name}"));
-            // A terminal sends Ctrl-C to a launcher too, which passes it on: that is no second signal.
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            let _ = tokio::time::timeout(Duration::from_millis(1), listener.next()).await;
-            let _ = tokio::time::timeout(GRACE, listener.next()).await;
+            let cause = match listener.again_within(GRACE).await {
+                Some(second) => format!("{second} came after {name}"),
+                None => format!(
+                    "the work had not ended {} s after {name}, as when nothing reads stdout",
+                    GRACE.as_secs()
+                ),
+            };
+            let text =
+                format!("error: stopped without a report: {cause}. What was done is logged.");
+            let told = tokio::task::spawn_blocking(move || super::tell(&text));
+            let _ = tokio::time::timeout(LAST_WORDS, told).await;
             std::process::exit(128 + i32::from(number));
         });
         Ok(Self(received))
@@ -45,6 +56,27 @@ impl Signals {
 
     pub fn received(&self) -> Option<u8> {
         self.0.get().copied()
+    }
+}
+
+/// A token that the first signal cancels, and one that a second does, or else the passing of `grace`.
+pub fn stop_signals(grace: Duration) -> io::Result<(CancelToken, CancelToken)> {
+    let (mut listener, tokens) = (Listener::new()?, (CancelToken::new(), CancelToken::new()));
+    let (first, second) = tokens.clone();
+    tokio::spawn(async move {
+        first.cancel(listener.next().await.1);
+        listener.again_within(grace).await;
+        second.cancel("");
+    });
+    Ok(tokens)
+}
+
+impl Listener {
+    /// The name of a second signal, if one comes in time.
+    async fn again_within(&mut self, grace: Duration) -> Option<&'static str> {
+        tokio::time::sleep(ECHO).await;
+        let _ = tokio::time::timeout(Duration::from_millis(1), self.next()).await;
+        tokio::time::timeout(grace, self.next()).await.ok().map(|(_, name)| name)
     }
 }
 

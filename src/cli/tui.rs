@@ -6,13 +6,11 @@ use std::sync::mpsc as std_mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use clap::builder::NonEmptyStringValueParser;
 use ratatui::crossterm::{event, terminal};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-use super::flags::SessionFlags;
+use super::flags::{ResumeFlags, SessionFlags};
 use super::{Exit, Usage};
-use crate::agent::Resume;
 use crate::config::Environment;
 use crate::config::jsonc::read_bounded;
 use crate::protocol::ToolSet;
@@ -29,12 +27,8 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Args)]
 #[command(mut_arg("provider", |flag| flag.short('p')))]
 pub struct Args {
-    /// Carry on the project's latest session
-    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
-    latest: bool,
-    /// Carry on the session with this id
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    resume: Option<String>,
+    #[command(flatten)]
+    earlier: ResumeFlags,
     /// Offer the full set of tools, with which the model can keep a plan on screen
     #[arg(long)]
     planning: bool,
@@ -63,11 +57,7 @@ impl Args {
         let mut options = self.session.into_options(env.clone())?;
         options.overrides.tools =
             options.overrides.tools.or(self.planning.then_some(ToolSet::Full));
-        options.resume = match self.resume {
-            Some(id) => Resume::Id(id),
-            None if self.latest => Resume::Latest,
-            None => Resume::New,
-        };
+        options.resume = self.earlier.into();
         super::block_on(async {
             let tui = Tui::open(options).await?;
             let (sender, signals) = mpsc::unbounded_channel();

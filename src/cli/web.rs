@@ -1,19 +1,15 @@
-//! `web`, and what it shares with `daemon`: where to listen, and when to stop.
+//! `web`, and what it shares with `daemon`: where to listen.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use super::flags::SessionFlags;
-use super::signals::Listener;
-use super::{Exit, Usage};
-use crate::cancel::CancelToken;
+use super::signals::stop_signals;
+use super::{Exit, Usage, tell, warn};
 use crate::config::{DataDir, Environment};
 use crate::server::{Address, Launch, Ports, Socket, TOKEN_VARIABLE, Token, web};
-use crate::text::harmless;
 
 const DEFAULT_PORT: u16 = 18732;
-/// A terminal sends Ctrl-C to a launcher too, which passes it on: that is no second signal.
-const ECHO: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,28 +50,6 @@ impl Listen {
         }
         Ok(socket)
     }
-}
-
-pub fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", harmless(text));
-}
-
-pub fn warn(text: &str) {
-    tell(&format!("warning: {text}"));
-}
-
-/// A token that the first signal cancels, and one that a second does, or else the passing of `grace`.
-pub fn stop_signals(grace: Duration) -> io::Result<(CancelToken, CancelToken)> {
-    let (mut listener, tokens) = (Listener::new()?, (CancelToken::new(), CancelToken::new()));
-    let (first, second) = tokens.clone();
-    tokio::spawn(async move {
-        first.cancel(listener.next().await.1);
-        tokio::time::sleep(ECHO).await;
-        let _ = tokio::time::timeout(Duration::from_millis(1), listener.next()).await;
-        let _ = tokio::time::timeout(grace, listener.next()).await;
-        second.cancel("");
-    });
-    Ok(tokens)
 }
 
 impl Args {

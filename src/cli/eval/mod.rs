@@ -133,7 +133,3 @@ impl Drop for Bar {
 fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", harmless(text.trim_end()))
 }
-
-fn warn(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", harmless(text));
-}

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{RESULTS, print, warn};
-use crate::cli::Exit;
+use super::{RESULTS, print};
+use crate::cli::{Exit, warn};
 use crate::eval::{Comparison, Outputs, Report, Store, TaskResult};
 use crate::text::harmless_json;
 
@@ -67,7 +67,7 @@ impl CompareArgs {
 
 fn read(path: &Path) -> anyhow::Result<Vec<TaskResult>> {
     let (results, faults) = Store::read(path)?;
-    faults.iter().for_each(|fault| warn(&format!("warning: left out {fault}")));
+    faults.iter().for_each(|fault| warn(&format!("left out {fault}")));
     anyhow::ensure!(
         !results.is_empty(),
         "there are no results in {}. `tera-pilot eval run --out DIR` writes them",

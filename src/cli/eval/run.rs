@@ -2,12 +2,11 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::{Bar, RESULTS, TaskFlags, on_bench, print, warn};
+use super::{Bar, RESULTS, TaskFlags, on_bench, print};
 use crate::agent::Options;
-use crate::cli::flags::{SessionFlags, positive};
-use crate::cli::{Exit, Usage};
+use crate::cli::flags::TurnFlags;
+use crate::cli::{Exit, Usage, tell};
 use crate::config::Environment;
 use crate::eval::{
     Agent, Driver, EvalError, Outputs, Progress, Report, Runner, Selection, Server, Status, Store,
@@ -31,6 +30,7 @@ enum DriverName {
 #[derive(clap::Args)]
 #[command(mut_arg("project", |flag| flag.hide(true)))]
 #[command(mut_arg("sandbox", |flag| flag.help("The kernel sandbox: on, auto (use it if there is one) or off [default: on]")))]
+#[command(mut_arg("timeout", |flag| flag.help("The agent's time for each task [default: the task's timeout_secs]")))]
 pub struct RunArgs {
     #[command(flatten)]
     tasks: TaskFlags,
@@ -61,13 +61,7 @@ pub struct RunArgs {
     #[command(flatten)]
     agent: AgentFlags,
     #[command(flatten)]
-    session: SessionFlags,
-    /// The agent's time for each task [default: the task's timeout_secs]
-    #[arg(long, value_name = "SECONDS", value_parser = positive, help_heading = "Limits")]
-    timeout: Option<f64>,
-    /// How often a test failure is fed back to the model [default: 3]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    test_retries: Option<u32>,
+    turn: TurnFlags,
 }
 
 #[derive(clap::Args)]
@@ -102,8 +96,9 @@ impl AgentFlags {
 impl RunArgs {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
         let agent = self.agent.agent(&env)?;
-        let mut options = self.session.into_options(env)?;
-        options.overrides.test_retries = self.test_retries;
+        let mut options = self.turn.into_options(env)?;
+        // The runner keeps the time, whichever driver works.
+        let timeout = options.overrides.timeout.take();
         if options.project != dunce::canonicalize(".")? || options.overrides.mode == Mode::Plan {
             let cause = "--project and --plan do not apply, as each task is done in its own copy";
             return Err(Usage(cause.into()).into());
@@ -120,7 +115,7 @@ impl RunArgs {
         let store = Store::create(&self.out)?;
         on_bench(options, async |bench| {
             let runner = Runner {
-                timeout: self.timeout.map(Duration::from_secs_f64),
+                timeout,
                 baseline: self.baseline,
                 keep_workspace: self.keep_workspace,
                 results: Some(store.folder().into()),
@@ -131,7 +126,7 @@ impl RunArgs {
             if results.len() > 1 {
                 print(&format!("\n{}", Report::new(&results, Outputs::LeftOut).table()))?;
             }
-            warn(&format!("{} in {}", count(results.len(), "result"), self.out.display()));
+            tell(&format!("{} in {}", count(results.len(), "result"), self.out.display()));
             Ok(match results.iter().map(|result| result.status).max() {
                 Some(Status::Error) => Exit::Error,
                 Some(Status::Failed) => Exit::Failed,
@@ -177,7 +172,7 @@ async fn batch(
         bar.0.set_message(task.id.clone());
         let result = runner.run(task, repeat).await.inspect_err(|error| {
             if let EvalError::Interrupted = error {
-                bar.0.suspend(|| warn("Interrupted. The same command with --resume carries on."));
+                bar.0.suspend(|| tell("Interrupted. The same command with --resume carries on."));
             }
         })?;
         store.save(&result)?;

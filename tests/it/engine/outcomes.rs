@@ -265,6 +265,21 @@ fn a_signal_stops_a_request_or_a_command_and_leaves_a_report() {
 }
 
 #[test]
+fn a_signal_while_nothing_reads_stdout_ends_the_run_and_says_why() {
+    let world = World::new();
+    let model = Model::script([say(&(0..40_000).map(|n| format!("{n} ")).collect::<String>())]);
+    let (unread, writer) = std::io::pipe().unwrap();
+    let mut command = world.run(&model, &[]);
+    let mut run = command.stdout(writer).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    wait_until("the answer is being printed", || rustix::io::ioctl_fionread(&unread).unwrap() > 0);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&run), Signal::TERM).unwrap();
+    wait_until("the process ends", || run.try_wait().unwrap().is_some());
+    let output = run.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(143));
+    assert_has(String::from_utf8_lossy(&output.stderr), "as when nothing reads stdout");
+}
+
+#[test]
 fn a_closed_stdout_stops_the_run_quietly() {
     let world = World::new();
     let model = Model::script([Reply::Hang]);
