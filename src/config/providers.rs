@@ -121,7 +121,7 @@ fn some_amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Err
     amount(from).map(Some)
 }
 
-fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>, D::Error> {
+pub(super) fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>, D::Error> {
     // The usual type error would quote the value.
     let text = String::deserialize(from).map_err(|_| Error::custom("expected a string"))?;
     Ok(Some(text.trim().into()))

@@ -70,11 +70,9 @@ pub struct TuiSection {
 
 impl Saved {
     pub fn from_document(document: &Document) -> Result<Self, ConfigError> {
+        // First, as a newer format may have changed the type of any key.
+        document.refuse_newer(CONFIG_VERSION)?;
         let mut saved: Self = document.decode()?;
-        if let Some(version) = saved.version.filter(|version| *version > CONFIG_VERSION) {
-            let cause = format!("format {version} is from a newer Tera Pilot; upgrade this one");
-            return Err(document.fault(&["version"], cause));
-        }
         if saved.max_cost_usd.is_some_and(|cost| cost <= 0.0) {
             return Err(document.fault(&["max_cost_usd"], "expected an amount above 0"));
         }

@@ -7,7 +7,8 @@ use super::jsonc::Document;
 use super::{ConfigError, DataDir, Environment, Saved};
 use crate::protocol::{Autonomy, GuardianLevel, Mode, SandboxMode, ToolSet};
 
-pub const DEFAULT_MAX_ITERATIONS: u32 = 200;
+const DEFAULT_MAX_ITERATIONS: u32 = 200;
+const DEFAULT_TEST_RETRIES: u32 = 3;
 
 /// What a front end's flags or options say. Whatever is left out comes from the next source.
 #[derive(Clone, Debug, Default)]
@@ -118,7 +119,7 @@ impl Settings {
                 .map_or(DEFAULT_MAX_ITERATIONS, NonZeroU32::get),
             max_cost_usd: flags.max_cost_usd.or(saved.max_cost_usd),
             timeout: flags.timeout,
-            test_retries: flags.test_retries.or(saved.test_retries).unwrap_or(3),
+            test_retries: flags.test_retries.or(saved.test_retries).unwrap_or(DEFAULT_TEST_RETRIES),
             env,
             data,
             document,

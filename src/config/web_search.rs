@@ -1,8 +1,7 @@
 //! The `web_search` section of the config file.
 
 use secrecy::SecretString;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -11,7 +10,7 @@ pub struct WebSearchSection {
     pub provider: Option<SearchProvider>,
     pub url: Option<String>,
     /// Brave's.
-    #[serde(deserialize_with = "key")]
+    #[serde(deserialize_with = "super::providers::secret")]
     pub api_key: Option<SecretString>,
 }
 
@@ -32,10 +31,4 @@ impl TryFrom<String> for SearchProvider {
             _ => Err("expected searxng or brave"),
         }
     }
-}
-
-fn key<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>, D::Error> {
-    // The usual type error would quote the value.
-    let text = String::deserialize(from).map_err(|_| Error::custom("expected a string"))?;
-    Ok(Some(text.trim().into()))
 }

@@ -13,7 +13,7 @@ const ADD_SEARCH: &str = "Run `tera-pilot config set web_search.url URL` for a S
                           brave`; or run `tera-pilot mcp add NAME --role search -- COMMAND`.";
 
 /// The findings `websearch` and `mcp`.
-pub async fn examine(settings: &Settings, project: &Path, _helper: &Path) -> [Finding; 2] {
+pub(super) fn examine(settings: &Settings, project: &Path) -> [Finding; 2] {
     let root = dunce::canonicalize(project).unwrap_or_else(|_| project.to_owned());
     let listing = mcp::list(settings, &root);
     [web_search(settings, &listing), servers(settings, &root, listing)]

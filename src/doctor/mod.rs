@@ -34,18 +34,12 @@ pub async fn examine(env: &Environment, project: &Path, helper: &Path) -> Report
             None => std::array::from_fn(|_| unchecked()),
         }
     };
-    let extensions = async {
-        match settings {
-            Some(settings) => extensions::examine(settings, project, helper).await,
-            None => std::array::from_fn(|_| unchecked()),
-        }
+    let ([keys, ollama, lm_studio, other], git, [shell, sandbox]) =
+        tokio::join!(providers, commands::git(env), commands::try_out(env, helper, mode, &net));
+    let [web_search, mcp] = match settings {
+        Some(settings) => extensions::examine(settings, project),
+        None => std::array::from_fn(|_| unchecked()),
     };
-    let ([keys, ollama, lm_studio, other], [web_search, mcp], git, [shell, sandbox]) = tokio::join!(
-        providers,
-        extensions,
-        commands::git(env),
-        commands::try_out(env, helper, mode, &net)
-    );
     let config_dir = data.as_ref().map_or_else(
         |error| Finding::fail(error, "No session starts without a data folder."),
         folders::data_folder,

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Record, Records, SessionError, State, lock};
+use super::{Record, Records, SessionError, lock};
 use crate::config::{DataDir, project_key};
 use crate::protocol::{Message, Origin, UserMessage};
 use crate::text::clip;
@@ -48,13 +48,26 @@ impl Stored {
 
     /// The sessions of one project, or of all, the latest first.
     pub fn list(data: &DataDir, project: Option<&Path>) -> Result<Vec<Self>, SessionError> {
+        Self::starting_with(data, project, "")
+    }
+
+    /// A file whose name does not match is not looked at.
+    fn starting_with(
+        data: &DataDir,
+        project: Option<&Path>,
+        prefix: &str,
+    ) -> Result<Vec<Self>, SessionError> {
+        let matches = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        };
         let folders = match project {
             Some(project) => vec![folder(data, project)],
             None => entries(&data.path().join("sessions"))?,
         };
         let mut found = Vec::new();
         for folder in folders {
-            found.extend(entries(&folder)?.into_iter().filter_map(Self::at));
+            found.extend(entries(&folder)?.into_iter().filter(matches).filter_map(Self::at));
         }
         found.sort_by_key(|stored| Reverse(stored.updated));
         Ok(found)
@@ -68,7 +81,7 @@ impl Stored {
     /// The session of any project whose id starts with `prefix`.
     pub fn find(data: &DataDir, prefix: &str) -> Result<Self, SessionError> {
         let wanted = prefix.trim().to_lowercase();
-        let all = Self::list(data, None)?.into_iter();
+        let all = Self::starting_with(data, None, &wanted)?.into_iter();
         let mut matches = all.filter(|stored| !wanted.is_empty() && stored.id.starts_with(&wanted));
         match (matches.next(), matches.next()) {
             (Some(only), None) => Ok(only),
@@ -89,15 +102,6 @@ impl Stored {
             return Ok(stored);
         }
         Err(SessionError::OtherProject { project: stored.summary()?.project, id: stored.id })
-    }
-
-    /// The conversation as it stands. The session may be open meanwhile.
-    pub fn state(&self) -> Result<State, SessionError> {
-        let mut state = State::default();
-        for record in Records::open(&self.path)? {
-            state.apply(record?);
-        }
-        Ok(state)
     }
 
     /// Reads only as far as the first request.

@@ -88,6 +88,8 @@ pub struct Records {
     path: PathBuf,
     reader: BufReader<File>,
     line: usize,
+    /// Whether a record has been read. Blank lines may come before the first.
+    begun: bool,
     /// The bytes that hold the whole records read so far.
     pub(super) whole: u64,
     /// Whether those end without a newline, as after an editor that trims it.
@@ -105,6 +107,7 @@ impl Records {
             path: path.into(),
             reader: BufReader::new(file),
             line: 0,
+            begun: false,
             whole: 0,
             unterminated: false,
         }
@@ -128,7 +131,9 @@ impl Records {
                 self.whole += length;
                 continue;
             }
-            self.check_version(json)?;
+            if !std::mem::replace(&mut self.begun, true) {
+                self.check_version(json)?;
+            }
             return match serde_json::from_slice(json) {
                 Ok(record) => {
                     self.whole += length;
@@ -149,8 +154,8 @@ impl Records {
         struct Versioned {
             version: u32,
         }
-        match (self.line == 1).then(|| serde_json::from_slice(json)) {
-            Some(Ok(Versioned { version })) if version > FORMAT_VERSION => {
+        match serde_json::from_slice(json) {
+            Ok(Versioned { version }) if version > FORMAT_VERSION => {
                 Err(SessionError::Newer { path: self.path.clone(), version })
             }
             _ => Ok(()),

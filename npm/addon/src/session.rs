@@ -27,6 +27,7 @@ struct Wishes {
     api_base: Option<String>,
     context_window: Option<NonZeroU64>,
     tools: Option<ToolSet>,
+    guided: Option<bool>,
     autonomy: Option<Autonomy>,
     sandbox: Option<SandboxMode>,
     guardian: Option<GuardianLevel>,
@@ -66,6 +67,7 @@ impl Wishes {
             Some(id) if id.is_empty() => return Err(invalid("resume: expected an id or `latest`")),
             Some(id) => Resume::Id(id),
         };
+        // Every field is named, here and for the flags, so that a new one cannot be left out of either.
         options.overrides = Overrides {
             model: ModelChoice {
                 provider: self.provider,
@@ -78,12 +80,12 @@ impl Wishes {
             sandbox: self.sandbox,
             guardian: self.guardian,
             tools: self.tools,
+            guided: self.guided,
             allow_hosts: self.allow_hosts,
             max_iterations: self.max_iterations,
             max_cost_usd: self.max_cost_usd,
             timeout: self.timeout_ms.map(|Millis(limit)| limit),
             test_retries: self.test_retries,
-            ..Overrides::default()
         };
         if let Some(confinement) = self.profile {
             confinement.apply(&mut options)?;
