@@ -55,6 +55,11 @@ impl Engine {
             Resume::Latest => Journal::resume(Stored::latest(data, root)?, root)?,
             Resume::Id(id) => Journal::resume(Stored::find_in(data, root, id)?, root)?,
         };
+        let is_resumed = matches!(options.resume, Resume::Latest | Resume::Id(_));
+        if is_resumed && state.turn == 0 && state.messages.is_empty() {
+            events
+                .warn(format!("session {} is empty, so it goes on with no history", journal.id()));
+        }
         let services = Services::new(journal.id().into(), settings, workspace, options, events)?;
         services
             .workspace
@@ -267,18 +272,19 @@ impl Engine {
             autonomy: levels.autonomy,
             mode: levels.mode,
             sandbox,
-        })
+        })?;
+        self.services.project.check()
     }
 
     async fn end(&mut self, gate: Gate, mut outcome: Result<(), Stop>) -> Report {
         let Services { recorder, session, workspace, .. } = &*self.services;
         let closing = gate.clone();
-        if let Err(error) =
-            blocking(move || closing.changed(None, closing.checkpoint.finish()?)).await
-        {
-            match outcome {
+        let closed = blocking(move || closing.changed(None, closing.checkpoint.finish()?)).await;
+        if let Err(error) = self.services.project.check().and(closed) {
+            match &outcome {
                 Ok(()) => outcome = Err(error.into()),
-                Err(_) => recorder.events.warn(error.to_string()),
+                Err(stop) if stop.message == error.0 => {}
+                Err(_) => recorder.events.warn(error.0),
             }
         }
         let mut report = gate.ledger.held().report(

@@ -10,6 +10,7 @@ use super::events::EventSink;
 use super::handle::{Controls, Edits, Levels, Options};
 use super::hooks::Hooks;
 use super::models::Models;
+use super::project::ProjectFolder;
 use super::recorder::Recorder;
 use crate::audit::Entry;
 use crate::checkpoint::Checkpoints;
@@ -29,6 +30,7 @@ pub struct Services {
     pub settings: Arc<Settings>,
     pub controls: Arc<Controls>,
     pub recorder: Arc<Recorder>,
+    pub project: ProjectFolder,
     pub workspace: Arc<Workspace>,
     pub policy: Arc<Policy>,
     pub sandbox: Sandbox,
@@ -56,6 +58,9 @@ impl Services {
         let writable = options.writable.iter().map(|path| path.to_string_lossy().into_owned());
         settings.saved.sandbox.writable.extend(writable);
         let (settings, root) = (Arc::new(settings), workspace.root().to_owned());
+        let project = ProjectFolder::open(&root).map_err(|cause| {
+            EngineError(format!("cannot open the project {}: {cause}", root.display()))
+        })?;
         let policy = Arc::new(Policy::load(&settings, &root)?);
         policy.notices().iter().for_each(|notice| events.warn(notice));
         let secrets = policy.secrets().clone();
@@ -164,6 +169,7 @@ impl Services {
             ),
             workspace: Arc::new(workspace),
             checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
+            project,
             toolbox,
             skills,
             hooks,

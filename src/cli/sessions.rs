@@ -82,7 +82,11 @@ impl Command {
                     Some(id) => Stored::find(&data, &id)?,
                     None => Stored::latest(&data, &project.root()?)?,
                 };
-                for record in Records::open(&stored.path)? {
+                let mut records = Records::open(&stored.path)?.peekable();
+                if records.peek().is_none() {
+                    warn(&format!("{} is empty", stored.path.display()));
+                }
+                for record in records {
                     let record = record?;
                     if json {
                         writeln!(out, "{}", harmless_json(&serde_json::to_string(&record)?))?;

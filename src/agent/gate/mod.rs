@@ -293,6 +293,7 @@ impl Gate {
         work: Result<Work, ToolError>,
         allowance: Allowance,
     ) -> Result<Output, Halt> {
+        self.services.project.check()?;
         let (work, grants) = Consent { gate: self, facts }.obtain(work?).await?;
         facts.secret |= !grants.reveal.is_empty() || self.touches_secret(&work);
         let Work { action, effects } = work;

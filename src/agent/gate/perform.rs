@@ -27,6 +27,8 @@ impl Gate {
         budget: usize,
         work: impl FnOnce(Arc<Line>) -> F,
     ) -> Result<T, Halt> {
+        // Again, as an approval may have taken minutes.
+        self.services.project.check()?;
         let recorder = &self.services.recorder;
         let beside_a_job = self.services.jobs.any_running();
         let step = match scope(&facts.effects, &grants) {

@@ -111,6 +111,7 @@ fn a_wrong_file_gets_its_line_and_cause_and_is_never_overwritten() {
         (b"{\"sandbox\": {\n\"hyde\": []}}", "line 2: sandbox.hyde: unknown field"),
         (b"{\n\"a\": \"caf\xe9\"}", "line 2: the text is not valid UTF-8"),
         (b"{\n\"version\": 9}", "line 2: version: format 9 is from a newer"),
+        (b"{\"tools\": [],\n\"version\": 9}", "line 2: version: format 9 is from a newer"),
         (b"[]", "line 1: expected an object"),
         (deep.as_bytes(), "line 2"),
     ];

@@ -280,6 +280,22 @@ fn a_signal_while_nothing_reads_stdout_ends_the_run_and_says_why() {
 }
 
 #[test]
+fn a_project_that_is_replaced_under_a_run_ends_it_before_any_call() {
+    for reply in [call("write_file", json!({ "path": "new", "content": "x" })), say("Done.")] {
+        let world = World::new();
+        let (project, moved) = (world.project.clone(), world.project.with_file_name("moved"));
+        let (mut reply, destination) = (Some(reply), moved.clone());
+        let model = Model::answering(move |_| {
+            std::fs::rename(&project, &destination).unwrap();
+            std::fs::create_dir(&project).unwrap();
+            reply.take().unwrap()
+        });
+        assert_has(world.run(&model, &[]).finish().exits(3).stderr, "no longer exists");
+        assert!(!moved.join("new").exists() && !world.exists("new"));
+    }
+}
+
+#[test]
 fn a_closed_stdout_stops_the_run_quietly() {
     let world = World::new();
     let model = Model::script([Reply::Hang]);

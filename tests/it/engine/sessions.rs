@@ -173,6 +173,7 @@ fn a_damaged_or_newer_file_is_named_and_left_alone_and_a_resaved_one_opens() {
     let bad = [
         (whole.replacen("\n", "\ngarbage\n", 1), "line 2"),
         (whole.replace("\"version\":1", "\"version\":2"), "newer"),
+        (format!("\n{}", whole.replace("\"version\":1", "\"version\":2")), "newer"),
     ];
     for (content, cause) in bad {
         world.write(&path, &content);
@@ -182,6 +183,9 @@ fn a_damaged_or_newer_file_is_named_and_left_alone_and_a_resaved_one_opens() {
     world.write(&path, format!("\u{feff}{}\r\n", whole.replace('\n', "\r\n")));
     world.run(&model, &["--continue"]).finish().exits(0);
     assert_extends(&model.requests()[0], &model.requests()[1]);
+    world.write(&path, "");
+    assert_has(world.tera(&["sessions", "show"]).finish().exits(0).stderr, "is empty");
+    assert_has(world.run(&model, &["--continue"]).finish().exits(0).stderr, "is empty");
 }
 
 #[test]
