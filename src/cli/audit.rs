@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{Exit, Project};
+use super::{Exit, Project, stdout};
 use crate::audit::{
     self, AuditError, Egress, Evidence, Export, FileCheck, Format, Key, Logs, Moment, Place,
     PublicKey, SessionHead, Sessions, Signing, Source, Verified,
@@ -130,7 +130,7 @@ impl Command {
 fn pubkey(data: &DataDir, out: Option<&Path>) -> anyhow::Result<()> {
     let key = Key::load_or_create(data)?.public();
     out.map(|path| key.save(path)).transpose()?;
-    Ok(writeln!(io::stdout(), "Key fingerprint: {}", key.fingerprint())?)
+    Ok(writeln!(stdout(), "Key fingerprint: {}", key.fingerprint())?)
 }
 
 fn complain(error: &impl std::fmt::Display) {
@@ -165,11 +165,11 @@ impl ExportFlags {
         let signing = if self.unsigned { Signing::Unsigned } else { Signing::Signed };
         let export = Export { logs, key, format, signing };
         if self.out.as_ref().is_some_and(|out| out == Path::new("-") || out == "/dev/stdout") {
-            return Ok(export.write(io::stdout().lock()).map(drop)?);
+            return Ok(export.write(stdout()).map(drop)?);
         }
         let (path, exported) = export.save(data, self.out.as_deref())?;
         let (what, path) = (contents(exported.records, &exported.sessions), path.to_string_lossy());
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         writeln!(out, "Exported {what} to {}", harmless_line(&path))?;
         if signing == Signing::Signed {
             writeln!(out, "Key fingerprint: {}", key.public().fingerprint())?;
@@ -186,7 +186,7 @@ impl VerifyFlags {
         let passed = outcome.as_ref().is_ok_and(|verified| {
             verified.files.as_ref().is_none_or(|files| files.differing.is_empty())
         });
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         let _ = match &outcome {
             _ if self.json => print_json(&mut out, &verdict(passed, &outcome, fingerprint)),
             Ok(verified) => print_verified(&mut out, verified),
@@ -289,7 +289,7 @@ impl ReadFlags {
 
     fn show(self, data: &DataDir) -> anyhow::Result<()> {
         let (source, key) = (self.source(data)?, self.trust.key(data)?);
-        let mut out = BufWriter::new(io::stdout().lock());
+        let mut out = BufWriter::new(stdout());
         let outcome = if self.json {
             let mut separator = "";
             write!(out, "[")?;
@@ -310,7 +310,7 @@ impl ReadFlags {
 
     fn egress(self, data: &DataDir) -> anyhow::Result<()> {
         let egress = audit::egress(&self.source(data)?, &self.trust.key(data)?)?;
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         Ok(if self.json { print_json(&mut out, &egress) } else { print_egress(&mut out, &egress) }?)
     }
 }

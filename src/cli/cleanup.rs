@@ -1,11 +1,11 @@
 //! `cleanup`, which the npm package's install and uninstall scripts also run.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 
-use super::Exit;
+use super::{Exit, stdout};
 use crate::config::{DataDir, Environment, Switch};
 use crate::install::{Fate, Removal, Rewrite, State, Venv};
 use crate::text::harmless_line;
@@ -40,7 +40,7 @@ impl Args {
             state.release(removal)?
         };
 
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         if fates.is_empty() {
             writeln!(
                 out,

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use serde_json::Value;
 
-use super::{Exit, Usage};
+use super::{Exit, Usage, stdout};
 use crate::config::jsonc::Document;
 use crate::config::{
     CONFIG_VERSION, ConfigError, DataDir, Environment, Overrides, Saved, Settings,
@@ -37,7 +37,7 @@ impl Command {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
         let path = DataDir::locate(&env)?.config_file();
         match self {
-            Self::Path => writeln!(io::stdout(), "{}", path.display())?,
+            Self::Path => writeln!(stdout(), "{}", path.display())?,
             Self::Get { key } => {
                 let document = Document::read(&path)?;
                 Saved::from_document(&document)?;
@@ -48,8 +48,8 @@ impl Command {
                     return Ok(Exit::Failed);
                 };
                 match masked(value, keys.iter().any(|key| is_secret(key)).into()) {
-                    Value::String(text) => writeln!(io::stdout(), "{}", harmless(&text))?,
-                    other => writeln!(io::stdout(), "{}", harmless_json(&format!("{other:#}")))?,
+                    Value::String(text) => writeln!(stdout(), "{}", harmless(&text))?,
+                    other => writeln!(stdout(), "{}", harmless_json(&format!("{other:#}")))?,
                 }
             }
             Self::Set { key, mut value } => {

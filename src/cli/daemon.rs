@@ -1,6 +1,6 @@
 //! `daemon`: `serve`, which is the default, `task`, `task-file` and `openapi`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::flags::{SessionFlags, positive};
 use super::signals::{Signals, stop_signals};
 use super::web::Listen;
-use super::{Exit, Usage, tell, warn};
+use super::{Exit, Usage, stdout, tell, warn};
 use crate::agent::{Options, Resume, Session};
 use crate::config::jsonc::read_bounded;
 use crate::config::{Environment, Settings};
@@ -127,7 +127,7 @@ impl Args {
                 }
             }
             Action::Openapi => {
-                writeln!(io::stdout(), "{:#}", openapi())?;
+                writeln!(stdout(), "{:#}", openapi())?;
                 Ok(Exit::Success)
             }
         }
@@ -147,7 +147,7 @@ impl Serve {
             let daemon = Daemon::open(setup, &settings)?;
             let level = settings.autonomy;
             tell(&format!("The daemon runs at autonomy {level}, with the token of {source}."));
-            writeln!(io::stdout(), "{}", socket.origin())?;
+            writeln!(stdout(), "{}", socket.origin())?;
             let out_of_time = async {
                 drain.cancelled().await;
                 tell("Letting the running tasks end. A second signal stops them.");

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Exit, Project, block_on, executable};
+use super::{Exit, Project, block_on, executable, stdout};
 use crate::config::Environment;
 use crate::doctor::{self, Report, Status};
 use crate::text::{count, harmless, harmless_json};
@@ -34,7 +34,7 @@ impl Command {
         } else {
             table(&report)
         };
-        match writeln!(io::stdout(), "{text}") {
+        match writeln!(stdout(), "{text}") {
             // `doctor | head` still tells by its exit code whether a check failed.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(if report.ready { Exit::Success } else { Exit::Failed }),

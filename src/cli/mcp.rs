@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 
-use super::{Exit, Project, Usage, block_on, executable, mcp_server};
+use super::{Exit, Project, Usage, block_on, executable, mcp_server, stdout};
 use crate::config::{ConfigError, DataDir, Environment, Overrides, Settings};
 use crate::text::{count, harmless_json, harmless_line};
 use crate::tools::mcp;
@@ -89,7 +89,7 @@ impl Args {
                 Usage(format!("{} has no server {name:?}. {advice}.", file.display())).into()
             );
         }
-        writeln!(io::stdout(), "{done} {}.", harmless_line(&name))?;
+        writeln!(stdout(), "{done} {}.", harmless_line(&name))?;
         Ok(Exit::Success)
     }
 }
@@ -103,7 +103,7 @@ impl Add {
         })?;
         let (name, file) = (harmless_line(&self.name), mcp::user_file(data));
         let advice = "Try it with `tera-pilot mcp list --check`.";
-        writeln!(io::stdout(), "Added {name} to {}. {advice}", file.display())?;
+        writeln!(stdout(), "Added {name} to {}. {advice}", file.display())?;
         Ok(Exit::Success)
     }
 
@@ -179,7 +179,7 @@ impl List {
             });
         let checks = block_on(async { Ok(join_all(checks).await) })?;
 
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         if self.json {
             let mut all = serde_json::to_value(&listing)?;
             for (index, check) in checks.iter().enumerate() {

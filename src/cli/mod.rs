@@ -13,6 +13,7 @@ mod launcher;
 mod mcp;
 mod mcp_server;
 mod models;
+mod output;
 mod report_file;
 mod run;
 mod schema;
@@ -30,9 +31,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 
+use self::output::{stdout, tell, warn};
 use crate::config::Environment;
 use crate::protocol::RunStatus;
-use crate::text::harmless;
 
 #[derive(Parser)]
 #[command(name = "tera-pilot", version, about)]
@@ -139,15 +140,6 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     result
 }
 
-/// A line on stderr. One that cannot be written is no reason to stop.
-fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", harmless(text));
-}
-
-fn warn(text: &str) {
-    tell(&format!("warning: {text}"));
-}
-
 /// This program's own file, which is also the sandbox's helper.
 fn executable() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find this program's own executable")
@@ -160,7 +152,7 @@ fn demo(env: Environment) -> anyhow::Result<Exit> {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "tera-pilot", &mut script);
-    io::stdout().write_all(&script)?;
+    stdout().write_all(&script)?;
     Ok(Exit::Success)
 }
 

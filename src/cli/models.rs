@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Exit, block_on};
+use super::{Exit, block_on, stdout};
 use crate::config::{Environment, ModelChoice, Overrides, Settings};
 use crate::net::{Net, Reach};
 use crate::provider::{Listed, list_models};
@@ -37,7 +37,7 @@ impl Command {
         let server = block_on(async { Ok(list_models(&settings, &settings.model, &net).await?) })?;
         let mut models = server.models?;
         models.sort_by(|one, other| one.id.cmp(&other.id));
-        let mut out = io::stdout().lock();
+        let mut out = stdout();
         if json {
             let (provider, url) = (server.provider, server.url);
             let listing =

@@ -9,7 +9,7 @@ use anyhow::Context;
 
 use super::Usage;
 use crate::protocol::Report;
-use crate::workspace::{Workspace, resolve_leniently};
+use crate::workspace::{self, Workspace, resolve_leniently};
 
 pub struct ReportFile {
     /// What it holds, for errors.
@@ -71,10 +71,15 @@ impl Target {
     }
 }
 
+/// The error is the bare cause, as the caller names the file.
 fn replace(anchor: &Workspace, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    if anchor.metadata(path)?.is_some_and(|found| found.is_symlink()) {
-        anchor.remove(path)?;
+    let bare = |error: workspace::Error| match error {
+        workspace::Error::Io { source, .. } => anyhow::Error::from(source),
+        other => other.into(),
+    };
+    if anchor.metadata(path).map_err(bare)?.is_some_and(|found| found.is_symlink()) {
+        anchor.remove(path).map_err(bare)?;
     }
-    anchor.write(path, bytes)?;
+    anchor.write(path, bytes).map_err(bare)?;
     Ok(())
 }

@@ -90,8 +90,9 @@ impl Args {
                     // A script finds a report whatever went wrong.
                     let report = Box::new(Report::not_started(&project, error.to_string()));
                     destination.map(|file| file.write(&report)).transpose()?;
-                    view.show(&Event::Done { report })?;
-                    return Ok(Exit::Error);
+                    // A closed stdout must not turn this into a clean exit.
+                    let shown = view.show(&Event::Done { report });
+                    return shown.map(|()| Exit::Error).map_err(|_| error.into());
                 }
             };
             let signals = Signals::cancel(session.controller())?;
@@ -100,11 +101,15 @@ impl Args {
             session.close().await;
             let outcome =
                 outcome.context("the engine stopped without a report; --continue carries on")?;
-            destination.map(|file| file.write(&outcome.report)).transpose()?;
-            // The evidence is kept even if no patch can be made.
-            let patched = patch.map(|file| write_patch(file, &outcome.report, &project, &env));
-            audit.map(|file| write_audit(file, &outcome.report, &project, &env)).transpose()?;
-            patched.transpose()?;
+            // Each is written even if another cannot be.
+            let written = [
+                destination.map(|file| file.write(&outcome.report)),
+                patch.map(|file| write_patch(file, &outcome.report, &project, &env)),
+                audit.map(|file| write_audit(file, &outcome.report, &project, &env)),
+            ];
+            let failures = written.into_iter().flatten().filter_map(Result::err);
+            let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
+            anyhow::ensure!(failures.is_empty(), "{}", failures.join("\n"));
             if let Some(error) =
                 outcome.output_error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
             {

@@ -1,10 +1,10 @@
 //! `schema`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use schemars::generate::SchemaSettings;
 
-use super::Exit;
+use super::{Exit, stdout};
 use crate::protocol;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,7 +31,7 @@ impl Document {
             Self::Breaker => written.into_root_schema_for::<crate::net::breaker::Metrics>(),
             Self::Command => schemars::schema_for!(protocol::Command),
         };
-        writeln!(io::stdout(), "{:#}", schema.as_value())?;
+        writeln!(stdout(), "{:#}", schema.as_value())?;
         Ok(Exit::Success)
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{Exit, Project, warn};
+use super::{Exit, Project, stdout, warn};
 use crate::config::{DataDir, Environment};
 use crate::protocol::{Message, Origin};
 use crate::session::{Record, Records, Replacement, SessionError, Stored};
@@ -47,7 +47,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
         let data = DataDir::locate(&env)?;
-        let mut out = BufWriter::new(io::stdout().lock());
+        let mut out = BufWriter::new(stdout());
         match self {
             Self::List { project, all, json } => {
                 let root = (!all).then(|| project.root()).transpose()?;

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::Path;
 
-use super::{Exit, Project};
+use super::{Exit, Project, stdout};
 use crate::config::{DataDir, Environment};
 use crate::policy::{ApprovalFile, Standing, Trust};
 use crate::text::{count, harmless_line};
@@ -54,13 +54,13 @@ impl Command {
             return Ok(Exit::Failed);
         }
         trust.agree()?;
-        writeln!(io::stdout(), "Agreed. Any change to these grants ends the agreement.")?;
+        writeln!(stdout(), "Agreed. Any change to these grants ends the agreement.")?;
         Ok(Exit::Success)
     }
 }
 
 fn show(root: &Path, trust: &Trust, standing: Standing, file: &ApprovalFile) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
+    let mut out = stdout();
     writeln!(out, "Project: {}", harmless_line(&root.to_string_lossy()))?;
     let approvals = file.read()?;
     if !approvals.is_empty() {
@@ -113,7 +113,7 @@ fn revoke(trust: &Trust, file: &ApprovalFile) -> anyhow::Result<Exit> {
     if remembered > 0 {
         file.change(Vec::clear)?;
     }
-    writeln!(io::stdout(), "{grants} Forgot {}.", count(remembered, "approval"))?;
+    writeln!(stdout(), "{grants} Forgot {}.", count(remembered, "approval"))?;
     Ok(Exit::Success)
 }
 
@@ -127,6 +127,6 @@ fn forget(number: usize, file: &ApprovalFile) -> anyhow::Result<Exit> {
         return Ok(Exit::Usage);
     };
     file.change(|list| list.retain(|approval| approval != chosen))?;
-    writeln!(io::stdout(), "Forgot {}", harmless_line(&chosen.to_string()))?;
+    writeln!(stdout(), "Forgot {}", harmless_line(&chosen.to_string()))?;
     Ok(Exit::Success)
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Exit, Project};
+use super::{Exit, Project, stdout};
 use crate::checkpoint::{Asker, CheckpointError, Checkpoints, Outcome, Restore};
 use crate::config::{Environment, Overrides, Settings};
 use crate::policy::Secrets;
@@ -101,7 +101,7 @@ fn refuse(error: CheckpointError) -> anyhow::Result<Exit> {
 }
 
 fn print(text: &str) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
+    let mut out = stdout();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
 }
 

@@ -1,11 +1,11 @@
 //! `web`, and what it shares with `daemon`: where to listen.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::time::Duration;
 
 use super::flags::SessionFlags;
 use super::signals::stop_signals;
-use super::{Exit, Usage, tell, warn};
+use super::{Exit, Usage, stdout, tell, warn};
 use crate::config::{DataDir, Environment};
 use crate::server::{Address, Launch, Ports, Socket, TOKEN_VARIABLE, Token, web};
 
@@ -70,7 +70,7 @@ impl Args {
                 "Tera Pilot is working in {}. Ctrl-C stops it.\nIf the page does not open, use this link. It holds the token, so keep it to yourself:",
                 options.project.display()
             ));
-            writeln!(io::stdout(), "{}", launch.url)?;
+            writeln!(stdout(), "{}", launch.url)?;
             if !self.no_browser
                 && let Err(cause) = launch.open(&options.env, &data)
             {

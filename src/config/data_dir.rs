@@ -78,7 +78,8 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     create_private_dir(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
+    // Through the file, or an error would name the draft.
+    draft.as_file_mut().write_all(bytes)?;
     draft.as_file().sync_all()?;
     draft.persist(&path).map(drop).map_err(|failure| failure.error)
 }

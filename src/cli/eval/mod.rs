@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::signals::Listener;
-use super::{Exit, Usage};
+use super::{Exit, Usage, stdout};
 use crate::agent::Options;
 use crate::cancel::CancelToken;
 use crate::config::Environment;
@@ -131,5 +131,5 @@ impl Drop for Bar {
 }
 
 fn print(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", harmless(text.trim_end()))
+    writeln!(stdout(), "{}", harmless(text.trim_end()))
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{RESULTS, print};
-use crate::cli::{Exit, warn};
+use crate::cli::{Exit, stdout, warn};
 use crate::eval::{Comparison, Outputs, Report, Store, TaskResult};
 use crate::text::harmless_json;
 
@@ -77,5 +77,5 @@ fn read(path: &Path) -> anyhow::Result<Vec<TaskResult>> {
 }
 
 fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", harmless_json(&serde_json::to_string_pretty(value)?))
+    writeln!(stdout(), "{}", harmless_json(&serde_json::to_string_pretty(value)?))
 }

@@ -296,6 +296,16 @@ fn a_project_that_is_replaced_under_a_run_ends_it_before_any_call() {
 }
 
 #[test]
+fn a_closed_stdout_does_not_hide_that_no_session_could_be_opened() {
+    let world = World::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = world.tera(&["run", "--continue", "--json"]).stdout(writer).output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert_has(String::from_utf8_lossy(&output.stderr), "no session to continue");
+}
+
+#[test]
 fn a_closed_stdout_stops_the_run_quietly() {
     let world = World::new();
     let model = Model::script([Reply::Hang]);
