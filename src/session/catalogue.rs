@@ -82,7 +82,7 @@ impl Stored {
     pub fn find(data: &DataDir, prefix: &str) -> Result<Self, SessionError> {
         let wanted = prefix.trim().to_lowercase();
         let all = Self::starting_with(data, None, &wanted)?.into_iter();
-        let mut matches = all.filter(|stored| !wanted.is_empty() && stored.id.starts_with(&wanted));
+        let mut matches = all.filter(|_| !wanted.is_empty());
         match (matches.next(), matches.next()) {
             (Some(only), None) => Ok(only),
             (Some(_), Some(_)) => Err(SessionError::Ambiguous(prefix.into())),
