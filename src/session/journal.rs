@@ -13,13 +13,22 @@ use super::{
 use crate::config::{DataDir, create_private_dir, private_file};
 use crate::protocol::Message;
 
+/// Unlocks when dropped. Closing is not enough: a child that is just being started has a copy.
+pub(super) struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 /// Holds the file's lock, which the kernel releases however the process ends.
 pub struct Journal {
     id: String,
     path: PathBuf,
     project: PathBuf,
     /// None until the first record, so that a session in which nothing happened leaves no file.
-    file: Option<File>,
+    file: Option<Locked>,
     /// The length of the whole records. Whatever lies beyond is torn.
     length: u64,
     torn: bool,
@@ -65,7 +74,7 @@ impl Journal {
         let file = lock(&stored)?;
         let Stored { id, path, .. } = stored;
         let mut records =
-            Records::of(&path, file.try_clone().map_err(SessionError::io("read", &path))?);
+            Records::of(&path, file.0.try_clone().map_err(SessionError::io("read", &path))?);
         let mut state = State::default();
         for record in &mut records {
             state.apply(record?);
@@ -116,13 +125,13 @@ impl Journal {
                 "a record is longer than {MAX_LINE_BYTES} bytes"
             )));
         }
-        let file = match &mut self.file {
+        let Locked(file) = match &mut self.file {
             Some(file) => file,
             empty => {
                 self.path.parent().map(create_private_dir).transpose()?;
                 let file = private_file().write(true).create_new(true).open(&self.path)?;
                 file.lock()?;
-                empty.insert(file)
+                empty.insert(Locked(file))
             }
         };
         if std::mem::replace(&mut self.torn, true) {
@@ -150,11 +159,11 @@ impl Journal {
     }
 }
 
-pub(super) fn lock(stored: &Stored) -> Result<File, SessionError> {
+pub(super) fn lock(stored: &Stored) -> Result<Locked, SessionError> {
     let opened = File::options().read(true).write(true).open(&stored.path);
     let file = opened.map_err(SessionError::io("open", &stored.path))?;
     match file.try_lock() {
-        Ok(()) => Ok(file),
+        Ok(()) => Ok(Locked(file)),
         Err(TryLockError::WouldBlock) => Err(SessionError::Busy(stored.id.clone())),
         Err(TryLockError::Error(cause)) => Err(SessionError::io("lock", &stored.path)(cause)),
     }
