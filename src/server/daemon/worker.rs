@@ -14,7 +14,7 @@ use super::{Daemon, RETRY};
 use crate::agent::{Approver, Options, Resume, Session};
 use crate::cancel::CancelToken;
 use crate::config::{ModelChoice, Settings};
-use crate::protocol::{Command, Event, Prompt, Report};
+use crate::protocol::{Command, Event, Prompt, Report, RunStatus, StopReason};
 use crate::server::evidence;
 use crate::server::http::{Failure, Result, blocking};
 use crate::server::steps::Steps;
@@ -108,6 +108,10 @@ async fn attempt(daemon: Arc<Daemon>, job: Job, abort: CancelToken) -> Result<Re
     }
     text.extend(follow_up.map(|more| format!("\n\n{more}")));
     let mut session = Session::open(options).await?;
+    if cancel.is_cancelled() || abort.is_cancelled() {
+        session.close().await;
+        return Ok(stopped_early(&task));
+    }
     session.send(Command::Prompt(Prompt {
         text,
         images: Vec::new(),
@@ -150,6 +154,13 @@ async fn attempt(daemon: Arc<Daemon>, job: Job, abort: CancelToken) -> Result<Re
     };
     session.close().await;
     report.ok_or_else(|| Failure::internal("the engine stopped without a report. Resume the task."))
+}
+
+fn stopped_early(task: &Task) -> Report {
+    let cause = "the task was stopped before its turn began".into();
+    let mut report = Report::not_started(Path::new(&task.workspace), cause);
+    (report.status, report.metadata.stop_reason) = (RunStatus::Failed, StopReason::Cancelled);
+    report
 }
 
 /// The events that 2.x lacked and a client needs, as the protocol has them.

@@ -227,6 +227,41 @@ fn tasks_that_share_files_run_in_order_and_others_beside_them() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_task_that_is_cancelled_while_its_session_opens_begins_no_turn() {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    // While this holds its lease, whoever opens the file waits.
+    const HOLD: &str = "import fcntl, signal, sys
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+file = open(sys.argv[1])
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print(flush=True)
+sys.stdin.read()";
+    let model = Model::script([say("Done.")]);
+    let world = world(&model, json!({}));
+    let daemon = Served::daemon(&world, &[]);
+    let mut python = std::process::Command::new("python3");
+    python.args(["-c", HOLD]).arg(world.data().join("config.json"));
+    let mut holder = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    holder.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let id = daemon.submit(json!({ "prompt": "Go." }));
+    daemon.replay(&id, "0").until("started");
+    daemon.post(&format!("/task/{id}/cancel"), json!({}));
+    // Waiting closes its input.
+    holder.wait().unwrap();
+    let task = daemon.ended(&id);
+    assert_eq!([&task["state"], &task["stop_reason"]], ["cancelled", "cancelled"]);
+    assert_eq!(daemon.get(&format!("/task/{id}/report"))["metadata"]["turn"], 0);
+    assert!(model.requests().is_empty());
+
+    daemon.post(&format!("/task/{id}/resume"), json!({}));
+    assert_eq!(daemon.ended(&id)["state"], "completed");
+    assert_eq!(model.requests()[0].texts("user"), ["Go."]);
+}
+
+#[test]
 fn notify_posts_each_task_that_ends_and_tries_again() {
     let mut statuses = [503].into_iter();
     let hook = Server::start(move |_| http(statuses.next().unwrap_or(200), "text/plain", ""));
