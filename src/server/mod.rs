@@ -12,7 +12,9 @@ pub mod render;
 mod steps;
 pub mod web;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Json;
 
 pub use self::browser::Launch;
 pub use self::http::{Address, Ports, Socket, TOKEN_VARIABLE, Token};
@@ -34,6 +36,10 @@ pub fn openapi() -> serde_json::Value {
     document.add("web", web::routes().operations());
     document.add("daemon", daemon::routes().operations());
     document.finish()
+}
+
+async fn serve_openapi<S>(_: Arc<S>, _: http::Call) -> http::Result<Json<serde_json::Value>> {
+    Ok(Json(openapi()))
 }
 
 /// 12 hex digits, for a session or a task.

@@ -22,7 +22,7 @@ use crate::server::http::{
     Call, Created, Done, Download, Events, Failure, Result, Table, Text, blocking, event_data,
     off_thread,
 };
-use crate::server::{evidence, unix_time};
+use crate::server::{evidence, serve_openapi, unix_time};
 use crate::text::clip;
 
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ const RESTRAINTS: [&str; 5] = ["workspace", "test", "max_iterations", "max_cost_
 #[rustfmt::skip]
 pub fn routes() -> Table<Daemon> {
     Table::<Daemon>::empty()
-        .route("GET /openapi.json", "This document", openapi)
+        .route("GET /openapi.json", "This document", serve_openapi::<Daemon>)
         .route("GET /health", "Whether the daemon runs, and how much it has to do", off_thread(health))
         .route("POST /task", "Queue a task", off_thread(submit))
         .route("GET /tasks", "The newest tasks", off_thread(list))
@@ -45,10 +45,6 @@ pub fn routes() -> Table<Daemon> {
         .route("GET /task/{id}/diff", "The changes of its latest run that made any", off_thread(diff))
         .route("GET /task/{id}/audit", "Its signed log, sealed", off_thread(audit))
         .route("GET /stream/{id}", "Its events, from Last-Event-ID or the start of the current run", events)
-}
-
-async fn openapi(_: Arc<Daemon>, _: Call) -> Result<Json<Value>> {
-    Ok(Json(crate::server::openapi()))
 }
 
 #[derive(Serialize, JsonSchema)]

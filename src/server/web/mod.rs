@@ -19,12 +19,9 @@ mod stream;
 
 use std::sync::Arc;
 
-use axum::Json;
-use serde_json::Value;
-
 use self::hub::Hub;
-use super::http::{self, Call, Result, Rules, Table, off_thread};
-use super::{Socket, Token, assets};
+use super::http::{self, Rules, Table, off_thread};
+use super::{Socket, Token, assets, serve_openapi};
 use crate::agent::Options;
 use crate::cancel::CancelToken;
 
@@ -46,14 +43,10 @@ pub async fn serve(socket: Socket, token: Token, options: Options, stop: CancelT
     tokio::join!(http::serve(socket, routes(), hub.clone(), rules, stop.clone()), housekeeping);
 }
 
-async fn openapi(_: Arc<Hub>, _: Call) -> Result<Json<Value>> {
-    Ok(Json(super::openapi()))
-}
-
 #[rustfmt::skip]
 pub(super) fn routes() -> Table<Hub> {
     Table::<Hub>::empty()
-        .route("GET /openapi.json", "This document", openapi)
+        .route("GET /openapi.json", "This document", serve_openapi::<Hub>)
 
         .route("GET /api/sessions", "The project's sessions, then the chats of 2.x", off_thread(sessions::list))
         .route("POST /api/sessions", "Start a session", sessions::create)
