@@ -131,9 +131,8 @@ impl Live {
 }
 
 impl Chat {
-    pub fn new(project: PathBuf, standing: Standing, frames: Vec<Frame>) -> Self {
-        let (id, mut feed) = (standing.id.clone(), Feed::default());
-        feed.replace(frames);
+    pub fn new(project: PathBuf, standing: Standing, feed: Feed) -> Self {
+        let id = standing.id.clone();
         let live =
             Live { feed, standing, question: None, is_closed: false, work: None, model: None };
         Self { id, project, live: Arc::new(watch::Sender::new(live)), slot: Default::default() }
@@ -157,22 +156,26 @@ impl Chat {
         Ok(())
     }
 
-    async fn file(&self, hub: &Hub) -> Result<Option<(PathBuf, u64)>> {
+    /// With its length.
+    async fn file(&self, hub: &Hub) -> Result<Option<(Stored, u64)>> {
         let (data, project, id) = (hub.data()?, self.project.clone(), self.id.clone());
         let measure =
-            |stored: Stored| Some((stored.path.clone(), stored.path.metadata().ok()?.len()));
+            |stored: Stored| stored.path.metadata().ok().map(|found| (stored, found.len()));
         blocking(move || Ok(stored(&data, &project, &id)?.and_then(measure))).await
     }
 
     /// Returns whether the session has a file.
     async fn load(&self, slot: &mut Slot, hub: &Hub) -> Result<bool> {
-        let Some((path, length)) = self.file(hub).await? else { return Ok(false) };
+        let Some((stored, length)) = self.file(hub).await? else { return Ok(false) };
         if slot.known_length.replace(length) != Some(length) {
-            let frames = blocking(move || Ok(history::frames(&path))).await?;
-            self.live.send_modify(|live| {
-                live.feed.replace(Vec::new());
-                frames.into_iter().for_each(|frame| live.push(frame));
-            });
+            // The feed keeps to its limit as it fills, so a long file is never in memory whole.
+            let mut feed = self.live.borrow().feed.successor();
+            let (feed, title) = blocking(move || {
+                history::replay(&stored.path, &mut feed);
+                Ok((feed, stored.summary().map(|summary| summary.title).unwrap_or_default()))
+            })
+            .await?;
+            self.live.send_modify(|live| (live.feed, live.standing.title) = (feed, title));
         }
         Ok(true)
     }

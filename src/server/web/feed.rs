@@ -126,10 +126,9 @@ impl Feed {
         }
     }
 
-    /// Starts over. Every reader so far has then fallen behind.
-    pub fn replace(&mut self, frames: Vec<Frame>) {
-        *self = Self { end: self.end + 1, ..Self::default() };
-        frames.into_iter().for_each(|frame| self.push(frame));
+    /// An empty feed to take this one's place, in which every reader so far has fallen behind.
+    pub fn successor(&self) -> Self {
+        Self { end: self.end + 1, ..Self::default() }
     }
 
     /// Some of the frames after the cursor, which it moves. None if the next one is gone.

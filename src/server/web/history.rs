@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::feed::{Frame, Note};
+use super::feed::{Feed, Frame, Note};
 use crate::config::DataDir;
 use crate::config::jsonc::read_bounded;
 use crate::protocol::{Command, Event, Message, Origin, Prompt, Severity};
@@ -28,65 +28,64 @@ pub fn notice(severity: Severity, text: impl ToString) -> Frame {
 }
 
 /// As far as the file can be read. What stops it is the last frame.
-pub fn frames(path: &Path) -> Vec<Frame> {
+pub fn replay(path: &Path, feed: &mut Feed) {
     let records = match Records::open(path) {
         Ok(records) => records,
-        Err(error) => return vec![notice(Severity::Warning, error)],
+        Err(error) => return feed.push(notice(Severity::Warning, error)),
     };
-    let (mut frames, mut iteration) = (Vec::new(), 0);
+    let mut iteration = 0;
     for record in records {
         match record {
             Ok(Record::Turn { .. }) => iteration = 0,
             Ok(Record::Message { message }) => {
-                add_message(&mut frames, message.into_owned(), &mut iteration)
+                add_message(feed, message.into_owned(), &mut iteration)
             }
             Ok(Record::Replaced { cause: Replacement::Compaction, .. }) => {
-                frames.push(notice(Severity::Info, "The conversation was compacted."))
+                feed.push(notice(Severity::Info, "The conversation was compacted."))
             }
             Ok(Record::Replaced { cause: Replacement::Rewind, .. }) => {
-                frames.push(notice(Severity::Info, "The conversation was rewound."))
+                feed.push(notice(Severity::Info, "The conversation was rewound."))
             }
             Ok(Record::Done { status, provider, model, usage }) => {
-                frames.push(Frame::Note(Note::StoredTurn { status, provider, model, usage }))
+                feed.push(Frame::Note(Note::StoredTurn { status, provider, model, usage }))
             }
             Ok(_) => {}
             Err(error) => {
-                frames.push(notice(Severity::Warning, error));
+                feed.push(notice(Severity::Warning, error));
                 break;
             }
         }
     }
-    frames
 }
 
-fn add_message(frames: &mut Vec<Frame>, message: Message, iteration: &mut u32) {
+fn add_message(feed: &mut Feed, message: Message, iteration: &mut u32) {
     match message {
         Message::User(user) => match user.origin {
             Origin::Prompt => {
                 let prompt = Prompt { text: user.text, images: user.images, test: None };
-                frames.push(Frame::sent(&Command::Prompt(prompt)));
+                feed.push(Frame::sent(&Command::Prompt(prompt)));
             }
             Origin::Interjection => {
                 for quoted in user.text.split("<user_query>\n").skip(1) {
                     let text = quoted.split("\n</user_query>").next().unwrap_or(quoted).into();
-                    frames.push(Frame::sent(&Command::Interject { text, image: None }));
+                    feed.push(Frame::sent(&Command::Interject { text, image: None }));
                 }
             }
             Origin::Engine | Origin::Summary => {}
         },
         Message::Assistant(reply) => {
             *iteration += 1;
-            add_reply(frames, *iteration, reply.reasoning, reply.text);
+            add_reply(feed, *iteration, reply.reasoning, reply.text);
             for call in reply.calls {
                 let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
                 let telling = ["command", "pattern", "path", "url", "query"];
                 let summary = telling.iter().find_map(|key| arguments.get(key)?.as_str());
                 let (call_id, tool, summary) =
                     (call.id, call.name, summary.unwrap_or_default().into());
-                frames.push(Frame::Event(Event::ToolStarted { call_id, tool, summary, arguments }));
+                feed.push(Frame::Event(Event::ToolStarted { call_id, tool, summary, arguments }));
             }
         }
-        Message::Tool(result) => frames.push(Frame::Event(Event::ToolFinished {
+        Message::Tool(result) => feed.push(Frame::Event(Event::ToolFinished {
             call_id: result.call_id,
             tool: result.name,
             status: result.status,
@@ -97,13 +96,13 @@ fn add_message(frames: &mut Vec<Frame>, message: Message, iteration: &mut u32) {
     }
 }
 
-fn add_reply(frames: &mut Vec<Frame>, iteration: u32, reasoning: String, text: String) {
-    frames.push(Frame::Event(Event::Step { iteration, max: iteration }));
+fn add_reply(feed: &mut Feed, iteration: u32, reasoning: String, text: String) {
+    feed.push(Frame::Event(Event::Step { iteration, max: iteration }));
     if !reasoning.is_empty() {
-        frames.push(Frame::Event(Event::Reasoning { delta: reasoning }));
+        feed.push(Frame::Event(Event::Reasoning { delta: reasoning }));
     }
     if !text.is_empty() {
-        frames.push(Frame::Event(Event::Text { delta: text }));
+        feed.push(Frame::Event(Event::Text { delta: text }));
     }
 }
 
@@ -159,18 +158,18 @@ impl OldChat {
             .map_err(|e| unusable(e.to_string()))
     }
 
-    pub fn frames(&self) -> Vec<Frame> {
-        let mut frames = Vec::new();
+    pub fn feed(&self) -> Feed {
+        let mut feed = Feed::default();
         for message in &self.messages {
             let text = message["content"].as_str().unwrap_or_default().to_owned();
             match message["role"].as_str() {
                 Some("user") => {
-                    frames.push(Frame::sent(&Command::Prompt(Prompt { text, ..Prompt::default() })))
+                    feed.push(Frame::sent(&Command::Prompt(Prompt { text, ..Prompt::default() })))
                 }
-                Some("assistant") => add_reply(&mut frames, 1, String::new(), text),
+                Some("assistant") => add_reply(&mut feed, 1, String::new(), text),
                 _ => {}
             }
         }
-        frames
+        feed
     }
 }

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use sha2::{Digest, Sha256};
 
 use super::chat::Chat;
-use super::feed::{Frame, Standing};
+use super::feed::{Feed, Standing};
 use super::history::{OLD_PREFIX, OldChat};
 use crate::agent::{Approver, Edits, Options};
 use crate::config::jsonc::{Document, MAX_FILE_BYTES, read_bounded};
@@ -17,7 +17,7 @@ use crate::config::{CONFIG_VERSION, ConfigError, DataDir, ModelChoice, Overrides
 use crate::protocol::{Autonomy, Command, Event, GuardianLevel, ModelInfo, Usage};
 use crate::server::http::{Failure, Result, blocking};
 use crate::server::{held, new_id};
-use crate::session::Stored;
+use crate::session::{SessionError, Stored};
 use crate::text::clip;
 
 const MAX_CHATS: usize = 64;
@@ -223,24 +223,31 @@ impl Hub {
             let mut all = OldChat::list(&data).into_iter();
             let (_, path) = all.find(|(known, _)| *known == id).ok_or(unknown)?;
             let old = OldChat::read(&path)?;
-            let content = (old.title.clone().unwrap_or_default(), old.frames());
+            let content = (old.title.clone().unwrap_or_default(), old.feed());
             return Ok(self.make(id, self.project(), Some(content)));
         }
-        let is_wanted = |stored: &Stored| stored.id == id;
-        let mut project = self.project();
-        if !Stored::list(&data, Some(&project))?.iter().any(is_wanted) {
-            let elsewhere = Stored::list(&data, None)?.into_iter().find(is_wanted);
-            project = elsewhere.ok_or(unknown)?.summary()?.project.into();
-        }
+        let here = self.project();
+        // The start of an id would find a session too, and give one file two chats.
+        let project = match Stored::find_in(&data, &here, &id) {
+            Ok(stored) if stored.id == id => here,
+            Err(SessionError::OtherProject { id: whole, project }) if whole == id => project.into(),
+            Ok(_)
+            | Err(
+                SessionError::Unknown(_)
+                | SessionError::Ambiguous(_)
+                | SessionError::OtherProject { .. },
+            ) => return Err(unknown),
+            Err(error) => return Err(error.into()),
+        };
         Ok(self.make(id, project, None))
     }
 
     /// `old` is the title and content of a chat of 2.x.
-    fn make(&self, id: String, project: PathBuf, old: Option<(String, Vec<Frame>)>) -> Chat {
+    fn make(&self, id: String, project: PathBuf, old: Option<(String, Feed)>) -> Chat {
         // A broken config stops the first command. If it is mended by then, the strictest level holds.
         let settings = self.settings().ok();
         let read_only = old.is_some();
-        let (title, frames) = old.unwrap_or_default();
+        let (title, feed) = old.unwrap_or_default();
         let standing = Standing {
             id,
             title,
@@ -253,7 +260,7 @@ impl Hub {
         };
         let rested = held(&self.resting).iter().find(|(known, _)| known.id == standing.id).cloned();
         let (standing, model) = rested.unwrap_or((standing, None));
-        let chat = Chat::new(project, standing, frames);
+        let chat = Chat::new(project, standing, feed);
         chat.live.send_modify(|live| live.model = model);
         chat
     }
