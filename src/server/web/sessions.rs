@@ -40,9 +40,17 @@ struct ListedSession {
     read_only: bool,
 }
 
-pub fn list(hub: &Hub, _: Call) -> Result<Json<SessionList>> {
+#[derive(Deserialize, JsonSchema)]
+pub struct TitleSearch {
+    /// Only those with this text in their title, in any case.
+    #[serde(default)]
+    q: String,
+}
+
+pub fn list(hub: &Hub, call: Call<TitleSearch>) -> Result<Json<SessionList>> {
     const UNREADABLE: &str = "(cannot be read)";
-    let (data, open) = (hub.data()?, hub.chats());
+    let (data, open, wanted) = (hub.data()?, hub.chats(), call.input.q.trim().to_lowercase());
+    let is_wanted = |session: &ListedSession| session.title.to_lowercase().contains(&wanted);
     let modified = |path: &std::path::Path| {
         let time = path.metadata().and_then(|found| found.modified()).ok();
         time.and_then(|time| Timestamp::try_from(time).ok()).unwrap_or_default()
@@ -54,16 +62,17 @@ pub fn list(hub: &Hub, _: Call) -> Result<Json<SessionList>> {
         read_only: false,
         id: stored.id,
     };
-    let stored = Stored::list(&data, Some(&hub.project()))?;
-    let mut sessions: Vec<_> = stored.into_iter().take(MAX_LISTED).map(own).collect();
+    let stored = Stored::list(&data, Some(&hub.project()))?.into_iter().map(own);
+    let mut sessions: Vec<_> = stored.filter(is_wanted).take(MAX_LISTED).collect();
     let mut old = OldChat::list(&data);
     old.sort_by_cached_key(|(_, path)| Reverse(modified(path)));
-    sessions.extend(old.into_iter().take(MAX_LISTED).map(|(id, path)| {
+    let old = old.into_iter().map(|(id, path)| {
         let title =
             OldChat::read(&path).map(|chat| history::title(&chat.title.unwrap_or_default()));
         let title = title.unwrap_or(UNREADABLE.into());
         ListedSession { id, title, updated_at: modified(&path), busy: false, read_only: true }
-    }));
+    });
+    sessions.extend(old.filter(is_wanted).take(MAX_LISTED));
     Ok(Json(SessionList { sessions }))
 }
 

@@ -268,6 +268,27 @@ fn sessions_are_shared_with_the_terminal() {
 }
 
 #[test]
+fn a_search_finds_a_session_that_is_too_old_for_the_list_and_only_its_whole_id_opens_it() {
+    let model = Model::script([]);
+    let world = world(&model, json!({}));
+    world.ask(&model, "The Needle.", &[]).finish().exits(0);
+    world.sh("cd ~/.tera_pilot/sessions/*; first=$(ls *.jsonl); touch -t 202001010000 $first
+        for n in $(seq 100 299); do sed s/Needle/hay/ $first > 000000000$n.jsonl; done");
+    let server = Served::web(&world, &[]);
+    assert_eq!(each(&server.get("/api/sessions")["sessions"], "title"), ["The hay."; 200]);
+    let found = server.get("/api/sessions?q=nEEDLE")["sessions"].take();
+    assert_eq!(each(&found, "title"), ["The Needle."]);
+    let id = found[0]["id"].as_str().unwrap();
+    let events = |id: &str| server.open(&format!("/api/sessions/{id}/events"));
+    assert_eq!(events(&id[..11]).status, 404);
+    server.post("/api/project", json!({ "path": ".." }));
+    assert_eq!(events(&id[..11]).status, 404);
+    let standing = events(id).wait("session");
+    assert_eq!(standing["title"], "The Needle.");
+    assert_eq!(standing["project"], json!(world.project));
+}
+
+#[test]
 fn a_chat_of_2x_can_be_read_and_not_changed() {
     let model = Model::script([]);
     let world = world(&model, json!({}));

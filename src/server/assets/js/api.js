@@ -76,6 +76,23 @@ const verb = (method) => async (path, body) => (await request(method, path, { bo
 export const api = { get: verb("GET"), post: verb("POST"), put: verb("PUT"), delete: verb("DELETE") };
 
 /**
+ * A GET for each key that is typed. One is under way at a time, and of those that wait only the last is sent.
+ * @returns {(path: string) => Promise<any>} gives null if it was not sent, or failed
+ */
+export function asYouType() {
+  /** @type {Promise<unknown>} */
+  let underWay = Promise.resolve();
+  let asked = 0;
+  return async (path) => {
+    const ticket = ++asked;
+    await underWay;
+    if (ticket !== asked) return null;
+    underWay = api.get(path).catch(() => null);
+    return underWay;
+  };
+}
+
+/**
  * The frames of an event stream, a network read at a time.
  * @param {string} path @param {AbortSignal} signal @returns {AsyncGenerator<Frame[]>}
  */

@@ -1,7 +1,7 @@
 // The list of sessions, which is a drawer on a narrow screen.
 
 import { refresh, refreshQuietly } from "./actions.js";
-import { api } from "./api.js";
+import { api, asYouType } from "./api.js";
 import { address, go, show } from "./route.js";
 import { state, watch } from "./state.js";
 import { iconButton } from "./ui/controls.js";
@@ -10,13 +10,16 @@ import { byId, fill, h, icon } from "./ui/dom.js";
 import { baseName } from "./ui/format.js";
 
 const DAY_MS = 86_400_000;
-/** Older sessions are found by searching. */
+/** The server lists no more of each kind. Older sessions are found by searching. */
 const MAX_LISTED = 200;
 /** How often the list is read while a session that is not open works. */
 const POLL_MS = 3000;
 
 const narrow = matchMedia("(width <= 800px)");
 const filter = /** @type {HTMLInputElement} */ (byId("session-filter"));
+const search = asYouType();
+/** What the list shows. */
+let listed = "";
 
 /** @param {ListedSession} session */
 function groupOf(session) {
@@ -50,12 +53,16 @@ function row(session) {
   return h("li", { class: "session" }, link, removable && iconButton("trash", `Delete ${title}`, () => remove(session)));
 }
 
-function list() {
-  const wanted = filter.value.trim().toLowerCase();
-  const found = state.sessions.filter(({ title }) => title.toLowerCase().includes(wanted));
+/** @param {ListedSession[]} found */
+function draw(found) {
+  const wanted = filter.value.trim();
+  // A list that is built anew under the pointer would swallow a click.
+  const now = JSON.stringify([state.id, wanted === "", found]);
+  if (now === listed) return;
+  listed = now;
   /** @type {Map<string, HTMLElement[]>} */
   const groups = new Map();
-  for (const session of found.slice(0, MAX_LISTED)) {
+  for (const session of found) {
     const group = groupOf(session);
     groups.set(group, [...(groups.get(group) ?? []), row(session)]);
   }
@@ -67,10 +74,19 @@ function list() {
     ...[...groups].flatMap(([name, rows]) => [h("h2", {}, name), h("ul", {}, ...rows)]),
     found.length === 0 &&
       remark(wanted ? "No session has that in its title." : "Your sessions appear here, those from the terminal too."),
-    found.length > MAX_LISTED && remark(`Search to find the other ${found.length - MAX_LISTED}.`),
+    found.length >= MAX_LISTED && remark("Search to find older ones."),
   );
   [...nav.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus();
-  filter.hidden = state.sessions.length === 0;
+}
+
+async function list() {
+  const [{ sessions }, typed] = [state, filter.value];
+  const q = typed.trim().toLowerCase();
+  filter.hidden = sessions.length === 0;
+  const isWhole = sessions.length < MAX_LISTED;
+  const answer = q && !isWhole ? await search(`/sessions?${new URLSearchParams({ q })}`) : null;
+  if (sessions !== state.sessions || typed !== filter.value) return;
+  draw(answer?.sessions ?? sessions.filter(({ title }) => title.toLowerCase().includes(q)));
 }
 
 /** @param {"open" | "closed"} position */
@@ -92,13 +108,7 @@ export function findSession() {
 }
 
 export function startSidebar() {
-  let listed = "";
-  watch(["sessions", "id"], () => {
-    // A list that is built anew under the pointer would swallow a click.
-    const now = JSON.stringify([state.id, state.sessions]);
-    if (now !== listed) list();
-    listed = now;
-  });
+  watch(["sessions", "id"], list);
   watch(["status"], () => {
     byId("project").textContent = baseName(state.status?.project ?? "");
     byId("project").title = state.status?.project ?? "";

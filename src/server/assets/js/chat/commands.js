@@ -182,6 +182,8 @@ function rewind(rest) {
 /** @param {string} start */
 function sessions(start) {
   if (!start) return findSession();
+  // A whole id also opens a session that is too old for the list.
+  if (/^[\da-f]{12}$/.test(start)) return go(start);
   const found = state.sessions.filter(({ id }) => id.startsWith(start));
   if (found.length !== 1) throw new Error(`${found.length} sessions have an id that starts with ${start}.`);
   return go(found[0].id);

@@ -1,6 +1,6 @@
 // The list above the message box: commands after `/`, and file names after `@`.
 
-import { api } from "../api.js";
+import { asYouType } from "../api.js";
 import { byId, fill, h } from "../ui/dom.js";
 import { catalogue } from "./commands.js";
 
@@ -15,6 +15,7 @@ let selected = 0;
 let start = 0;
 /** Only the latest question to the server may fill the list. */
 let asked = 0;
+const search = asYouType();
 
 /** @param {number} index */
 function select(index) {
@@ -64,7 +65,7 @@ async function complete() {
   }
   if (!word.startsWith("@")) return offer([]);
   /** @type {{ files: string[] }} */
-  const { files } = await api.get(`/files?${new URLSearchParams({ q: word.slice(1) })}`).catch(() => ({ files: [] }));
+  const { files } = (await search(`/files?${new URLSearchParams({ q: word.slice(1) })}`)) ?? { files: [] };
   if (ticket === asked) offer(files.map((path) => ({ text: `@${path}` })));
 }
 
