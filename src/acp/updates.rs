@@ -166,7 +166,11 @@ impl Updates {
                     let images = user.images.into_iter().map(|image| {
                         ContentBlock::Image(ImageContent::new(image.data, image.media_type))
                     });
-                    let blocks = std::iter::once(ContentBlock::from(user.text)).chain(images);
+                    let text = match user.origin {
+                        Origin::Interjection => as_typed(&user.text),
+                        _ => user.text,
+                    };
+                    let blocks = std::iter::once(ContentBlock::from(text)).chain(images);
                     self.send(blocks.map(chunk).map(SessionUpdate::UserMessageChunk));
                 }
                 Message::User(_) => {}
@@ -188,6 +192,13 @@ impl Updates {
         }
         self.end_turn();
     }
+}
+
+/// Steering messages, without the words that the engine puts around them for the model.
+fn as_typed(stored: &str) -> String {
+    let quotes = stored.split("<user_query>\n").skip(1);
+    let typed = quotes.filter_map(|quoted| quoted.split("\n</user_query>").next());
+    typed.collect::<Vec<_>>().join("\n\n")
 }
 
 /// A stored call has no summary, so the argument that says most stands in.
