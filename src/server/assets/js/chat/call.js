@@ -104,6 +104,7 @@ export class CallCard {
   end({ status, result = "", duration_ms = 0, html }) {
     // The plan has its own place, above the composer.
     if (this.#tool === "update_plan" && status === "ok") return this.element.remove();
+    cancelAnimationFrame(this.#drawing);
     const [symbol, tone, word] = ENDINGS[status];
     const changes = html ? diff(html) : null;
     const lines = (/** @type {string} */ kind) => changes?.querySelectorAll(kind).length ?? 0;

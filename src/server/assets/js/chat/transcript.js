@@ -11,6 +11,9 @@ import { approvalCard, verdict } from "./approval.js";
 import { CallCard } from "./call.js";
 import { outcome, restored } from "./outcome.js";
 
+/** Items lie in batches, so that the browser can skip the layout of the old ones. */
+const BATCH_ITEMS = 100;
+
 /** @param {string} text @param {number} images @param {string} [remark] */
 const bubble = (text, images, remark) =>
   h(
@@ -37,6 +40,10 @@ function showMarkdown(prose, html) {
 
 export class Transcript {
   element = h("div");
+  /** Where the next item goes. @type {HTMLElement | undefined} */
+  #batch;
+  /** Controls that go when files next change. @type {Element[]} */
+  #actions = [];
   /** The reply that is being written. @type {HTMLElement | undefined} */
   #reply;
   /** The text of this step's reasoning. @type {HTMLElement | undefined} */
@@ -102,7 +109,7 @@ export class Transcript {
         );
       case "restored":
         this.#retireActions();
-        return this.#add(restored(this.#command, frame));
+        return this.#addResult(restored(this.#command, frame));
       case "notice":
         return this.#add(note(frame.severity === "warning" ? "warn" : "info", sentence(frame.text)));
       case "command_failed":
@@ -111,7 +118,7 @@ export class Transcript {
       case "done":
         this.endTurn();
         if (frame.report.metadata.changed_files.length > 0) this.#retireActions();
-        return this.element.append(...outcome(frame.report));
+        return this.#addResult(...outcome(frame.report));
       case "stored_turn":
         this.endTurn();
         return frame.status === "success" || this.#add(note("warn", "This turn did not succeed."));
@@ -134,7 +141,15 @@ export class Transcript {
 
   /** @template {HTMLElement} Item @param {Item} item */
   #add(item) {
-    return this.element.appendChild(item);
+    if (!this.#batch || this.#batch.childElementCount >= BATCH_ITEMS) {
+      this.#batch = this.element.appendChild(h("div", { class: "batch" }));
+    }
+    return this.#batch.appendChild(item);
+  }
+
+  /** @param {HTMLElement[]} items */
+  #addResult(...items) {
+    for (const item of items) this.#actions.push(...this.#add(item).querySelectorAll(".latest-only"));
   }
 
   /** @param {Command} command */
@@ -180,7 +195,7 @@ export class Transcript {
 
   /** Undo takes back the latest changes, so only the latest offer it. */
   #retireActions() {
-    for (const action of this.element.querySelectorAll(".latest-only")) {
+    for (const action of this.#actions.splice(0)) {
       if (action.contains(document.activeElement)) byId("prompt").focus();
       action.remove();
     }
