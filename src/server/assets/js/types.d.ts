@@ -11,7 +11,7 @@ type PlanStep = { step: string; status: "pending" | "in_progress" | "completed" 
 type Review = { verdict: "APPROVE" | "REJECT" | "MODIFY"; rationale: string; suggested_args: unknown; risk: string };
 
 type Command =
-  | { type: "prompt"; text: string; images?: AttachedImage[] }
+  | { type: "prompt"; text: string; images?: AttachedImage[]; test?: string | null }
   | { type: "interject"; text: string; image?: AttachedImage | null }
   | { type: "shell"; command: string }
   | { type: "verify"; test?: string }

@@ -1,30 +1,51 @@
-// The images that go with the next message: picked, pasted or dropped.
+// What goes with the next message: images that are picked, pasted or dropped, and a test command.
 
 import { iconButton } from "../ui/controls.js";
 import { byId, fill, h } from "../ui/dom.js";
 import { guarded } from "../ui/feedback.js";
+import { visible } from "../ui/format.js";
 
 const MAX_IMAGE_BYTES = 3_750_000;
 
 const picker = /** @type {HTMLInputElement} */ (byId("image-file"));
 /** @type {{ name: string, image: AttachedImage }[]} */
 let attached = [];
+let test = "";
+
+/** @param {string} name @param {() => void} remove @param {HTMLElement} [picture] */
+const chip = (name, remove, picture) =>
+  h(
+    "li",
+    { class: "badge" },
+    picture,
+    h("span", { class: "clip", title: name }, name),
+    iconButton("close", `Remove ${name}`, () => {
+      remove();
+      byId("prompt").focus();
+    }),
+  );
+
+function draw() {
+  const images = attached.map((item) =>
+    chip(
+      item.name,
+      () => keep(attached.filter((other) => other !== item)),
+      h("img", { src: `data:${item.image.media_type};base64,${item.image.data}`, alt: "" }),
+    ),
+  );
+  fill(byId("attachments"), test && chip(`Must pass: ${visible(test)}`, () => setTest("")), ...images);
+}
 
 /** @param {typeof attached} images */
 function keep(images) {
   attached = images;
-  const chip = (/** @type {(typeof attached)[0]} */ item) =>
-    h(
-      "li",
-      { class: "badge" },
-      h("img", { src: `data:${item.image.media_type};base64,${item.image.data}`, alt: "" }),
-      h("span", { class: "clip" }, item.name),
-      iconButton("close", `Remove ${item.name}`, () => {
-        keep(attached.filter((other) => other !== item));
-        byId("prompt").focus();
-      }),
-    );
-  fill(byId("attachments"), ...attached.map(chip));
+  draw();
+}
+
+/** @param {string} command empty for none */
+function setTest(command) {
+  test = command;
+  draw();
 }
 
 /** @param {File[]} files */
@@ -46,7 +67,9 @@ async function attach(files) {
 
 export const attachments = {
   images: () => attached.map(({ image }) => image),
-  clear: () => keep([]),
+  clearImages: () => keep([]),
+  test: () => test || undefined,
+  setTest,
   pick: () => picker.click(),
 };
 

@@ -47,6 +47,11 @@ const COMMANDS = [
   ["rewind", "Return files and conversation to before a turn", rewind],
   ["checkpoint", "List the checkpoints: each turn is one", () => show("changes")],
   ["verify", "Run the project's tests [COMMAND]", (test) => send({ type: "verify", test: test || undefined })],
+  [
+    "must-pass",
+    "Hold the next task to a test: COMMAND",
+    (test) => attachments.setTest(needed(test, "Give a command, as in: /must-pass npm test")),
+  ],
   ["clear", "Start a new session", () => go(null)],
   ["sessions", "Open an earlier session [ID]", sessions],
   ["compact", "Summarise the conversation to free the context", () => send({ type: "compact" })],
@@ -123,9 +128,10 @@ async function message(text) {
       openSettings("providers");
       throw new Error("Set up a model first. Your message is kept.");
     }
-    await send({ type: "prompt", text, images });
+    await send({ type: "prompt", text, images, test: attachments.test() });
+    attachments.setTest("");
   }
-  attachments.clear();
+  attachments.clearImages();
 }
 
 /** @param {string} text */

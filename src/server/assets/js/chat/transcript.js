@@ -6,7 +6,7 @@ import { iconButton } from "../ui/controls.js";
 import { byId, h, icon, rendered } from "../ui/dom.js";
 import { failure, note } from "../ui/feedback.js";
 import { copy } from "../ui/files.js";
-import { amount, count, duration, sentence } from "../ui/format.js";
+import { amount, count, duration, sentence, visible } from "../ui/format.js";
 import { approvalCard, verdict } from "./approval.js";
 import { CallCard } from "./call.js";
 import { outcome, restored } from "./outcome.js";
@@ -14,12 +14,12 @@ import { outcome, restored } from "./outcome.js";
 /** Items lie in batches, so that the browser can skip the layout of the old ones. */
 const BATCH_ITEMS = 100;
 
-/** @param {string} text @param {number} images @param {string} [remark] */
+/** @param {string} text @param {number} images @param {string | null} [remark] */
 const bubble = (text, images, remark) =>
   h(
     "div",
     { class: "user" },
-    remark && h("small", {}, remark),
+    remark && h("small", { class: "wrap" }, remark),
     h("p", { class: "wrap" }, text),
     images > 0 && h("small", { class: "row" }, icon("image"), count(images, "image")),
   );
@@ -160,7 +160,9 @@ export class Transcript {
     }
     this.#command = command;
     this.endTurn();
-    if (command.type === "prompt") this.#add(bubble(command.text, command.images?.length ?? 0));
+    if (command.type === "prompt") {
+      this.#add(bubble(command.text, command.images?.length ?? 0, command.test && `Must pass: ${visible(command.test)}`));
+    }
   }
 
   /** @param {string} text */
