@@ -13,6 +13,8 @@ use crate::server::http::{Failure, Result};
 
 const FORMAT: i64 = 1;
 const EVENTS_READ: i64 = 32;
+/// SQLite's own 2 MB would fill with the pages of tasks that have ended, which the system caches too.
+const CACHE_KIB: i64 = 256;
 
 const SCHEMA: &str = "
     CREATE TABLE tasks (
@@ -101,6 +103,7 @@ impl Store {
             };
         connection
             .pragma_update(None, "journal_mode", "WAL")
+            .and_then(|()| connection.pragma_update(None, "cache_size", -CACHE_KIB))
             .and_then(|()| connection.execute_batch(&format!("PRAGMA foreign_keys = ON; {schema}")))
             .map_err(|error| unusable(&error))?;
         Ok(Self { connection, path: path.into(), _lock: lock })
