@@ -5,11 +5,26 @@ import { go } from "./route.js";
 import { state, update } from "./state.js";
 import { toast } from "./ui/feedback.js";
 
+/**
+ * Reads one part of the state. An answer that a later one has overtaken is dropped.
+ * @param {string} path @param {(answer: any) => void} apply
+ */
+function reader(path, apply) {
+  let [asked, applied] = [0, 0];
+  return async () => {
+    const ticket = ++asked;
+    const answer = await api.get(path);
+    if (ticket < applied) return;
+    applied = ticket;
+    apply(answer);
+  };
+}
+
 export const refresh = {
-  status: async () => update({ status: await api.get("/status") }),
-  choice: async () => update({ choice: await api.get("/model") }),
-  sessions: async () => update({ sessions: (await api.get("/sessions")).sessions }),
-  prompts: async () => update({ prompts: (await api.get("/commands")).commands }),
+  status: reader("/status", (status) => update({ status })),
+  choice: reader("/model", (choice) => update({ choice })),
+  sessions: reader("/sessions", ({ sessions }) => update({ sessions })),
+  prompts: reader("/commands", ({ commands }) => update({ prompts: commands })),
 };
 
 /** Refreshes what nobody is waiting for. After a failure, what is shown stays. @param {(keyof typeof refresh)[]} names */
