@@ -34,6 +34,8 @@ use crate::text::clip;
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const DEFAULT_KEPT: u32 = 10_000;
+/// Of `daemon.json`. A file that names none has this one.
+const TOKEN_FILE_FORMAT: u32 = 1;
 /// Before a write to the queue that failed is tried again.
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -201,6 +203,7 @@ pub fn token(
     let path = settings.data.path().join("daemon.json");
     let source = path.to_string_lossy().into_owned();
     let saved = |document: &Document| {
+        document.refuse_newer(TOKEN_FILE_FORMAT)?;
         let Saved { auth_token } = document.decode()?;
         Ok::<_, ConfigError>(auth_token.filter(|token| !token.trim().is_empty()))
     };
