@@ -9,7 +9,7 @@ use crate::config::create_private_dir;
 const PREFIX: &str = "tera-eval-";
 
 /// A private folder that is removed when this is dropped.
-pub struct Scratch(Option<PathBuf>);
+struct Scratch(Option<PathBuf>);
 
 impl Scratch {
     fn under(parent: &Path) -> Result<(Self, PathBuf), EvalError> {

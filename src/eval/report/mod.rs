@@ -5,7 +5,7 @@ mod junit;
 mod statistics;
 mod table;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -21,13 +21,20 @@ pub enum Outputs {
     LeftOut,
 }
 
-/// The results of one driver, model and set of flags, which are never mixed with another's.
-#[derive(Serialize)]
-struct Group<'a> {
+/// What was measured: a driver, a set of flags and a model.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Subject<'a> {
     driver: &'a str,
+    setup: &'a str,
     provider: Option<&'a str>,
     model: Option<&'a str>,
-    setup: &'a str,
+}
+
+/// The results of one subject, which are never mixed with another's.
+#[derive(Serialize)]
+struct Group<'a> {
+    #[serde(flatten)]
+    subject: Subject<'a>,
     #[serde(flatten)]
     all: Breakdown,
     by_split: BTreeMap<Split, Breakdown>,
@@ -65,29 +72,59 @@ impl Breakdown {
     }
 }
 
+impl<'a> Subject<'a> {
+    fn of(result: &'a TaskResult) -> Self {
+        Self {
+            driver: &result.driver,
+            setup: &result.run.setup,
+            provider: result.provider.as_deref(),
+            model: result.model.as_deref(),
+        }
+    }
+
+    /// A run that never reached its model has only the names from the flags, if any. Were it kept
+    /// apart, its error would be missing from that model's rate.
+    fn completed(self, reached: &BTreeSet<Self>) -> Self {
+        let fits = |given: Option<&str>, full: Option<&str>| {
+            given.is_none_or(|given| full.is_some_and(|full| full.eq_ignore_ascii_case(given)))
+        };
+        let mut candidates = reached.iter().filter(|other| {
+            (other.driver, other.setup) == (self.driver, self.setup)
+                && fits(self.provider, other.provider)
+                && fits(self.model, other.model)
+        });
+        match (candidates.next(), candidates.next()) {
+            (Some(only), None) => *only,
+            _ => self,
+        }
+    }
+}
+
 impl<'a> Group<'a> {
     fn all(results: &'a [TaskResult]) -> Vec<Self> {
-        let groups = grouped(results, |it| (&it.driver, &it.run.setup, &it.provider, &it.model));
-        let group = |results: Vec<&'a TaskResult>| {
+        let reached: BTreeSet<_> =
+            results.iter().filter(|result| result.run.agent_ran).map(Subject::of).collect();
+        let groups = grouped(results, |result| {
+            let subject = Subject::of(result);
+            if result.run.agent_ran { subject } else { subject.completed(&reached) }
+        });
+        let group = |(subject, results): (Subject<'a>, Vec<&'a TaskResult>)| {
             let splits = grouped(results.iter().copied(), |result| result.split).into_iter();
             Self {
-                driver: &results[0].driver,
-                provider: results[0].provider.as_deref(),
-                model: results[0].model.as_deref(),
-                setup: &results[0].run.setup,
+                subject,
                 all: Breakdown::of(&results),
                 by_split: splits.map(|(key, results)| (key, Breakdown::of(&results))).collect(),
                 results,
             }
         };
-        groups.into_values().map(group).collect()
+        groups.into_iter().map(group).collect()
     }
 
     fn label(&self) -> String {
-        let model = Vec::from_iter(self.provider.into_iter().chain(self.model)).join("/");
-        let setup =
-            if self.setup.is_empty() { String::new() } else { format!("setup {}", self.setup) };
-        let parts = [self.driver, &model, &setup];
+        let Subject { driver, setup, provider, model } = self.subject;
+        let model = Vec::from_iter(provider.into_iter().chain(model)).join("/");
+        let setup = if setup.is_empty() { String::new() } else { format!("setup {setup}") };
+        let parts = [driver, &model, &setup];
         Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(", ")
     }
 }

@@ -74,6 +74,31 @@ fn repeats_do_not_narrow_the_interval_and_models_are_not_mixed() {
 }
 
 #[test]
+fn a_run_that_never_reached_its_model_counts_for_the_only_one_that_it_can_have_meant() {
+    let cases: [(&[&str], Option<&str>, &str, Value); 5] = [
+        (&["one"], None, "s", json!([["one", 2]])),
+        (&["one", "two"], Some("Two"), "s", json!([["one", 1], ["two", 2]])),
+        (&["one", "two"], None, "s", json!([[null, 1], ["one", 1], ["two", 1]])),
+        (&["one"], Some("two"), "s", json!([["two", 1], ["one", 1]])),
+        (&["one"], None, "t", json!([["one", 1], [null, 1]])),
+    ];
+    for (reached, named, setup, expected) in cases {
+        let lab = Lab::new();
+        let run = json!({ "setup": setup, "agent_ran": false });
+        save(&lab, "eval/results", "a", "error", &[("/run", run), ("/model", json!(named))]);
+        for model in reached {
+            let run = json!({ "setup": "s", "agent_ran": true });
+            let changes = [("/run", run), ("/provider", json!("local")), ("/model", json!(model))];
+            save(&lab, "eval/results", "b", "success", &changes);
+        }
+        let report = as_json(&lab, &["report"]);
+        let groups = report["groups"].as_array().unwrap().iter();
+        let found: Value = groups.map(|it| json!([it["model"], it["total"]["runs"]])).collect();
+        assert_eq!(found, expected);
+    }
+}
+
+#[test]
 fn no_format_shows_outputs_unless_asked_and_then_as_text() {
     let lab = measured();
     for format in [&[][..], &["--json"], &["--junit"]] {
