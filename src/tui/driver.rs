@@ -114,7 +114,7 @@ impl Tui {
         mut signals: UnboundedReceiver<Signal>,
     ) -> Result<Ending> {
         self.app.resize(console.size());
-        self.tell(Outcome::Opened(self.place.opened()));
+        self.tell(Outcome::Opened(self.place.opened(&self.options.resume)));
         self.paint(console)?;
         let (mut painted, mut due, mut keys_wait) = (Instant::now(), None::<Instant>, false);
         loop {
@@ -284,7 +284,7 @@ impl Tui {
             }
         }
         self.replace_session(options).await?;
-        self.tell(Outcome::Opened(self.place.opened()));
+        self.tell(Outcome::Opened(self.place.opened(&self.options.resume)));
         Ok(())
     }
 }

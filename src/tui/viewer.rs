@@ -1,5 +1,7 @@
 //! The full-screen view of whole outputs and diffs.
 
+use std::sync::Arc;
+
 use ratatui::crossterm::event::{KeyCode, KeyEvent};
 use ratatui::style::Modifier;
 
@@ -20,14 +22,15 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Page {
     title: String,
-    text: String,
+    /// Shared, as the viewer takes a copy of every page.
+    text: Arc<str>,
     kind: Kind,
 }
 
 impl Page {
     pub fn new(title: &str, text: &str, kind: Kind) -> Self {
         let title = title.lines().next().unwrap_or_default().into();
-        Self { title, text: head_and_tail(text, MAX_PAGE_BYTES).into_owned(), kind }
+        Self { title, text: head_and_tail(text, MAX_PAGE_BYTES).into(), kind }
     }
 }
 

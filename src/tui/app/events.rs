@@ -6,7 +6,6 @@ use super::{Action, App, Completing, Dialog, Target, Work};
 use crate::protocol::{
     ApprovalRequest, ConnectionOutcome, Event, Report, Severity, Usage, Verdict,
 };
-use crate::session::Record;
 use crate::tui::approval::{self, Question};
 use crate::tui::jobs::{Local, Opened, Outcome};
 use crate::tui::menu::{Item, Menu};
@@ -225,19 +224,16 @@ impl App {
         let (look, theme) = (self.look(), self.look().theme);
         let name = span("Tera Pilot", theme.bold.patch(theme.accent));
         let facts = span(format!(" {} · {}", crate::VERSION, opened.project), theme.dim);
-        let state = if opened.records.is_empty() {
-            "New session".into()
-        } else {
-            format!("Resumed session {}", opened.id)
+        let state = match opened.past {
+            None => "New session".into(),
+            Some(_) => format!("Resumed session {}", opened.id),
         };
         let help = look.row(format!("{state} · /help lists the commands and keys"), theme.dim);
         self.transcript.block(vec![clip(&[name, facts], look.width), help]);
-        self.transcript.replay(&opened.records);
         (self.status.earlier, self.status.context_tokens) = (Usage::ZERO, 0);
-        for record in &opened.records {
-            if let Record::Done { usage, .. } = record {
-                self.status.earlier += *usage;
-            }
+        if let Some(past) = &opened.past {
+            self.transcript.replay(past);
+            self.status.earlier = past.usage;
         }
         self.prompts = opened.prompts;
         self.act(Action::Local(Local::Branch));

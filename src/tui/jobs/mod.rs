@@ -13,11 +13,12 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use super::menu::Item;
+use super::transcript::Past;
 use super::viewer::Page;
+use crate::agent::Resume;
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, DataDir, Environment, PromptFile, Saved, Settings, prompt_files};
 use crate::protocol::{Image, ModelInfo};
-use crate::session::Record;
 
 /// Work on the network. One runs at a time, and Esc stops it.
 #[derive(Debug)]
@@ -92,7 +93,8 @@ pub struct Opened {
     /// As it is shown.
     pub project: String,
     pub prompts: Vec<PromptFile>,
-    pub records: Vec<Record<'static>>,
+    /// None for a new session.
+    pub past: Option<Past>,
 }
 
 /// Where a local job works.
@@ -117,19 +119,18 @@ impl Place {
         sessions::current(self).is_some()
     }
 
-    pub fn opened(&self) -> Opened {
+    pub fn opened(&self, resume: &Resume) -> Opened {
         let home = self.env.home();
         let project = match home.and_then(|home| self.project.strip_prefix(home).ok()) {
             Some(inside) => format!("~/{}", inside.display()),
             None => self.project.display().to_string(),
         };
-        let records =
-            sessions::current(self).map(|stored| sessions::read(&stored)).unwrap_or_default();
+        let is_resumed = matches!(resume, Resume::Latest | Resume::Id(_));
         Opened {
             id: self.session.clone(),
             project,
             prompts: prompt_files(&self.data, &self.project),
-            records,
+            past: if is_resumed { sessions::past(self) } else { None },
         }
     }
 

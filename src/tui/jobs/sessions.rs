@@ -6,6 +6,7 @@ use super::{Outcome, Place};
 use crate::protocol::{Message, Origin, UserMessage};
 use crate::session::{Record, Records, Stored};
 use crate::tui::menu::Item;
+use crate::tui::transcript::Past;
 
 const MAX_LISTED: usize = 200;
 const SESSIONS_IN_HISTORY: usize = 10;
@@ -19,8 +20,14 @@ pub fn current(place: &Place) -> Option<Stored> {
 }
 
 /// As far as it can be read. Damage is reported by the engine, when a session is opened.
-pub fn read(stored: &Stored) -> Vec<Record<'static>> {
-    Records::open(&stored.path).into_iter().flatten().map_while(Result::ok).collect()
+fn read(stored: &Stored) -> impl Iterator<Item = Record<'static>> + use<> {
+    Records::open(&stored.path).into_iter().flatten().map_while(Result::ok)
+}
+
+/// Of a session that is known to be stored, which is found without listing the others.
+pub fn past(place: &Place) -> Option<Past> {
+    let stored = Stored::find_in(&place.data, &place.project, &place.session).ok()?;
+    Some(read(&stored).collect())
 }
 
 fn user_message<'a>(record: &'a Record<'_>) -> Option<&'a UserMessage> {
@@ -31,10 +38,10 @@ fn user_message<'a>(record: &'a Record<'_>) -> Option<&'a UserMessage> {
 pub fn history(place: &Place) -> Outcome {
     let mut prompts = Vec::new();
     for stored in all(place).iter().take(SESSIONS_IN_HISTORY).rev() {
-        let records = read(stored);
-        let typed =
-            records.iter().filter_map(user_message).filter(|user| user.origin == Origin::Prompt);
-        prompts.extend(typed.map(|user| user.text.clone()));
+        for record in read(stored) {
+            let typed = user_message(&record).filter(|user| user.origin == Origin::Prompt);
+            prompts.extend(typed.map(|user| user.text.clone()));
+        }
     }
     Outcome::History(prompts)
 }
@@ -65,7 +72,7 @@ pub fn list(place: &Place) -> anyhow::Result<Outcome> {
 
 pub fn turns(place: &Place) -> Outcome {
     let (mut items, mut open) = (Vec::new(), None);
-    for record in current(place).map(|stored| read(&stored)).unwrap_or_default() {
+    for record in current(place).into_iter().flat_map(|stored| read(&stored)) {
         if let Record::Turn { turn, .. } = record {
             open = Some(turn);
             items.push(Item::run(format!("Turn {turn}"), "", format!("/rewind {turn}")));

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 pub use calls::{Call, Ended, verb};
 use ratatui::style::{Modifier, Style};
+pub use replay::Past;
 
 use super::render::{Break, Look, Markdown, Row};
 use super::viewer::{Kind, Page};
@@ -70,7 +71,7 @@ impl Transcript {
         self.pages.iter().cloned().collect()
     }
 
-    pub fn keep(&mut self, page: Page) {
+    fn keep(&mut self, page: Page) {
         if self.pages.len() == MAX_PAGES {
             self.pages.pop_front();
         }
@@ -180,7 +181,7 @@ impl Transcript {
         self.last == Last::Answer
     }
 
-    pub fn plan_rows(&self, limit: usize) -> Vec<Row> {
+    fn plan_rows(&self, limit: usize) -> Vec<Row> {
         let theme = self.look.theme;
         let open = self.plan.iter().position(|step| step.status != StepStatus::Completed);
         let first = open.unwrap_or(0).saturating_sub(1).min(self.plan.len().saturating_sub(limit));

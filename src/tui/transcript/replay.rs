@@ -1,13 +1,44 @@
 //! A stored conversation, shown as it was.
 
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
 use serde_json::Value;
 
 use super::{Ended, Transcript};
-use crate::protocol::{Message, Origin};
+use crate::protocol::{Message, Origin, Usage};
 use crate::session::{Record, Replacement};
 use crate::text::count;
 
 const MAX_RECORDS: usize = 400;
+
+/// What is shown of a stored session. However long that is, only its end is held.
+pub struct Past {
+    records: VecDeque<Record<'static>>,
+    skipped: usize,
+    /// Of all its turns.
+    pub usage: Usage,
+}
+
+impl FromIterator<Record<'static>> for Past {
+    fn from_iter<I: IntoIterator<Item = Record<'static>>>(records: I) -> Self {
+        let mut past = Self { records: VecDeque::new(), skipped: 0, usage: Usage::ZERO };
+        for mut record in records {
+            match &mut record {
+                Record::Done { usage, .. } => past.usage += *usage,
+                // A whole conversation, which is not shown again.
+                Record::Replaced { messages, .. } => *messages = Cow::Owned(Vec::new()),
+                _ => {}
+            }
+            if past.records.len() == MAX_RECORDS {
+                past.records.pop_front();
+                past.skipped += 1;
+            }
+            past.records.push_back(record);
+        }
+        past
+    }
+}
 
 /// The argument that says most about a call.
 fn gist(arguments: &str) -> String {
@@ -19,15 +50,14 @@ fn gist(arguments: &str) -> String {
 }
 
 impl Transcript {
-    pub fn replay(&mut self, records: &[Record<'_>]) {
-        let skipped = records.len().saturating_sub(MAX_RECORDS);
-        if skipped > 0 {
+    pub fn replay(&mut self, past: &Past) {
+        if past.skipped > 0 {
             self.note(&format!(
                 "{} not shown: `tera-pilot sessions show` prints all.",
-                count(skipped, "earlier record")
+                count(past.skipped, "earlier record")
             ));
         }
-        for record in &records[skipped..] {
+        for record in &past.records {
             match record {
                 Record::Message { message } => self.replay_message(message),
                 Record::Replaced { cause: Replacement::Compaction, .. } => {

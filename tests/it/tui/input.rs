@@ -2,7 +2,9 @@
 
 use ratatui::crossterm::event::KeyCode;
 use serde_json::{Value, json};
-use tera_pilot::tui::{Action, Input, Outcome};
+use tera_pilot::protocol::{Message, Origin, Usage};
+use tera_pilot::session::Record;
+use tera_pilot::tui::{Action, Input, Opened, Outcome};
 
 use super::stage::Stage;
 use crate::harness::{assert_has, assert_lacks};
@@ -187,6 +189,26 @@ fn history_keeps_the_draft_and_never_a_key() {
     }
     assert_has(stage.control('r').keys("old\r").text(), "› older\n  qwen3");
     assert_lacks(stage.text(), "not-a-real-key");
+}
+
+#[test]
+fn a_long_session_resumes_with_its_last_records_and_the_usage_of_all() {
+    let usage = Usage { input_tokens: 700, ..Usage::ZERO };
+    let done = json!({ "type": "done", "status": "error", "usage": usage });
+    let prompts = (0..450).map(|number| {
+        let message = Message::user(Origin::Prompt, format!("Prompt {number}."));
+        json!({ "type": "message", "message": message })
+    });
+    let record = |line: Value| serde_json::from_value::<Record<'static>>(line).unwrap();
+    let past = Some([done].into_iter().chain(prompts).map(record).collect());
+    let mut stage = Stage::new();
+    stage.outcome(Outcome::Opened(Opened { past, ..Opened::default() }));
+    let text = stage.keys("/usage\r").text();
+    for part in ["51 earlier records not shown", "› Prompt 50.", "› Prompt 449.", "700 tokens in"]
+    {
+        assert_has(&text, part);
+    }
+    assert_lacks(&text, "› Prompt 49.");
 }
 
 #[test]
