@@ -48,11 +48,17 @@ pub struct Menu {
     /// Positions in `items`, the best first.
     matches: Vec<usize>,
     selected: usize,
+    /// Says below the list that items are missing from it.
+    caveat: Option<String>,
 }
 
 impl Menu {
     pub fn new(items: Vec<Item>) -> Self {
         Self { matches: (0..items.len()).collect(), items, ..Self::default() }
+    }
+
+    pub fn with_caveat(self, caveat: Option<String>) -> Self {
+        Self { caveat, ..self }
     }
 
     pub fn query(&self) -> &str {
@@ -69,7 +75,12 @@ impl Menu {
         let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
         let lower = query.to_lowercase();
         let mut scored = Vec::new();
-        for (at, item) in self.items.iter().enumerate() {
+        // A longer query only narrows the list, unless a backslash escapes what is added.
+        if !query.starts_with(self.query.as_str()) || self.query.contains('\\') {
+            self.matches = (0..self.items.len()).collect();
+        }
+        for &at in &self.matches {
+            let item = &self.items[at];
             let score = pattern.score(Utf32Str::new(&item.label, &mut buffer), &mut matcher);
             if score.is_some() || item.detail.to_lowercase().contains(&lower) {
                 let length = if query.is_empty() { 0 } else { item.label.len() };
@@ -123,12 +134,13 @@ impl Menu {
             clip(&[span(format!("{mark}{}", item.label), style), detail], look.width)
         };
         let mut rows: Vec<_> = shown.iter().enumerate().map(row).collect();
-        match self.matches.len() {
-            0 => rows.push(look.row("  No match", theme.dim)),
-            total if total > height => {
-                rows.push(look.row(format!("  {} of {total}", self.selected + 1), theme.dim))
-            }
-            _ => {}
+        let place = match self.matches.len() {
+            0 => Some("No match".to_owned()),
+            total => (total > height).then(|| format!("{} of {total}", self.selected + 1)),
+        };
+        let footer: Vec<_> = place.into_iter().chain(self.caveat.clone()).collect();
+        if !footer.is_empty() {
+            rows.push(look.row(format!("  {}", footer.join(" · ")), theme.dim));
         }
         rows
     }

@@ -7,7 +7,7 @@ use crate::protocol::{
     ApprovalRequest, ConnectionOutcome, Event, Report, Severity, Usage, Verdict,
 };
 use crate::tui::approval::{self, Question};
-use crate::tui::jobs::{Local, Opened, Outcome};
+use crate::tui::jobs::{Local, MAX_FILES, Opened, Outcome};
 use crate::tui::menu::{Item, Menu};
 use crate::tui::render::{Break, amount, clip, span, table};
 use crate::tui::transcript::Ended;
@@ -195,12 +195,11 @@ impl App {
             Outcome::Pulled(model) => self.run(&format!("/provider ollama {model}")),
             Outcome::Files(paths) => {
                 if let Some((Completing::File, menu)) = &mut self.completion {
-                    *menu = Menu::new(
-                        paths
-                            .into_iter()
-                            .map(|path| Item::insert(path.clone(), "", path))
-                            .collect(),
-                    );
+                    let caveat = (paths.len() >= MAX_FILES)
+                        .then(|| format!("only {} files are listed", amount(MAX_FILES as u64)));
+                    // A completion inserts the label, so the path is held once.
+                    let items = paths.into_iter().map(|path| Item::insert(path, "", ""));
+                    *menu = Menu::new(items.collect()).with_caveat(caveat);
                     self.complete();
                 }
             }

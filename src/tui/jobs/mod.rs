@@ -9,6 +9,7 @@ mod sessions;
 use std::path::PathBuf;
 
 pub use models::remote;
+pub use project::MAX_FILES;
 use secrecy::SecretString;
 use serde_json::Value;
 

@@ -12,7 +12,7 @@ use crate::tools::{TestCommand, Toolbox, files};
 use crate::workspace::git::Repository;
 use crate::workspace::{Entry, Kind, Scope, Step, Workspace, shown};
 
-const MAX_FILES: usize = 100_000;
+pub const MAX_FILES: usize = 100_000;
 
 pub fn files(place: &Place) -> Result<Outcome> {
     let found = Mutex::new(Vec::new());
@@ -25,7 +25,8 @@ pub fn files(place: &Place) -> Result<Outcome> {
     };
     Workspace::open(&place.project)?.walk(Path::new(""), Scope::Searchable, &visit)?;
     let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
-    found.sort_by_cached_key(|path| (path.matches('/').count(), path.clone()));
+    found.sort_unstable();
+    found.sort_by_cached_key(|path| path.matches('/').count());
     Ok(Outcome::Files(found))
 }
 

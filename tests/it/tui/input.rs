@@ -221,6 +221,17 @@ fn editing_keys_and_completion_shape_the_message() {
 }
 
 #[test]
+fn the_list_of_files_narrows_widens_again_and_says_when_it_is_cut() {
+    let mut stage = Stage::new();
+    stage.keys("@ta").outcome(Outcome::Files(vec!["tag.rs".into(), "tax.rs".into()]));
+    assert_lacks(stage.keys("x").text(), "tag.rs");
+    assert_has(stage.press(KeyCode::Backspace).text(), "tag.rs");
+    assert_lacks(stage.text(), "are listed");
+    stage.outcome(Outcome::Files(vec!["b".into(); 100_000]));
+    assert_has(stage.text(), "No match · only 100k files are listed");
+}
+
+#[test]
 fn the_real_cursor_is_at_the_caret() {
     let mut stage = Stage::new();
     let row = stage.terminal.screen().cursor_position().0;
