@@ -61,6 +61,7 @@ export interface SessionOptions extends Place {
   apiBase?: string;
   contextWindow?: number;
   tools?: "core" | "full";
+  guided?: boolean;
   autonomy?: protocol.Autonomy;
   guardian?: protocol.GuardianLevel;
   sandbox?: "auto" | "on" | "off";
