@@ -8,6 +8,7 @@ mod doctor;
 mod engine;
 mod eval;
 mod extend;
+mod faults;
 mod files;
 mod guided;
 mod harness;
