@@ -10,6 +10,7 @@ mod eval;
 mod extend;
 mod faults;
 mod files;
+mod formats;
 mod guided;
 mod harness;
 mod install;
