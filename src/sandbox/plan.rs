@@ -181,19 +181,5 @@ pub(super) fn may_exist(path: &Path) -> bool {
 }
 
 pub(super) fn resolve(path: &Path) -> PathBuf {
-    // Most paths hold no link, and Linux can tell so in one call.
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        if path.iter().all(|part| part != "..")
-            && matches!(
-                openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
-                Ok(_) | Err(rustix::io::Errno::NOENT)
-            )
-        {
-            return path.components().collect();
-        }
-    }
     resolve_leniently(path).unwrap_or_else(|_| path.to_owned())
 }

@@ -16,21 +16,48 @@ const ENTRIES_SEARCHED: usize = 20_000;
 /// As Python's `Path.resolve()`: links are resolved from left to right, so `..` applies to a link's
 /// target, and what does not exist is collapsed as text. A circle of links is an error.
 pub fn resolve_leniently(path: &Path) -> io::Result<PathBuf> {
-    if path.is_absolute() {
-        resolve_from(PathBuf::new(), path)
-    } else {
-        resolve_from(std::env::current_dir()?, path)
-    }
+    if is_direct(path) { Ok(path.components().collect()) } else { resolve_by_steps(path) }
 }
 
 /// Whether `path` leads to `root` or below it. A relative path starts at the current folder.
 pub fn path_would_be_writable(root: &Path, path: &Path) -> bool {
+    let (is_direct, rest) = (is_direct(path), path.strip_prefix(root));
+    if is_direct && rest.is_ok() && root.is_absolute() {
+        return true;
+    }
     let Ok(real_root) = resolve_leniently(root) else { return false };
-    let real_path = match path.strip_prefix(root) {
+    let real_path = match rest {
+        _ if is_direct => return path.starts_with(real_root),
         Ok(rest) => resolve_from(real_root.clone(), rest),
-        Err(_) => resolve_leniently(path),
+        Err(_) => resolve_by_steps(path),
     };
     real_path.is_ok_and(|path| path.starts_with(real_root))
+}
+
+/// Whether `path` is sure to lead where it says. Most do, and Linux can tell so in one call.
+#[cfg(target_os = "linux")]
+fn is_direct(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    use rustix::io::Errno;
+
+    // Asking for a folder spares a file its handle. Either error comes before any link is met.
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    path.is_absolute()
+        && path.components().all(|part| part != Component::ParentDir)
+        && matches!(
+            openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
+            Ok(_) | Err(Errno::NOENT | Errno::NOTDIR)
+        )
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_direct(_: &Path) -> bool {
+    false
+}
+
+fn resolve_by_steps(path: &Path) -> io::Result<PathBuf> {
+    let start = if path.is_absolute() { PathBuf::new() } else { std::env::current_dir()? };
+    resolve_from(start, path)
 }
 
 /// `start` holds no link.
