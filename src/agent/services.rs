@@ -74,11 +74,10 @@ impl Services {
             session.clone(),
             redactor(),
         ));
-        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
         let observer = recorder.clone();
         let net = Net::new(
             &settings.env,
-            reach,
+            Reach::of(&settings),
             Arc::new(move |connection| observer.connection(connection)),
         );
 

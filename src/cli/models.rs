@@ -32,8 +32,7 @@ impl Command {
         let Self::Models { provider, api_base, json } = self;
         let model = ModelChoice { provider, api_base, ..ModelChoice::default() };
         let settings = Settings::load(env, Overrides { model, ..Overrides::default() })?;
-        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
-        let net = Net::new(&settings.env, reach, Arc::new(drop));
+        let net = Net::new(&settings.env, Reach::of(&settings), Arc::new(drop));
         let server = block_on(async { Ok(list_models(&settings, &settings.model, &net).await?) })?;
         let mut models = server.models?;
         models.sort_by(|one, other| one.id.cmp(&other.id));

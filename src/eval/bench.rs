@@ -50,9 +50,8 @@ impl Bench {
         let stage = Stage::under(&scratch)?;
         let secrets = Secrets::new(&settings, &stage.project)?;
         let keys = provider::known_keys(&settings);
-        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
         let mut bench = Self {
-            net: Net::new(&settings.env, reach, Arc::new(|_| {})),
+            net: Net::new(&settings.env, Reach::of(&settings), Arc::new(|_| {})),
             redactor: secrets.redactor(keys.iter().map(ExposeSecret::expose_secret)),
             level: SandboxLevel::None,
             options,

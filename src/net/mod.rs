@@ -32,7 +32,7 @@ pub use self::resolve::Resolver;
 
 use self::endpoint::Endpoint;
 use self::upstream::Upstream;
-use crate::config::Environment;
+use crate::config::{Environment, Settings};
 use crate::protocol::Connection;
 
 /// Covers the name look-up, the TCP connection, a proxy's tunnel and the TLS handshake.
@@ -47,6 +47,12 @@ pub enum Reach {
     Any,
     /// The `local_only` setting.
     LoopbackOnly,
+}
+
+impl Reach {
+    pub fn of(settings: &Settings) -> Self {
+        if settings.local_only { Self::LoopbackOnly } else { Self::Any }
+    }
 }
 
 /// Hears of each connection when it ends. It is called from `Drop`, so it must not block for long.

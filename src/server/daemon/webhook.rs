@@ -28,8 +28,7 @@ impl Webhook {
             let advice = "Set one with: tera-pilot config set daemon.webhook URL";
             StartError(format!("--notify needs an http or https address. {advice}"))
         })?;
-        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
-        Ok(Self { url, net: Net::new(&settings.env, reach, Arc::new(drop)) })
+        Ok(Self { url, net: Net::new(&settings.env, Reach::of(settings), Arc::new(drop)) })
     }
 
     /// The error does not hold the URL, whose path is often a secret.

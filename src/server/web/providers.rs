@@ -91,8 +91,7 @@ pub fn list(hub: &Hub, _: Call) -> Result<Json<ProviderList>> {
 }
 
 fn net(settings: &Settings) -> Net {
-    let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
-    Net::new(&settings.env, reach, Arc::new(drop))
+    Net::new(&settings.env, Reach::of(settings), Arc::new(drop))
 }
 
 /// The value, or why there is none.

@@ -94,8 +94,7 @@ impl Listed {
             return Err("it is disabled. Enable it first.".into());
         }
         let secrets = Secrets::new(settings, root).map_err(|error| error.to_string())?;
-        let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
-        let net = Net::new(&settings.env, reach, Arc::new(|_| {}));
+        let net = Net::new(&settings.env, Reach::of(settings), Arc::new(|_| {}));
         let host = Host::new(
             settings,
             secrets.environment(),

@@ -22,8 +22,7 @@ const PULL_PATIENCE: Duration = Duration::from_secs(600);
 const MAX_PULL_LINE_BYTES: usize = 64 << 10;
 
 pub async fn remote(job: Remote, settings: Settings, report: impl Fn(Outcome)) -> Outcome {
-    let reach = if settings.local_only { Reach::LoopbackOnly } else { Reach::Any };
-    let net = Net::new(&settings.env, reach, Arc::new(drop));
+    let net = Net::new(&settings.env, Reach::of(&settings), Arc::new(drop));
     let outcome = match job {
         Remote::Connect => match Model::connect(&settings, &settings.model, &net).await {
             Ok(model) => Ok(Outcome::Connected(model.info())),
