@@ -97,7 +97,7 @@ fn writers_at_the_same_time_lose_nothing() {
 #[test]
 fn a_wrong_file_gets_its_line_and_cause_and_is_never_overwritten() {
     let deep = format!("{{\n\"a\": {}", "[".repeat(100_000));
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 10] = [
         (b"{\n\"a\": 1\n\"b\": 2}", "line 2"),
         (b"{\n\n\"agent_autonomy\": \"yolo\"}", "line 3: agent_autonomy: \"yolo\" is not one of"),
         (
