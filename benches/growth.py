@@ -19,6 +19,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -287,6 +288,7 @@ def main() -> int:
     if unknown := [name for name in names if name not in CASES]:
         parser.error(f"unknown case {unknown[0]!r}; choose from {', '.join(CASES)}")
     agents.isolate()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch is removed
     [agent] = agents.find_agents(["tera-pilot"])
 
     rows, failures = [], []

@@ -17,6 +17,7 @@ import argparse
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -151,6 +152,7 @@ def main() -> int:
         parser.error(f"--files must be at least {RARE_EVERY}, and --runs at least 1")
     rg = shutil.which("rg") or sys.exit("ripgrep (rg) is not on the PATH")
     agents.isolate()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch is removed
     [agent] = agents.find_agents(["tera-pilot"])
     all_ = searches()
     with agents.workspace() as space:
