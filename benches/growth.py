@@ -106,7 +106,8 @@ def mean(costs: list[Cost]) -> Cost:
 
 def tree(pilot: Pilot, files: int) -> Measures:
     """The larger tree is past `undo.max_files`: the run must say so, and still undo an edit."""
-    Tree(pilot.space.project, pilot.space.env, median_bytes=500).grow(files)
+    packages = Tree(pilot.space.project, pilot.space.env, median_bytes=500)
+    packages.grow(files)
     notes = pilot.space.project / "notes.txt"
     yield "first request", Work.SAME, middle(pilot.turn().first_request for _ in REPEATS)
     shutil.rmtree(pilot.space.home / ".tera_pilot/undo", ignore_errors=True)
@@ -122,12 +123,16 @@ def tree(pilot: Pilot, files: int) -> Measures:
     yield "first command", Work.GROWS, first
     yield "later command", Work.GROWS, middle(later)
     yield "first command of the next run", Work.GROWS, commands().steps[0]
-    rare = Step(call("grep", pattern=RARE, max_results=1), f"1 of {files // RARE_EVERY} matches")
-    yield "`grep`", Work.GROWS, repeated(pilot, rare)
     original = notes.read_text()
     edit = Step(call("write_file", path=notes.name, content="edited\n"), notes.name)
     yield "a run with one edit", Work.GROWS, pilot.turn(edit).whole
     yield "`undo`", Work.SAME, middle(undone(pilot, notes, original) for _ in REPEATS)
+    # Many machines keep the usual tree in the page cache but not the larger, so neither is in it.
+    packages.evict()
+    rare = Step(call("grep", pattern=RARE, max_results=1), f"1 of {files // RARE_EVERY} matches")
+    after_snapshot = Step(command("true"), "exit code 0")
+    yield "`grep`, reading from the disk", Work.GROWS, pilot.turn(after_snapshot, rare).steps[1]
+    packages.remove()
 
 
 def write_large(pilot: Pilot, megabytes: int, separator: bytes) -> int:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 import random
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 
@@ -71,6 +73,27 @@ class Tree:
         for package in packages:
             self._add_ignored(package)
         time.sleep(0.2)  # a snapshot reads a file again if it changed in the 100 ms before
+
+    def evict(self) -> None:
+        """Drops the content of the packages, and nothing else, from the page cache."""
+
+        def drop(group: Path) -> None:
+            for _, _, names, folder in os.fwalk(group):
+                for name in names:
+                    file = os.open(name, os.O_RDONLY, dir_fd=folder)
+                    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+                    os.close(file)
+
+        subprocess.run(["sync", "--file-system", self._root], check=True)  # dirty pages would stay
+        self._each_group(drop)
+
+    def remove(self) -> None:
+        self._each_group(lambda group: subprocess.run(["rm", "-rf", group], check=True))
+
+    def _each_group(self, action: Callable[[Path], object]) -> None:
+        """On several threads, since a large tree keeps one waiting for the disk."""
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(action, self._root.glob("packages/*")))
 
     def _line(self) -> bytes:
         a, b, c = self._random.choices(self._words, k=3)
