@@ -97,7 +97,10 @@ def session(pilot: Pilot, steps: int) -> Measures:
     yield "one of its last 400 steps", Work.SAME, mean(turn.steps[-400:])
     yield "`undo`", Work.GROWS, middle(undone(pilot, notes, original) for _ in REPEATS)
     yield "resume", Work.GROWS, middle(resumed(pilot, f"ran {steps - 1}") for _ in REPEATS)
-    yield "`audit show`", Work.GROWS, pilot.cli("audit", "show", wanted="turn 4 ended").whole
+    export = pilot.space.root / "export.json"
+    exported = pilot.cli("audit", "export", f"--out={export}", wanted="")
+    expect(f"ran $(({steps - 1}))", export.read_text())
+    yield "`audit export`", Work.GROWS, exported.whole
 
 
 def mean(costs: list[Cost]) -> Cost:

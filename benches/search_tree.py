@@ -92,7 +92,7 @@ class Tree:
 
     def _each_group(self, action: Callable[[Path], object]) -> None:
         """On several threads, since a large tree keeps one waiting for the disk."""
-        with ThreadPoolExecutor(8) as threads:
+        with ThreadPoolExecutor(16) as threads:
             list(threads.map(action, self._root.glob("packages/*")))
 
     def _line(self) -> bytes:
