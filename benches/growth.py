@@ -108,9 +108,16 @@ def mean(costs: list[Cost]) -> Cost:
 
 
 def tree(pilot: Pilot, files: int) -> Measures:
-    """The larger tree is past `undo.max_files`: the run must say so, and still undo an edit."""
     packages = Tree(pilot.space.project, pilot.space.env, median_bytes=500)
-    packages.grow(files)
+    try:
+        packages.grow(files)
+        yield from in_tree(pilot, packages, files)
+    finally:
+        packages.remove()
+
+
+def in_tree(pilot: Pilot, packages: Tree, files: int) -> Measures:
+    """The larger tree is past `undo.max_files`: the run must say so, and still undo an edit."""
     notes = pilot.space.project / "notes.txt"
     yield "first request", Work.SAME, middle(pilot.turn().first_request for _ in REPEATS)
     shutil.rmtree(pilot.space.home / ".tera_pilot/undo", ignore_errors=True)
@@ -135,7 +142,6 @@ def tree(pilot: Pilot, files: int) -> Measures:
     rare = Step(call("grep", pattern=RARE, max_results=1), f"1 of {files // RARE_EVERY} matches")
     after_snapshot = Step(command("true"), "exit code 0")
     yield "`grep`, reading from the disk", Work.GROWS, pilot.turn(after_snapshot, rare).steps[1]
-    packages.remove()
 
 
 def write_large(pilot: Pilot, megabytes: int, separator: bytes) -> int:
