@@ -100,7 +100,7 @@ impl Rules {
             && version != tracked.version
         {
             let paths = repository.tracked().unwrap_or_default();
-            let paths = paths.iter().filter_map(|path| RelPath::new(path)).collect();
+            let paths = paths.into_iter().filter_map(|path| RelPath::new(&path)).collect();
             *tracked = Tracked { version, paths };
         }
         tracked.paths.clone()

@@ -321,9 +321,11 @@ impl Scan<'_> {
         Ok(names)
     }
 
+    /// Measuring leaves git's index unread, as a project that is too large has a huge one.
     fn is_pinned(&self, path: &RelPath) -> bool {
+        let tracked = || self.tracked.get_or_init(|| self.scanner.rules.tracked());
         matches!(self.job.reach, Reach::Project { touched } if path.leads_to(touched))
-            || path.leads_to(self.tracked.get_or_init(|| self.scanner.rules.tracked()))
+            || (self.job.pass != Pass::Measure && path.leads_to(tracked()))
     }
 
     /// A call that has run gets more room, as giving up then loses what it changed.
