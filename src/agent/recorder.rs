@@ -49,7 +49,11 @@ impl Recorder {
         Ok(match &mut *self.log.held() {
             Some(log) => log.clone(),
             empty => {
-                empty.insert(Arc::new(Log::open(&self.data, &self.project, &self.session)?)).clone()
+                let log = Log::open(&self.data, &self.project, &self.session)?;
+                if let Some(warning) = log.key_warning() {
+                    self.events.warn(warning);
+                }
+                empty.insert(Arc::new(log)).clone()
             }
         })
     }

@@ -15,11 +15,15 @@ pub(super) const PRIVATE_FILE: &str = "audit_key";
 pub(super) const PUBLIC_FILE: &str = "audit_key.pub";
 const PUBLIC_MAGIC: &[u8] = b"CLWA1";
 
-pub struct Key(SigningKey);
+pub struct Key {
+    secret: SigningKey,
+    /// Where loading this key put the public file of another.
+    pub(super) displaced: Option<PathBuf>,
+}
 
 impl Key {
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(seed))
+        Self { secret: SigningKey::from_bytes(seed), displaced: None }
     }
 
     /// The key given in the environment, or else the data folder's, which is made if there is none.
@@ -42,8 +46,8 @@ impl Key {
             }
         };
         let path = data.path().join(PUBLIC_FILE);
-        key.public().publish(&path).map_err(AuditError::io("write", path))?;
-        Ok(key)
+        let displaced = key.public().publish(&path).map_err(AuditError::io("write", path))?;
+        Ok(Self { displaced, ..key })
     }
 
     /// A key from a CI secret. It is never stored, and leaves the data folder's own key alone.
@@ -66,11 +70,11 @@ impl Key {
     }
 
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
+        PublicKey(self.secret.verifying_key())
     }
 
     pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).to_bytes()
+        self.secret.sign(message).to_bytes()
     }
 }
 
@@ -129,17 +133,19 @@ impl PublicKey {
     }
 
     /// Makes `path` hold this key. Another key found there may be all that can check older exports,
-    /// so it is kept beside it.
-    fn publish(&self, path: &Path) -> io::Result<()> {
+    /// so it is kept beside it, at the path that is returned.
+    fn publish(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        let mut displaced = None;
         if let Some(found) = read_key_file(path)? {
             if Self::parse(&found).as_ref() == Ok(self) {
-                return Ok(());
+                return Ok(None);
             }
             let name = format!("{}.pub", hex::encode(&Sha256::digest(&found)[..8]));
-            create_once(&path.with_extension(name), &found, 0o644)?;
+            create_once(displaced.insert(path.with_extension(name)), &found, 0o644)?;
         }
         let bytes = [PUBLIC_MAGIC, self.0.as_bytes()].concat();
-        draft(path, &bytes, 0o644)?.persist(path).map(drop).map_err(|failure| failure.error)
+        draft(path, &bytes, 0o644)?.persist(path).map_err(|failure| failure.error)?;
+        Ok(displaced)
     }
 }
 

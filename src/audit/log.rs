@@ -60,6 +60,15 @@ impl Log {
         &self.path
     }
 
+    /// Any 32 bytes are a key, so a changed public half is the only sign of damage to one.
+    pub fn key_warning(&self) -> Option<String> {
+        let kept = self.key.displaced.as_ref()?.display();
+        Some(format!(
+            "audit_key does not match audit_key.pub, which is kept as {kept}. Unless you replaced \
+             the key, one of the two is damaged: restore it, or earlier sessions may not export."
+        ))
+    }
+
     /// On success the entry is with the kernel, and outlives this process however it dies. On
     /// failure the log is as it was, and can be tried again.
     pub fn append(&self, entry: Entry) -> Result<(), AuditError> {

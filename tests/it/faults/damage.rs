@@ -83,6 +83,16 @@ fn a_key_with_other_bytes_adds_nothing_to_an_earlier_log() {
 }
 
 #[test]
+fn a_new_session_says_that_the_key_has_other_bytes() {
+    let scene = Scene::new();
+    let warning = "audit_key does not match audit_key.pub";
+    assert!(!scene.run([edit()], &[]).exits(0).stderr.contains(warning));
+    scene.sh("printf %032d 0 > ~/.tera_pilot/audit_key");
+    assert_has(scene.run([shell("true")], &[]).exits(0).stderr, warning);
+    assert_has(scene.sh("ls ~/.tera_pilot/audit_key.*.pub"), ".pub");
+}
+
+#[test]
 fn a_damaged_log_is_not_sealed() {
     with_damaged("audit/*/*.jsonl", &[Garbled], |scene, name| {
         let said = scene.tera("audit export --out ../export.json").exits(1).stderr;
