@@ -160,7 +160,10 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
 pub fn main() -> ExitCode {
     let env = Environment::of_process();
     launcher::follow();
-    let result = match Cli::parse_from(arguments::of_process()).command {
+    let given = arguments::of_process();
+    let cli =
+        Cli::try_parse_from(&given).unwrap_or_else(|error| arguments::advise(error, &given).exit());
+    let result = match cli.command {
         Command::Web(args) => args.run(env),
         Command::Daemon(args) => args.run(env),
         Command::Acp(args) => args.run(env),

@@ -174,7 +174,11 @@ fn the_report_outlives_a_clean_step() {
 #[test]
 fn mistakes_in_the_call_exit_2_and_say_what_to_do() {
     let world = World::new();
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 13] = [
+        (&["fix the bug"], "to give a task: tera-pilot run"),
+        (&["run", "fix", "the", "bug"], "put quotes around"),
+        (&["run", "x", "--test", "npm", "test"], "put quotes around"),
+        (&["--continue"], "`tera-pilot tui` and `tera-pilot run` take this flag"),
         (&["run", "x", "--project", "missing"], "name a folder with --project"),
         (&["run"], "give a task"),
         (&["run", " "], "give a task"),

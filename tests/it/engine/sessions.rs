@@ -25,6 +25,7 @@ fn sessions_are_listed_shown_resumed_and_deleted() {
     let sessions = listed(&world);
     assert_eq!([&sessions[0]["title"], &sessions[1]["title"]], ["Second task.", "First task."]);
     let first = sessions[1]["id"].as_str().unwrap();
+    assert_has(world.tera(&["sessions"]).finish().exits(0).stdout, first);
 
     world.ask(&model, "More.", &["--continue"]).finish().exits(0);
     assert_eq!(model.requests()[3].texts("user"), ["Second task.", "More."]);
