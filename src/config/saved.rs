@@ -111,11 +111,26 @@ impl Saved {
         // A key is in use if a value that fits no type makes the config fail.
         let misfit = serde_json::json!([[[0]]]);
         let ignored = Self::from_document(&document.with(keys, &misfit).ok()?).is_ok();
-        ignored.then(|| {
-            format!(
-                "nothing reads {}. Check its spelling in docs/configuration.md.",
-                keys.join(".")
-            )
+        let given = keys.join(".");
+        ignored.then(|| match key_of_flag(&given) {
+            Some(key) => format!("nothing reads {given}. The key for that is {key}."),
+            None => format!("nothing reads {given}. Check its spelling in docs/configuration.md."),
         })
     }
+}
+
+/// The key that saves what a flag sets, where the two have different names.
+fn key_of_flag(flag: &str) -> Option<&'static str> {
+    Some(match flag.replace('-', "_").as_str() {
+        "provider" => "active_provider",
+        "model" => "providers.<id>.model",
+        "api_base" => "providers.<id>.api_base",
+        "context_window" => "providers.<id>.context_window",
+        "autonomy" => "agent_autonomy",
+        "guardian" => "guardian_level",
+        "allow_host" | "allow_hosts" => "network.allow_hosts",
+        "max_iterations" => "agent_max_iterations",
+        "max_cost" => "max_cost_usd",
+        _ => return None,
+    })
 }

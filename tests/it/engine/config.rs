@@ -136,6 +136,8 @@ fn a_wrong_value_is_not_saved_and_an_idle_one_is_pointed_out() {
     assert_has(set("active_provider", "opnai").exits(3).stderr, "openai");
     assert!(!world.exists(world.data().join("config.json")));
     assert_has(set("agent_autonmy", "never_ask").exits(0).stderr, "nothing reads agent_autonmy");
+    assert_has(set("autonomy", "always_ask").exits(0).stderr, "is agent_autonomy");
+    assert_has(set("api-base", "http://localhost:9").exits(0).stderr, "is providers.<id>.api_base");
     assert_has(set("agent_max_iterations", "8").exits(0).stderr, "counts as unset");
     assert_eq!(set("network.allow_hosts", r#"["registries"]"#).exits(0).stderr, "");
 }
