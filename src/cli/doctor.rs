@@ -7,6 +7,9 @@ use crate::config::Environment;
 use crate::doctor::{self, Report, Status};
 use crate::text::{count, harmless, harmless_json};
 
+/// The checks of which any one that is `ok` gives a session a model.
+const MODEL_SOURCES: [&str; 4] = ["providers:keys", "ollama", "lmstudio", "local"];
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Check this machine and the project, and say what to mend
@@ -58,8 +61,17 @@ fn table(report: &Report) -> String {
         text += &format!("{status}  {:width$}  {body}\n", check.name);
     }
     let (verdict, counts) = (if report.ready { "Ready" } else { "Not ready" }, report.counts);
+    let has_model = report
+        .checks
+        .iter()
+        .any(|check| check.status == Status::Ok && MODEL_SOURCES.contains(&check.name.as_str()));
+    let lack = if report.ready && !has_model {
+        "\nBut no local model or usable key was found. `tera-pilot demo` needs neither."
+    } else {
+        ""
+    };
     format!(
-        "{text}\n{verdict}: {} ok, {}, {}.",
+        "{text}\n{verdict}: {} ok, {}, {}.{lack}",
         counts.ok,
         count(counts.warn, "warning"),
         count(counts.fail, "failure")

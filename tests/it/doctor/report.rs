@@ -55,6 +55,13 @@ fn a_bare_machine_is_ready_and_is_told_what_it_lacks() {
 }
 
 #[test]
+fn the_verdict_says_when_there_is_no_model() {
+    let (machine, lack) = (Machine::new(), "no local model or usable key");
+    assert_has(machine.doctor().finish().exits(0).stdout, lack);
+    assert_lacks(machine.doctor().env("OPENAI_API_KEY", "sk-fake").finish().exits(0).stdout, lack);
+}
+
+#[test]
 fn the_text_shows_every_check_and_hint_and_no_escape_sequence() {
     let machine = Machine::new();
     let doctor = || {
