@@ -11,7 +11,10 @@ use crate::audit::{
     PublicKey, SessionHead, Sessions, Signing, Source, Verified,
 };
 use crate::config::{DataDir, Environment};
-use crate::text::{count, harmless_json, harmless_line};
+use crate::text::{clip, count, harmless_json, harmless_line};
+
+/// Enough to tell results apart, without burying the calls. `--json` has the rest.
+const RESULT_CHARACTERS: usize = 100;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -324,7 +327,8 @@ fn print_moment(out: &mut impl Write, moment: &Moment, heading: &mut String) -> 
         *heading = due;
     }
     let (time, kind) = (harmless_line(time), harmless_line(&moment.kind));
-    writeln!(out, "{:>5}  {time:.8}  {kind:<16}  {}", moment.seq, moment.summary)
+    let limit = if moment.kind == "tool_result" { RESULT_CHARACTERS } else { usize::MAX };
+    writeln!(out, "{:>5}  {time:.8}  {kind:<16}  {}", moment.seq, clip(&moment.summary, limit))
 }
 
 fn print_egress(out: &mut impl Write, egress: &Egress) -> io::Result<()> {

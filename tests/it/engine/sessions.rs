@@ -17,6 +17,17 @@ fn session_file(world: &World) -> PathBuf {
 }
 
 #[test]
+fn the_timeline_shows_only_the_start_of_a_result() {
+    let world = World::new();
+    let model = Model::script([shell("seq 100 140"), say("Counted.")]);
+    world.ask(&model, "Count.", &[]).finish().exits(0);
+    let shown = world.tera(&["audit", "show"]).finish().exits(0).stdout;
+    assert_has(&shown, r"100\n101");
+    assert_lacks(&shown, r"130\n131");
+    assert_has(world.tera(&["audit", "show", "--json"]).finish().exits(0).stdout, r"130\n131");
+}
+
+#[test]
 fn sessions_are_listed_shown_resumed_and_deleted() {
     let world = World::new();
     let model = Model::script([shell("echo hello"), say("First answer."), say("Second answer.")]);
