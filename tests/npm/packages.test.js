@@ -1,7 +1,7 @@
 // What goes into the packages, and what keeps their parts in step.
 
 import assert from "node:assert/strict";
-import { cpSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -42,6 +42,14 @@ test("the main tarball needs nothing else, and holds no way to download", (t) =>
   assert.equal(world.sh("grep -rlE 'fetch\\(|node:(https?|net|tls)' package/bin package/lib package/scripts || true"), "");
 });
 
+test("the main tarball holds every page that its README links to", (t) => {
+  const world = new World(t);
+  world.sh(`tar -xf ${writeTarball(mainPackage(), world.root, 1).path}`);
+  const links = Array.from(world.read("package/README.md").matchAll(/\]\(([^)#:]+)[)#]/g), ([, path]) => path);
+  assert.ok(links.includes("docs/install.md"));
+  assert.deepEqual(links.filter((path) => !existsSync(world.path(`package/${path}`))), []);
+});
+
 test("a build that would not run on every machine of its platform is noticed", (t) => {
   const world = new World(t, { old: "\0GLIBC_2.2.5\0GLIBC_2.17\0", new: "\0GLIBC_2.18\0", dynamic: "/lib/ld-musl-x86_64.so.1", static: "" });
   const limits = (target, file) => limitsOf(`linux-x64-${target}`, { "tera-pilot": world.path(file) }).join();
@@ -73,7 +81,7 @@ test("the notices hold the licence of each linked crate, and nothing of the test
 /** A copy of the checkout's JavaScript, with a cargo that takes no time and notes what it is asked. */
 function checkoutWithFakeCargo(t) {
   const world = new World(t);
-  for (const path of ["bin", "lib", "scripts", "Cargo.toml", "LICENSE", "README.md", ".gitignore"]) {
+  for (const path of ["bin", "lib", "docs", "scripts", "Cargo.toml", "LICENSE", "README.md", "THREAT_MODEL.md", ".gitignore"]) {
     cpSync(join(repository, path), world.path(path), { recursive: true });
   }
   world.write("package.json", JSON.stringify({ ...JSON.parse(source("package.json")), devDependencies: {} }));
