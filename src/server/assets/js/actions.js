@@ -54,11 +54,11 @@ export async function setMode(mode) {
 }
 
 /** @param {string} key in config.json @param {unknown} value null unsets it */
-export async function saveSetting(key, value) {
+export async function saveSetting(key, value, confirmation = "Saved.") {
   const { notes } = await api.post("/settings", { [key]: value });
   await refresh.status();
   if (notes.length > 0) toast("warn", notes.join("\n"));
-  else toast("good", "Saved.");
+  else toast("good", confirmation);
 }
 
 /** Saves a provider's settings and makes it the one in use. @param {{ provider_id: string, model?: string }} settings */

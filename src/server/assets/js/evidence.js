@@ -74,7 +74,7 @@ function tiles({ signature, timeline, tests, hosts }) {
           stale ? "Files have changed since" : count(tests.length, "run"),
           last.passed ? (stale ? "warn" : "good") : "bad",
         )
-      : tile("Tests", "Not run", "/verify runs them"),
+      : tile("Tests", "Not run", "Only /verify and the test command count"),
     tile(
       "Network",
       count(reached.size, "host"),

@@ -33,7 +33,11 @@ export const LEVELS = {
 };
 
 /** @param {Level} name @param {string} value */
-export const setLevel = (name, value) => saveSetting(LEVELS[name].key, value);
+export function setLevel(name, value) {
+  const { key, title, options } = LEVELS[name];
+  const label = options.find(([option]) => option === value)?.[1] ?? value;
+  return saveSetting(key, value, `Saved. ${title}: ${label}.`);
+}
 
 /** @param {Level} name */
 export const levelChoices = (name) =>
