@@ -122,6 +122,8 @@ pub fn turns(path: &Path) -> Vec<(u32, String)> {
                     is_titled = user.origin == Origin::Prompt;
                 }
             }
+            // Later notes, such as an undo's, belong to no turn.
+            Record::Done { .. } => is_titled = true,
             _ => {}
         }
     }

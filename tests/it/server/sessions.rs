@@ -100,6 +100,20 @@ fn an_edit_is_approved_shown_undone_and_proved() {
 }
 
 #[test]
+fn a_turn_without_the_model_keeps_its_title_through_an_undo() {
+    let model = Model::script([]);
+    let world = world(&model, json!({}));
+    let server = Served::web(&world, &[]);
+    let mut tab = Tab::new(&server);
+    tab.send(json!({ "type": "shell", "command": "touch made.txt" }));
+    tab.stream.wait("done");
+    tab.send(json!({ "type": "undo" }));
+    tab.stream.wait("restored");
+    let changes = tab.open("changes").json(200);
+    assert_has(changes["turns"][0]["title"].as_str().unwrap(), "touch made.txt");
+}
+
+#[test]
 fn a_reload_finds_the_open_question_and_stop_closes_it() {
     let model = Model::script([create("a.txt", "a")]);
     let world = world(&model, json!({}));
