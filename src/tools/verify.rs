@@ -36,8 +36,13 @@ impl Tool for Verifier {
     }
 
     /// The 2.x arguments are accepted, and change nothing.
-    fn parse(&self, _: Value) -> Result<Box<dyn Action>, serde_json::Error> {
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Action>, serde_json::Error> {
         let given = self.0.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        // The caller would take the result of one command for that of another.
+        if arguments["command"].as_str().is_some_and(|named| Some(named) != given.as_deref()) {
+            let advice = "it takes no command. Leave that out, or run it with execute_command";
+            return Err(serde::de::Error::custom(advice));
+        }
         Ok(Box::new(SelfVerify { given, found: OnceLock::new() }))
     }
 }

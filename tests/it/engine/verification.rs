@@ -54,6 +54,21 @@ fn a_pass_does_not_outlive_a_later_change() {
 }
 
 #[test]
+fn self_verify_does_not_run_one_command_when_it_is_asked_for_another() {
+    let world = broken_project();
+    world.write("Makefile", "test:\n\ttouch ran\n");
+    let naming = |command| call("self_verify", json!({ "command": command }));
+    let model = Model::script([naming("sh check.sh")]);
+    world.run(&model, &[]).finish().exits(0);
+    assert_has(&model.results()[0], "run it with execute_command");
+    assert_lacks(world.sh("ls"), "ran");
+
+    let model = Model::script([naming("true")]);
+    world.run(&model, &["--test", "true"]).finish().exits(0);
+    assert_has(&model.results()[0], "`true` passed");
+}
+
+#[test]
 fn a_job_that_changes_files_under_the_tests_makes_them_run_again() {
     let world = broken_project();
     let wait_for = |file| format!("until [ -e {file} ]; do sleep 0.02; done");
