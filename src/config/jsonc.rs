@@ -102,6 +102,12 @@ impl Document {
             {
                 cause = format!("{before}text, expected{after}");
             }
+            // The names of Rust's types mean nothing in a JSON file.
+            if let Some((before, wanted)) = cause.rsplit_once(", expected ")
+                && (wanted.starts_with("struct ") || wanted == "a map")
+            {
+                cause = format!("{before}, expected an object with keys of its own");
+            }
             self.fault(&keys.collect::<Vec<_>>(), cause)
         })
     }

@@ -157,8 +157,9 @@ fn a_key_in_the_wrong_place_is_not_printed_either() {
     let cases = [
         (
             json!({ "providers": { "groq": "fake-key" } }),
-            "line 1: providers.groq: invalid type: text",
+            "line 1: providers.groq: invalid type: text, expected an object with keys",
         ),
+        (json!({ "providers": "fake-key" }), "providers: invalid type: text, expected an object"),
         (
             json!({ "providers": { "local": { "api_base": "http://me:fake-key@localhost:9/v1" } } }),
             "http://[set]@localhost:9/v1",
