@@ -138,8 +138,8 @@ impl Ledger {
             return Err(Stop::new(StopReason::TestsFailed, "the tests fail"));
         }
         if self.went_unanswered && self.tests != Tests::Passed {
-            let message = "an action needed an approval that nobody gave. Answer in a terminal, or allow it \
-                with --autonomy or --allow-host, as the refusal says";
+            let message = "an action needed an approval that nobody gave. Run it where you can be asked, or \
+                allow it with --autonomy or --allow-host, as the refusal says";
             return Err(Stop::new(StopReason::ApprovalNeeded, message));
         }
         Ok(())

@@ -28,7 +28,8 @@ use crate::text::clip;
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(30);
 const DEFAULT_LISTED: i64 = 50;
 const MAX_LISTED: i64 = 500;
-const RESTRAINTS: [&str; 5] = ["workspace", "test", "max_iterations", "max_cost_usd", "timeout"];
+const RESTRAINTS: [&str; 6] =
+    ["workspace", "test", "approvals", "max_iterations", "max_cost_usd", "timeout"];
 
 #[rustfmt::skip]
 pub fn routes() -> Table<Daemon> {

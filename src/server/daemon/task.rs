@@ -132,7 +132,13 @@ impl Task {
             (_, StopReason::Cancelled) => TaskState::Cancelled,
             _ => TaskState::Failed,
         };
-        let error = report.error.clone().unwrap_or_else(|| "the run failed; see its report".into());
+        let mut error =
+            report.error.clone().unwrap_or_else(|| "the run failed; see its report".into());
+        if self.stop_reason == Some(StopReason::ApprovalNeeded)
+            && matches!(self.terms.approvals, Approvals::Refuse)
+        {
+            error += r#". A task with "approvals": "ask" puts its questions to you"#;
+        }
         self.end(state, (state == TaskState::Failed).then_some(error));
     }
 

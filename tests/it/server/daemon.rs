@@ -133,6 +133,7 @@ fn approvals_fail_closed_whatever_the_config_says_unless_a_flag_or_a_client_answ
     let daemon = Served::daemon(&world, &[]);
     let task = daemon.ended(&daemon.submit(json!({ "prompt": "unasked" })));
     assert_eq!([&task["state"], &task["stop_reason"]], ["failed", "approval_needed"]);
+    assert_has(task["error"].as_str().unwrap(), r#""approvals": "ask""#);
     for answer in ["yes", "no"] {
         let id = daemon.submit(json!({ "prompt": answer, "approvals": "ask" }));
         let question = daemon.replay(&id, "0").wait("approval_wanted");
@@ -174,6 +175,7 @@ fn a_workspace_must_lie_under_a_root_when_it_is_sent_and_when_it_runs() {
         (json!({ "prompt": "x", "tests": "true" }), "no field \"tests\""),
         (json!({ "prompt": "x", "timeout": 0 }), "timeout"),
         (json!({ "prompt": "x", "max_cost": 1 }), "Use max_cost_usd"),
+        (json!({ "prompt": "x", "approval": "ask" }), "Use approvals"),
     ] {
         assert_has(send(body).error(400), cause);
     }
