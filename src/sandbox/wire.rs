@@ -1,4 +1,4 @@
-//! The messages between the library and its helper: a length, JSON, and file descriptors.
+//! The messages between the library and its helper: a length, a postcard body, and file descriptors.
 //!
 //! The helper's standard input is the control socket. It carries one [`Setup`], one [`Ready`] in
 //! return, and then a byte with descriptors for each command: a socket of its own, its output and
@@ -82,8 +82,12 @@ pub struct Exit {
 }
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let body = serde_json::to_vec(message)?;
+    let body = postcard::to_allocvec(message).map_err(io::Error::other)?;
     Ok([&(body.len() as u32).to_le_bytes()[..], &body].concat())
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
 fn body_for(length: [u8; 4]) -> io::Result<Vec<u8>> {
@@ -132,7 +136,7 @@ pub fn read<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
     socket.read_exact(&mut length)?;
     let mut body = body_for(length)?;
     socket.read_exact(&mut body)?;
-    Ok(serde_json::from_slice(&body)?)
+    decode(&body)
 }
 
 /// The helper's side of `hear`.
@@ -157,5 +161,5 @@ pub async fn hear<T: DeserializeOwned>(
     socket.read_exact(&mut length).await?;
     let mut body = body_for(length)?;
     socket.read_exact(&mut body).await?;
-    Ok((serde_json::from_slice(&body)?, descriptors))
+    Ok((decode(&body)?, descriptors))
 }

@@ -78,8 +78,8 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "temperature": plan.temperature,
         "top_p": plan.top_p,
         "stop": plan.stop,
-        "tools": list(plan.tools.iter().map(|spec| tool(plan, spec))),
     });
+    head["tools"] = list(plan.tools.iter().map(|spec| tool(plan, spec))).into();
     if let Some(schema) = &plan.reply_schema {
         let named = json!({ "name": "reply", "schema": schema });
         head["response_format"] = json!({ "type": "json_schema", "json_schema": named });
@@ -104,9 +104,10 @@ pub(super) fn tool(plan: &Plan<'_>, spec: &ToolSpec) -> Value {
     if plan.target.endpoint.has(Quirk::OpenApiSchemas) {
         parameters = schema::open_api(&parameters);
     }
-    let function =
-        json!({ "name": spec.name, "description": spec.description, "parameters": parameters });
-    json!({ "type": "function", "function": function })
+    // `json!` would copy the schema once for each level, at every step.
+    let mut tool = json!({ "type": "function", "function": { "name": spec.name, "description": spec.description } });
+    tool["function"]["parameters"] = parameters;
+    tool
 }
 
 fn user<'a>(text: &'a str, images: &[&Image]) -> User<'a> {

@@ -64,7 +64,7 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "low" | "medium" | "high" if model.contains("gpt-oss") => json!(effort),
         _ => json!(true),
     });
-    let head = json!({
+    let mut head = json!({
         "model": model,
         "stream": true,
         // An error in place of silently dropping the start of the conversation.
@@ -73,8 +73,8 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "options": options,
         "think": think,
         "format": plan.reply_schema,
-        "tools": list(plan.tools.iter().map(|spec| chat::tool(plan, spec))),
     });
+    head["tools"] = list(plan.tools.iter().map(|spec| chat::tool(plan, spec))).into();
     write(head, "messages", &items)
 }
 
