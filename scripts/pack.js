@@ -112,9 +112,13 @@ export function writeTarball(contents, out, level = 9) {
  * @returns {string[]} why the files would not run on every machine of that platform
  */
 export function limitsOf(target, built) {
-  if (!target.startsWith("linux-")) return [];
   return Object.entries(built).flatMap(([name, file]) => {
     const text = readFileSync(file, "latin1");
+    if (target.startsWith("win32-") && name.endsWith(".node")) {
+      // A DLL lists what it exports straight after its own name.
+      return /\.dll\0(\w+\0)*napi_register_module_v1\0/.test(text) ? [] : [`${name} does not export its entry point`];
+    }
+    if (!target.startsWith("linux-")) return [];
     const glibc = Math.max(0, ...Array.from(text.matchAll(/\bGLIBC_2\.(\d+)/g), ([, minor]) => Number(minor)));
     if (glibc > (target.endsWith("-gnu") ? OLDEST_GLIBC : 0)) return [`${name} needs glibc 2.${glibc}`];
     // A dynamic executable names its loader straight after its headers.

@@ -9,6 +9,14 @@ mod compaction;
 mod parts;
 mod session;
 
+// Zig's linker ignores rustc's list of exports, and Node finds an addon by this one.
+#[cfg(all(windows, target_env = "gnu"))]
+std::arch::global_asm!(
+    ".section .drectve,\"yni\"",
+    ".ascii \" -export:napi_register_module_v1\"",
+    ".text"
+);
+
 /// Left to itself, napi starts a thread for each core.
 #[napi_derive::module_init]
 fn start_runtime() {
