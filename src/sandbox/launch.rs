@@ -102,10 +102,18 @@ pub(super) fn find_shell(spec: &Spec) -> Result<PathBuf, SandboxError> {
         dunce::canonicalize(folder).is_ok_and(|real| !roots().any(|root| real.starts_with(root)))
     });
     let env = Environment::from_iter([("PATH", std::env::join_paths(trusted).unwrap_or_default())]);
-    let found = env.which("bash").or_else(|| env.which("sh")).or_else(system_shell);
-    found.ok_or(SandboxError::NoShell)
+    let found = git_for_windows_shell(&env).or_else(|| env.which("bash"));
+    found.or_else(|| env.which("sh")).or_else(system_shell).ok_or(SandboxError::NoShell)
 }
 
+/// Its installer puts only `Git\cmd` on `PATH`, where a `bash` is usually the way into WSL.
+fn git_for_windows_shell(env: &Environment) -> Option<PathBuf> {
+    let git = cfg!(windows).then(|| env.which("git"))??;
+    let folder = git.parent().filter(|folder| folder.ends_with("cmd"))?;
+    Some(folder.with_file_name("bin").join("bash.exe")).filter(|path| path.is_file())
+}
+
+/// On Windows, any user may create that path.
 pub(super) fn system_shell() -> Option<PathBuf> {
-    Some(PathBuf::from("/bin/sh")).filter(|path| path.exists())
+    Some(PathBuf::from("/bin/sh")).filter(|path| cfg!(unix) && path.exists())
 }

@@ -86,7 +86,10 @@ pub enum SandboxError {
         "commands are refused, as --sandbox on is set and there is no kernel sandbox: {0}. Run `tera-pilot doctor`, or use --sandbox auto to approve each command."
     )]
     Unavailable(String),
-    #[error("there is no shell to run commands with. Put bash or sh on PATH.")]
+    #[error(
+        "there is no shell to run commands with. {}",
+        if cfg!(windows) { "Install Git for Windows." } else { "Put bash or sh on PATH." }
+    )]
     NoShell,
     #[error("the command {0}. Write it to a file, and run that file.")]
     BadScript(&'static str),
