@@ -115,8 +115,8 @@ export function limitsOf(target, built) {
   return Object.entries(built).flatMap(([name, file]) => {
     const text = readFileSync(file, "latin1");
     if (target.startsWith("win32-") && name.endsWith(".node")) {
-      // A DLL lists what it exports straight after its own name.
-      return /\.dll\0(\w+\0)*napi_register_module_v1\0/.test(text) ? [] : [`${name} does not export its entry point`];
+      // A DLL lists what it exports soon after its own name.
+      return /addon\.dll\0[^]{0,200}napi_register_module_v1\0/.test(text) ? [] : [`${name} does not export its entry point`];
     }
     if (!target.startsWith("linux-")) return [];
     const glibc = Math.max(0, ...Array.from(text.matchAll(/\bGLIBC_2\.(\d+)/g), ([, minor]) => Number(minor)));

@@ -60,7 +60,7 @@ test("a build that would not run on every machine of its platform is noticed", (
 });
 
 test("a Windows addon that Node could not load is noticed", (t) => {
-  const world = new World(t, { good: "addon.dll\0a\0napi_register_module_v1\0", bad: "addon.dll\0tree_sitter_bash\0\0napi_register_module_v1\0" });
+  const world = new World(t, { good: "addon.dll\0a\0napi_register_module_v1\0", bad: "napi_register_module_v1\0addon.dll\0tree_sitter_bash\0" });
   const limits = (file) => limitsOf("win32-x64", { "tera-pilot.node": world.path(file) }).join();
   assert.deepEqual([limits("good"), limits("bad")], ["", "tera-pilot.node does not export its entry point"]);
 });
