@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use restore::{Asker, Outcome, Restore};
-pub use turn::{Scope, Step, Turn};
+pub use turn::{Found, Scope, Step, Turn};
 
 use crate::audit::AuditError;
 use crate::config::{DataDir, UndoSection, project_key};

@@ -10,8 +10,8 @@ use super::arrivals::mark_moved_in;
 use super::compare::Delta;
 use super::history::HistoryLock;
 use super::journal::{Journal, Line, UNRECORDED, Watch};
-use super::ledger::Ledger;
-use super::path::RelPath;
+use super::ledger::{Ledger, State};
+use super::path::{RelPath, native};
 use super::prune::Lease;
 use super::scan::{Job, Pass, Reach, Scanner};
 use super::store::Hash;
@@ -34,6 +34,14 @@ pub enum Scope {
     Project,
     /// These paths, relative to the root, and all below them: a file tool.
     Paths(Vec<PathBuf>),
+}
+
+pub enum Found {
+    Nothing,
+    Folder,
+    File { bytes: Vec<u8>, mode: u32 },
+    Link(PathBuf),
+    NotKept,
 }
 
 /// A call that is under way. One that is never passed to `after` lasts until `finish`, which is
@@ -177,6 +185,26 @@ impl Turn {
     /// The turn's net changes so far.
     pub fn changes(&self) -> Vec<FileChange> {
         lock(&self.book).ledger.list()
+    }
+
+    /// Every path that the turn has changed so far, sorted, but for those in git's own folders.
+    pub fn changed_paths(&self) -> Vec<PathBuf> {
+        let book = lock(&self.book);
+        book.ledger.items.keys().map(|path| native(path.bytes()).into_owned()).collect()
+    }
+
+    /// What the turn found at one of its `changed_paths`.
+    pub fn found(&self, path: &Path) -> Result<Found> {
+        let book = lock(&self.book);
+        let item = RelPath::new(path).and_then(|path| book.ledger.items.get(&path));
+        let (item, lease) = (item.ok_or(CheckpointError::Outside(path.into()))?, self.lease()?);
+        Ok(match item.original.unwrap_or(item.before) {
+            State::Absent => Found::Nothing,
+            State::Folder { .. } => Found::Folder,
+            State::File { content, mode } => Found::File { bytes: lease.store.get(content)?, mode },
+            State::Link { target } => Found::Link(native(&lease.store.get(target)?).into_owned()),
+            State::Unread { .. } => Found::NotKept,
+        })
     }
 
     /// What the user has to be told about the limits of undo in this turn, each thing once.
