@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::compaction::{self, Gauge, SampleError, Sampler, Trigger};
+use super::events::EventSink;
 use super::instructions::Instructions;
 use super::ledger::{Ledger, Stop};
 use super::models::Audience;
@@ -31,6 +32,7 @@ struct Frame {
 
 pub struct Conversation {
     journal: Journal,
+    events: EventSink,
     messages: Vec<Message>,
     turn: u32,
     instructions: Instructions,
@@ -45,6 +47,7 @@ impl Conversation {
         messages: Vec<Message>,
         turn: u32,
         instructions: Instructions,
+        events: EventSink,
     ) -> Self {
         let frame = Frame {
             model: None,
@@ -53,7 +56,7 @@ impl Conversation {
             tools: Vec::new(),
             gauge: Gauge::new(0, 0, 0),
         };
-        Self { journal, messages, turn, instructions, frame, subagent: None }
+        Self { journal, events, messages, turn, instructions, frame, subagent: None }
     }
 
     pub fn of(self, subagent: Arc<Subagent>) -> Self {
@@ -74,7 +77,12 @@ impl Conversation {
         Ok(self.journal.append(record)?)
     }
 
-    pub fn push(&mut self, message: Message) -> Result<(), EngineError> {
+    pub fn push(&mut self, mut message: Message) -> Result<(), EngineError> {
+        if self.events.redactor().clean_message(&mut message)
+            && matches!(&message, Message::User(it) if matches!(it.origin, Origin::Prompt | Origin::Interjection))
+        {
+            self.events.warn("your message holds a secret, so the model gets a mark in its place");
+        }
         self.store(&Record::Message { message: Cow::Borrowed(&message) })?;
         self.messages.push(message);
         Ok(())
@@ -119,9 +127,10 @@ impl Conversation {
 
     pub fn replace(
         &mut self,
-        messages: Vec<Message>,
+        mut messages: Vec<Message>,
         cause: Replacement,
     ) -> Result<(), EngineError> {
+        messages.iter_mut().for_each(|message| _ = self.events.redactor().clean_message(message));
         self.store(&Record::Replaced { cause, messages: Cow::Borrowed(&messages) })?;
         self.messages = messages;
         self.frame.gauge.reset();
@@ -155,12 +164,12 @@ impl Conversation {
     }
 
     fn system_prompt(&self, services: &Services) -> String {
-        services.recorder.redact(&prompt::system(
+        prompt::system(
             self.frame.set,
             services.workspace.root(),
             &services.skills.prompt(self.frame.set),
             &self.instructions.text,
-        ))
+        )
     }
 
     fn reframe(&mut self, model: &Model, services: &Services) {
@@ -182,7 +191,7 @@ impl Conversation {
         if old.text == self.instructions.text || self.frame.model.is_none() {
             return Ok(());
         }
-        self.note(services.recorder.redact(&prompt::instructions_changed(&self.instructions.text)))
+        self.note(prompt::instructions_changed(&self.instructions.text))
     }
 
     /// Brings in the instructions of the folders that hold `path`. They come as a message, and
@@ -282,7 +291,7 @@ impl Sampler for Summariser<'_> {
             .complete(self.model, request, Audience::Engine, self.ledger, self.cancel)
             .await
         {
-            Ok(Ok(reply)) => Ok(self.services.recorder.redact(&reply.message.text)),
+            Ok(Ok(reply)) => Ok(reply.message.text),
             Ok(Err(error)) if matches!(error.kind, ErrorKind::ContextOverflow { .. }) => {
                 Err(SampleError::Overflow)
             }

@@ -67,10 +67,17 @@ impl Engine {
             .restore(state.seen.into_iter().map(|(path, sha256)| SeenFile { path, sha256 }));
         let instructions = Instructions::read(&services.settings.data, &services.workspace);
         instructions.warnings.iter().for_each(|warning| services.recorder.events.warn(warning));
+        let events = services.recorder.events.clone();
         Ok(Self {
             services: Arc::new(services),
             warned_of_no_sandbox: false,
-            conversation: Conversation::new(journal, state.messages, state.turn, instructions),
+            conversation: Conversation::new(
+                journal,
+                state.messages,
+                state.turn,
+                instructions,
+                events,
+            ),
         })
     }
 
@@ -143,7 +150,7 @@ impl Engine {
                     let diff = services.checkpoints.diff(Some(&services.session), &|path| {
                         services.workspace.is_hidden(path)
                     })?;
-                    Ok::<_, EngineError>(services.recorder.redact(&diff))
+                    Ok::<_, EngineError>(diff)
                 });
                 self.services.recorder.events.emit(Event::Diff { diff: diff.await? });
             }
@@ -321,6 +328,6 @@ impl Engine {
             }
             _ => {}
         }
-        self.services.recorder.redact_all(report)
+        report
     }
 }

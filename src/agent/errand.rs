@@ -55,7 +55,7 @@ impl Errand {
                 gate.request,
                 head_and_tail(&result.text, NOTED_BYTES)
             );
-            conversation.note(gate.services.recorder.redact(&note))?;
+            conversation.note(note)?;
         }
         if result.status == CallStatus::Cancelled { Err(Stop::cancelled()) } else { Ok(()) }
     }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::mpsc;
 
-use crate::protocol::{Event, Severity};
+use crate::policy::Redactor;
+use crate::protocol::{ApprovalRequest, Event, Severity};
 
 /// Live output is the only kind of event without a bound, so it is dropped past this backlog.
 const MAX_BACKLOG_FOR_OUTPUT: usize = 64;
@@ -13,16 +14,48 @@ const MAX_BACKLOG_FOR_OUTPUT: usize = 64;
 pub fn channel() -> (EventSink, EventReader) {
     let (sender, receiver) = mpsc::unbounded_channel();
     let backlog = Arc::new(AtomicUsize::new(0));
-    (EventSink { sender, backlog: backlog.clone() }, EventReader { receiver, backlog })
+    (
+        EventSink { sender, backlog: backlog.clone(), redactor: Redactor::default() },
+        EventReader { receiver, backlog },
+    )
 }
 
 #[derive(Clone)]
 pub struct EventSink {
     sender: mpsc::UnboundedSender<Event>,
     backlog: Arc<AtomicUsize>,
+    redactor: Redactor,
 }
 
 impl EventSink {
+    pub fn filtered_by(self, redactor: Redactor) -> Self {
+        Self { redactor, ..self }
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
+    fn filter(&self, event: Event) -> Event {
+        match event {
+            // Pieces have passed a `StreamRedactor`, and the rest holds nobody's text.
+            Event::Text { .. }
+            | Event::Reasoning { .. }
+            | Event::ToolOutput { .. }
+            | Event::Step { .. }
+            | Event::Usage { .. }
+            | Event::FilesChanged { .. } => event,
+            Event::ApprovalWanted(request) => {
+                let summary = self.redactor.redact_known(&request.summary).into_owned();
+                let cleaned = self.redactor.cleaned(request);
+                cleaned.map_or_else(withheld, |it| {
+                    Event::ApprovalWanted(ApprovalRequest { summary, ..it })
+                })
+            }
+            event => self.redactor.cleaned(event).unwrap_or_else(withheld),
+        }
+    }
+
     pub fn emit(&self, event: Event) {
         if matches!(event, Event::ToolOutput { .. })
             && self.backlog.load(Ordering::Relaxed) > MAX_BACKLOG_FOR_OUTPUT
@@ -31,7 +64,7 @@ impl EventSink {
         }
         self.backlog.fetch_add(1, Ordering::Relaxed);
         // A front end that has gone away is no fault of the engine's.
-        let _ = self.sender.send(event);
+        let _ = self.sender.send(self.filter(event));
     }
 
     pub fn inform(&self, text: impl Into<String>) {
@@ -40,6 +73,12 @@ impl EventSink {
 
     pub fn warn(&self, text: impl Into<String>) {
         self.emit(Event::Notice { severity: Severity::Warning, text: text.into() });
+    }
+}
+
+fn withheld() -> Event {
+    Event::CommandFailed {
+        message: "an event was withheld, as a secret could not be taken out of it".into(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The session's models. Every request goes through here, so each is counted and logged.
+//! The session's models. Every request goes through here, so each is filtered, counted and logged.
 
 use std::sync::{Arc, Mutex};
 
@@ -11,9 +11,8 @@ use crate::audit::Entry;
 use crate::cancel::CancelToken;
 use crate::config::{ModelChoice, Settings};
 use crate::net::Net;
-use crate::policy::Secrets;
 use crate::protocol::Event;
-use crate::provider::{self, Model, Progress, ProviderError, Reply, Request};
+use crate::provider::{Model, Progress, ProviderError, Reply, Request};
 use crate::session::append_token_history;
 
 /// Whether the front end sees a reply as it is written.
@@ -27,7 +26,6 @@ pub enum Audience {
 pub struct Models {
     session: String,
     settings: Arc<Settings>,
-    secrets: Arc<Secrets>,
     recorder: Arc<Recorder>,
     net: Net,
     /// The user's choice, as opposed to a fallback.
@@ -42,7 +40,6 @@ impl Models {
     pub fn new(
         session: String,
         settings: Arc<Settings>,
-        secrets: Arc<Secrets>,
         recorder: Arc<Recorder>,
         net: Net,
     ) -> Self {
@@ -50,7 +47,6 @@ impl Models {
         Self {
             session,
             settings,
-            secrets,
             recorder,
             net,
             chosen,
@@ -111,13 +107,9 @@ impl Models {
         }
         let model = Arc::new(Model::connect(&self.settings, &choice, &self.net).await?);
         model.notices().iter().for_each(|notice| self.recorder.events.inform(notice));
-        let mut connected = self.connected.held();
-        connected.push((choice, model.clone()));
+        self.connected.held().push((choice, model.clone()));
         // A key command may have printed a key that we did not know.
-        let mut keys = provider::known_keys(&self.settings);
-        keys.extend(connected.iter().flat_map(|(_, model)| model.secrets()));
-        self.recorder
-            .set_redactor(self.secrets.redactor(keys.iter().map(ExposeSecret::expose_secret)));
+        self.recorder.redactor().learn(model.secrets().iter().map(ExposeSecret::expose_secret));
         Ok(model)
     }
 
@@ -131,7 +123,11 @@ impl Models {
         cancel: &CancelToken,
     ) -> Result<Result<Reply, ProviderError>, EngineError> {
         let events = &self.recorder.events;
-        let fresh = || (self.recorder.redactor().stream(), self.recorder.redactor().stream());
+        let redactor = self.recorder.redactor();
+        let (system, tools) = (redactor.redact(request.system), redactor.tools(request.tools));
+        let messages = redactor.messages(request.messages);
+        let request = Request { system: &system, messages: &messages, tools: &tools, ..request };
+        let fresh = || (redactor.stream(), redactor.stream());
         let streams = Mutex::new(fresh());
         let show = |delta: String, event: fn(String) -> Event| {
             if audience == Audience::User && !delta.is_empty() {
@@ -152,14 +148,14 @@ impl Models {
             Progress::TextWasReasoning => {}
             // The event would make the front end drop text that came from another request.
             Progress::Retrying { attempt, reason, .. } if audience == Audience::Engine => {
-                events.warn(format!("{} (retry {attempt})", self.recorder.redact(reason)));
+                events.warn(format!("{reason} (retry {attempt})"));
             }
             Progress::Retrying { attempt, delay, reason } => {
                 *streams.held() = fresh();
                 events.emit(Event::Retrying {
                     attempt,
                     delay_ms: delay.as_millis() as u64,
-                    reason: self.recorder.redact(reason),
+                    reason: reason.into(),
                 });
             }
         };

@@ -1,9 +1,8 @@
-//! The two ways out of the engine: events to the front end, and entries to the signed log.
+//! The two ways out of the engine: events to the front end, and entries to the signed log. Both
+//! pass the filter here, as requests do in `models` and what is stored in `conversation`.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-
-use serde_json::Value;
 
 use super::events::EventSink;
 use super::{EngineError, Held};
@@ -19,30 +18,19 @@ pub struct Recorder {
     session: String,
     /// Opened by the first entry, so that a session in which nothing happened leaves no log.
     log: Mutex<Option<Arc<Log>>>,
-    redactor: Mutex<Redactor>,
 }
 
 impl Recorder {
-    pub fn new(
-        events: EventSink,
-        data: DataDir,
-        project: PathBuf,
-        session: String,
-        redactor: Redactor,
-    ) -> Self {
-        Self {
-            events,
-            data,
-            project,
-            session,
-            log: Mutex::default(),
-            redactor: Mutex::new(redactor),
-        }
+    pub fn new(events: EventSink, data: DataDir, project: PathBuf, session: String) -> Self {
+        Self { events, data, project, session, log: Mutex::default() }
     }
 
     /// On an error, whatever the entry announces must not happen.
     pub fn record(&self, entry: Entry) -> Result<(), EngineError> {
-        Ok(self.log()?.append(entry)?)
+        // A path that was filtered could not be checked against the project.
+        let names_files = matches!(entry, Entry::FilesChanged { .. });
+        let filter = |data: &mut _| _ = !names_files && self.redactor().clean_json(data);
+        Ok(self.log()?.append_filtered(entry, filter)?)
     }
 
     pub fn log(&self) -> Result<Arc<Log>, EngineError> {
@@ -72,7 +60,7 @@ impl Recorder {
     /// Of a tool's connection that the gate did not let come about.
     pub fn refused(&self, host: &str, port: u16) {
         let (cause, outcome) = (Cause::Tool, ConnectionOutcome::Refused);
-        let host = self.redact(host);
+        let host = host.to_owned();
         self.connection(Connection {
             host,
             port,
@@ -83,48 +71,19 @@ impl Recorder {
         });
     }
 
-    pub fn redactor(&self) -> Redactor {
-        self.redactor.held().clone()
+    pub fn redactor(&self) -> &Redactor {
+        self.events.redactor()
     }
 
-    pub fn set_redactor(&self, redactor: Redactor) {
-        *self.redactor.held() = redactor;
-    }
-
-    /// The text without any key that we know.
+    /// For text that is about to be cut or hashed: the filter would not know half a secret.
     pub fn redact(&self, text: &str) -> String {
         self.redactor().redact(text).into_owned()
     }
 
-    /// The same for every string in a value of any shape.
-    pub fn redact_all<T: serde::Serialize + serde::de::DeserializeOwned>(&self, whole: T) -> T {
-        fn walk(value: &mut Value, redactor: &Redactor) -> bool {
-            match value {
-                Value::String(text) => match redactor.redact(text) {
-                    std::borrow::Cow::Owned(clean) => std::mem::replace(text, clean) != *text,
-                    std::borrow::Cow::Borrowed(_) => false,
-                },
-                Value::Array(items) => {
-                    items.iter_mut().fold(false, |found, item| walk(item, redactor) | found)
-                }
-                Value::Object(map) => {
-                    let in_names = map.keys().any(|name| redactor.redact(name) != *name);
-                    if in_names {
-                        *map = std::mem::take(map)
-                            .into_iter()
-                            .map(|(name, item)| (redactor.redact(&name).into_owned(), item))
-                            .collect();
-                    }
-                    map.values_mut().fold(in_names, |found, item| walk(item, redactor) | found)
-                }
-                _ => false,
-            }
-        }
-        let Ok(mut value) = serde_json::to_value(&whole) else { return whole };
-        if walk(&mut value, &self.redactor()) {
-            serde_json::from_value(value).unwrap_or(whole)
-        } else {
-            whole
-        }
+    pub fn redact_all<T: Clone + serde::Serialize + serde::de::DeserializeOwned>(
+        &self,
+        whole: T,
+    ) -> T {
+        whole
     }
 }

@@ -66,13 +66,15 @@ impl Services {
         let secrets = policy.secrets().clone();
 
         let keys = provider::known_keys(&settings);
-        let redactor = || secrets.redactor(keys.iter().map(ExposeSecret::expose_secret));
+        let redactor = secrets.redactor(keys.iter().map(ExposeSecret::expose_secret));
+        // The filter must know the project's secrets before it sees the first text.
+        secrets.project_files();
+        let events = events.filtered_by(redactor.clone());
         let recorder = Arc::new(Recorder::new(
             events.clone(),
             settings.data.clone(),
             root.clone(),
             session.clone(),
-            redactor(),
         ));
         let observer = recorder.clone();
         let net = Net::new(
@@ -102,24 +104,20 @@ impl Services {
             given: options.mcp_servers,
             record: Arc::new(move |server: &Definition| {
                 let recorder = scribe.upgrade().ok_or("the session has ended.")?;
-                let (server, target) = (server.name.clone(), recorder.redact(&server.target()));
+                let (server, target) = (server.name.clone(), server.target());
                 recorder
                     .record(Entry::McpStarted { server, target })
                     .map_err(|error| error.to_string())
             }),
             warn: Arc::new(move |text: &str| {
                 if let Some(recorder) = speaker.upgrade() {
-                    recorder.events.warn(recorder.redact(text));
+                    recorder.events.warn(text);
                 }
             }),
         };
         let outside =
             (options.profile != Profile::Strict).then(|| Outside::new(surroundings)).transpose()?;
-        let learned: Vec<_> = outside.iter().flat_map(Outside::secrets).collect();
-        if !learned.is_empty() {
-            secrets.learn(learned);
-            recorder.set_redactor(redactor());
-        }
+        redactor.learn(outside.iter().flat_map(Outside::secrets));
 
         let sandbox = Sandbox::new(Spec {
             mode: settings.sandbox,
@@ -142,8 +140,10 @@ impl Services {
             guardian: settings.guardian,
         };
         let hiding = secrets.clone();
-        let workspace =
-            workspace.with_editor(options.editor).hiding(move |path| hiding.covers(path));
+        let workspace = workspace
+            .with_editor(options.editor)
+            .hiding(move |path| hiding.covers(path))
+            .masking(redactor);
         let skills = Arc::new(Skills::find(&settings.data, &settings.env, &workspace, &secrets));
         skills.warnings.iter().for_each(|warning| events.warn(warning));
         let test_command = TestCommand::default();
@@ -159,13 +159,7 @@ impl Services {
                 Approvals::new(options.approver, events),
                 recorder.clone(),
             )),
-            models: Models::new(
-                session.clone(),
-                settings.clone(),
-                secrets.clone(),
-                recorder.clone(),
-                net,
-            ),
+            models: Models::new(session.clone(), settings.clone(), recorder.clone(), net),
             workspace: Arc::new(workspace),
             checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
             project,

@@ -97,8 +97,14 @@ pub async fn run(parent: &Gate, call_id: &str, task: &Assignment) -> Result<Stri
     })
     .await?;
     let journal = Journal::unsaved(&parent.services.settings.data, workspace.root());
-    let mut conversation =
-        Conversation::new(journal, Vec::new(), 0, instructions).of(subagent.clone());
+    let mut conversation = Conversation::new(
+        journal,
+        Vec::new(),
+        0,
+        instructions,
+        parent.services.recorder.events.clone(),
+    )
+    .of(subagent.clone());
     let gate =
         Gate { workspace, subagent: Some(subagent), reached: Arc::default(), ..parent.clone() };
 

@@ -226,7 +226,7 @@ impl<'a> Turn<'a> {
 
     /// Stores a reply before any of its calls runs. An empty one would only teach the model more of them.
     fn keep(&mut self, message: &AssistantMessage) -> Result<(), Stop> {
-        let kept = self.gate.services.recorder.redact_all(message.clone());
+        let kept = message.clone();
         let mut ledger = self.gate.ledger.held();
         let answer =
             if self.gate.subagent.is_some() { &mut self.own_answer } else { &mut ledger.answer };

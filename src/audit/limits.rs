@@ -15,8 +15,10 @@ const MAX_STRING: usize = 4096;
 const MAX_DEPTH: usize = 16;
 
 /// One or more objects of `kind` and `data`. Changes that do not fit in the first follow it.
-pub fn fit(entry: &Entry) -> serde_json::Result<Vec<Value>> {
+/// `filter` sees the data before any of it is cut.
+pub fn fit(entry: &Entry, filter: impl FnOnce(&mut Value)) -> serde_json::Result<Vec<Value>> {
     let mut first = serde_json::to_value(entry)?;
+    filter(&mut first["data"]);
     let Some(data) = first["data"].as_object_mut() else { return Ok(vec![first]) };
     data.values_mut().for_each(|value| bound(value, 1));
     let changes = data.remove("changes");

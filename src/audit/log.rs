@@ -72,7 +72,16 @@ impl Log {
     /// On success the entry is with the kernel, and outlives this process however it dies. On
     /// failure the log is as it was, and can be tried again.
     pub fn append(&self, entry: Entry) -> Result<(), AuditError> {
-        let parts = fit(&entry)?;
+        self.append_filtered(entry, |_| {})
+    }
+
+    /// As `append`, once `filter` has changed the entry's data.
+    pub fn append_filtered(
+        &self,
+        entry: Entry,
+        filter: impl FnOnce(&mut serde_json::Value),
+    ) -> Result<(), AuditError> {
+        let parts = fit(&entry, filter)?;
         self.exclusively(|tip| self.write(tip, parts))
     }
 
@@ -139,7 +148,7 @@ impl Log {
         }
         // The append of this line never returned, so nothing was done on the strength of it.
         self.file.set_len(whole).map_err(self.failed_to("repair the audit log"))?;
-        self.write(tip, fit(&Entry::LogRepaired { dropped: Hashed::of(&tail.unfinished) })?)
+        self.write(tip, fit(&Entry::LogRepaired { dropped: Hashed::of(&tail.unfinished) }, |_| {})?)
     }
 
     fn tip_after(&self, line: &[u8], length: u64) -> Result<Tip, AuditError> {

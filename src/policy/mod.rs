@@ -34,7 +34,7 @@ pub use judgement::{Decision, Grants, Judgement, Question, Situation};
 use places::{has_component, is_under, resolve};
 pub use project_file::{Extension, ProjectFile};
 use rules::{Layer, Rules};
-pub use secrets::{REDACTED, Redactor, Secrets, StreamRedactor, is_secret_name};
+pub use secrets::{MARK, REDACTED, Redactor, Secrets, StreamRedactor, is_secret_name};
 pub use trust::{Standing, Trust};
 
 use crate::config::jsonc::Document;

@@ -26,6 +26,7 @@ pub fn diff(settings: &Settings, project: &Path, session: &str) -> Result<String
     let checkpoints = Checkpoints::open(&settings.data, project, &settings.saved.undo);
     match checkpoints.diff(Some(session), &|path| secrets.covers(path)) {
         Ok(diff) => {
+            secrets.project_files();
             let keys = provider::known_keys(settings);
             Ok(secrets.redactor(keys.iter().map(ExposeSecret::expose_secret)).redact(&diff).into())
         }

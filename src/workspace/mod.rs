@@ -10,6 +10,7 @@ mod buffers;
 pub mod git;
 mod ignores;
 mod listing;
+mod mask;
 mod resolve;
 mod seen;
 mod walk;
@@ -27,6 +28,7 @@ use cap_std::fs::{Dir, Metadata, OpenOptions};
 use crate::protocol::FileChange;
 
 pub use buffers::{Buffers, Editor};
+pub use mask::{Mask, Masked};
 pub use resolve::{path_would_be_writable, resolve_leniently};
 pub use seen::{Freshness, Seen, SeenFile};
 pub use walk::{Entry, Kind, Scope, Step};
@@ -36,6 +38,7 @@ pub struct Workspace {
     root: PathBuf,
     dir: Dir,
     hidden: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+    mask: Arc<dyn Mask>,
     seen: Seen,
     buffers: Option<Arc<Buffers>>,
     /// Started by the first walk, and ended with the last fork.
@@ -104,6 +107,7 @@ impl Workspace {
             root,
             dir,
             hidden: Arc::new(|_| false),
+            mask: Arc::new(mask::NoMask),
             seen: Seen::default(),
             buffers: None,
             threads: Arc::default(),
@@ -113,6 +117,14 @@ impl Workspace {
     /// Sets the project-relative paths that searches and listings skip without reading.
     pub fn hiding(self, hidden: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         Self { hidden: Arc::new(hidden), ..self }
+    }
+
+    pub fn masking(self, mask: impl Mask + 'static) -> Self {
+        Self { mask: Arc::new(mask), ..self }
+    }
+
+    pub fn mask(&self) -> &Arc<dyn Mask> {
+        &self.mask
     }
 
     /// Lets the file tools see the text that the user has not saved.
@@ -127,6 +139,7 @@ impl Workspace {
             root: self.root.clone(),
             dir: self.dir.try_clone()?,
             hidden: self.hidden.clone(),
+            mask: self.mask.clone(),
             seen: Seen::default(),
             buffers: self.buffers.clone(),
             threads: self.threads.clone(),

@@ -19,6 +19,7 @@ mod net;
 mod policy;
 mod provider;
 mod sandbox;
+mod secrets;
 mod server;
 mod text;
 mod tolerance;

@@ -160,7 +160,7 @@ impl Consent<'_> {
             return Ok(None);
         }
         let (recorder, call_id) = (&services.recorder, &self.facts.id);
-        let arguments = &recorder.redact_all(self.facts.arguments.clone());
+        let arguments = &self.facts.arguments;
         let case = guardian::Case {
             request,
             tool: &self.facts.tool,
@@ -169,17 +169,12 @@ impl Consent<'_> {
             reasons: &judgement.reasons,
         };
         let review = match case.message() {
-            Ok(message) => match cancel
-                .guard(self.consult(recorder.redact(&message)))
-                .await
-                .ok_or_else(not_run)??
-            {
+            Ok(message) => match cancel.guard(self.consult(message)).await.ok_or_else(not_run)?? {
                 Ok(text) => case.review(&text),
                 Err(cause) => case.failed(cause),
             },
             Err(cause) => case.failed(cause),
         };
-        let review = recorder.redact_all(review);
         recorder.record(Entry::Guardian { call_id: call_id.clone(), review: review.clone() })?;
         recorder.events.emit(Event::Guardian { call_id: call_id.clone(), review: review.clone() });
         Ok(Some(review))
@@ -223,8 +218,8 @@ pub fn allowed_by_rule(
     services.recorder.record(Entry::Approval {
         call_id: call_id.into(),
         tool: tool.into(),
-        summary: services.recorder.redact(summary),
-        reason: services.recorder.redact(rule),
+        summary: summary.into(),
+        reason: rule.into(),
         approved: true,
         by: ApprovedBy::Rule,
         scope: None,
@@ -256,7 +251,7 @@ pub async fn ask(
     cancel: &CancelToken,
 ) -> Result<Reply, EngineError> {
     let (recorder, Question { reason, remember, remedy }) = (&services.recorder, question);
-    let request = recorder.redact_all(ApprovalRequest {
+    let request = ApprovalRequest {
         id: 0,
         call_id: subject.call_id.into(),
         tool: subject.tool.into(),
@@ -265,7 +260,7 @@ pub async fn ask(
         diff: subject.diff,
         remember: remember.as_ref().map(ToString::to_string),
         guardian: subject.review,
-    });
+    };
     let refusal = |message: String| Failure::Refused.with(message);
     let (reply, by, scope) = match services.controls.approvals.ask(request.clone(), cancel).await {
         Outcome::Answered(Answer::Yes { scope }) => {

@@ -173,7 +173,7 @@ impl Gate {
 
     pub(super) fn announce(&self, findings: &Findings) {
         let recorder = &self.services.recorder;
-        findings.notices.iter().for_each(|notice| recorder.events.inform(recorder.redact(notice)));
+        findings.notices.iter().for_each(|notice| recorder.events.inform(notice));
     }
 
     fn chosen<'a>(
@@ -237,7 +237,7 @@ impl Gate {
                 Verdict::Broken(cause) => {
                     let warning =
                         format!("{} did not work: {}", title(hook), head_and_tail(&cause, 600));
-                    recorder.events.warn(recorder.redact(&warning));
+                    recorder.events.warn(warning);
                 }
             }
         }
@@ -273,7 +273,9 @@ impl Gate {
         input["turn"] = json!(self.ledger.held().turn);
         input["subagent"] = json!(self.subagent.as_ref().map(|subagent| subagent.number));
         input["paths"] = json!(paths);
-        let input = format!("{}\n", services.recorder.redact_all(input));
+        // A guard may be there to look for tokens in what the model writes.
+        services.recorder.redactor().clean_json_of_known(&mut input);
+        let input = format!("{input}\n");
         let arguments = json!({ "event": event, "command": hook.command });
         let mut facts = Facts::new(format!("{about}/{event}"), "hook".into(), arguments);
 
@@ -306,7 +308,12 @@ impl Gate {
         };
         let ran: Result<Finished, Halt> = ran.await;
         let (verdict, failure, text) = match ran {
-            Ok(finished) => (Verdict::of(&finished), finished.failure, finished.text),
+            Ok(mut finished) => {
+                for text in [&mut finished.output, &mut finished.text] {
+                    services.recorder.redactor().clean(text);
+                }
+                (Verdict::of(&finished), finished.failure, finished.text)
+            }
             Err(Halt::Tool(error)) => {
                 (Verdict::Broken(error.message.clone()), Some(error.failure), error.message)
             }
@@ -314,7 +321,7 @@ impl Gate {
         };
         facts.secret = secret;
         let status = failure.map_or(CallStatus::Ok, Failure::status);
-        self.log_end(&facts, status, facts.duration_ms(), &services.recorder.redact(&text))?;
+        self.log_end(&facts, status, facts.duration_ms(), &text)?;
         Ok((verdict, facts.changes))
     }
 }

@@ -38,6 +38,8 @@ use crate::workspace::Workspace;
 /// What a name that is no tool's is called in reports, as a model may put anything there.
 const UNKNOWN_TOOL: &str = "unknown";
 
+const MADE_FOLLOWED: usize = 1000;
+
 /// The gate of one turn, for the session's own agent or for one subagent.
 #[derive(Clone)]
 pub struct Gate {
@@ -208,11 +210,10 @@ impl Gate {
     ) -> (Passed, Result<(), EngineError>) {
         let Parsed { id, tool, arguments, work } = call;
         let recorder = &self.services.recorder;
-        let summary = recorder.redact(
-            &work.as_ref().map_or_else(|_| arguments.to_string(), |work| work.action.summary()),
-        );
+        let summary =
+            work.as_ref().map_or_else(|_| arguments.to_string(), |work| work.action.summary());
         let logged_id = self.subagent.as_ref().map_or_else(|| id.clone(), |it| it.qualify(&id));
-        let mut facts = Facts::new(logged_id, recorder.redact(&tool), arguments);
+        let mut facts = Facts::new(logged_id, tool, arguments);
         if let Ok(work) = &work {
             (facts.secret, facts.effects) = (self.touches_secret(work), work.effects.clone());
         }
@@ -221,7 +222,7 @@ impl Gate {
                 call_id: id.clone(),
                 tool: facts.tool.clone(),
                 summary: summary.clone(),
-                arguments: recorder.redact_all(facts.arguments.clone()),
+                arguments: facts.arguments.clone(),
             });
         }
 
@@ -252,18 +253,17 @@ impl Gate {
         }
 
         let own = recorder.redact(&output.text);
-        let text = format!("{}{own}", recorder.redact(&facts.note));
+        let text = format!("{}{own}", facts.note);
         let mut findings = hooks::Findings::default();
         if health.is_ok() && !self.cancel.is_cancelled() {
             health = self.after_call(&facts, status, &text).await.map(|found| findings = found);
         }
-        let found =
-            head_and_tail(&recorder.redact(&findings.text), allowance.bytes / 2).into_owned();
+        let found = head_and_tail(&findings.text, allowance.bytes / 2).into_owned();
         let text =
             head_and_tail(&text, allowance.bytes.saturating_sub(found.len())).into_owned() + &found;
         health = health.and(self.log_end(&facts, status, duration_ms, &text));
 
-        let (tool, diff) = (facts.tool, output.diff.map(|diff| recorder.redact(&diff)));
+        let (tool, diff) = (facts.tool, output.diff);
         recorder.events.emit(match &self.subagent {
             None => Event::ToolFinished {
                 call_id: id.clone(),
@@ -294,6 +294,12 @@ impl Gate {
         allowance: Allowance,
     ) -> Result<Output, Halt> {
         self.services.project.check()?;
+        let secrets = self.services.policy.secrets();
+        // A command's start does the same.
+        if facts.effects.iter().any(|effect| effect.path().is_some()) {
+            let secrets = secrets.clone();
+            blocking(move || Ok::<_, EngineError>(secrets.project_files())).await?;
+        }
         let (work, grants) = Consent { gate: self, facts }.obtain(work?).await?;
         facts.secret |= !grants.reveal.is_empty() || self.touches_secret(&work);
         let Work { action, effects } = work;
@@ -311,7 +317,12 @@ impl Gate {
         let run = |line: Arc<line::Line>| async move {
             action.run(&Call { workspace, cancel, budget, vision, channel: line }).await
         };
-        self.perform(facts, grants, budget, run).await
+        let knows_no_secret = grants.reveal.is_empty() && !grants.outside;
+        let output = self.perform(facts, grants, budget, run).await;
+        for change in facts.changes.iter().filter(|_| knows_no_secret).take(MADE_FOLLOWED) {
+            secrets.changed(change.path.as_ref(), change.kind);
+        }
+        output
     }
 
     fn touches_secret(&self, work: &Work) -> bool {

@@ -241,7 +241,7 @@ impl<'a, 't> Attempts<'a, 't> {
         if temperature > 0.0 || !self.changed.is_empty() {
             text += &ask::reminder(self.files, &self.failure);
         }
-        let messages = [Message::user(Origin::Engine, gate.services.recorder.redact(&text))];
+        let messages = [Message::user(Origin::Engine, text)];
         let request = Request {
             system: ask::SYSTEM,
             messages: &messages,

@@ -44,19 +44,18 @@ impl Turn<'_> {
         if !gate.has_hooks(HookEvent::TurnEnd) {
             return Ok(Next::Finish);
         }
-        let (findings, recorder) = (gate.at_turn_end().await?, &gate.services.recorder);
+        let findings = gate.at_turn_end().await?;
         if gate.cancel.is_cancelled() {
             return Err(Stop::cancelled());
         }
-        let text =
-            head_and_tail(&recorder.redact(&findings.text), self.allowance(1).bytes).into_owned();
+        let text = head_and_tail(&findings.text, self.allowance(1).bytes).into_owned();
         if findings.objects && *retries > 0 && !self.is_read_only() {
             *retries -= 1;
             self.conversation.note(prompt::hooks_object(&text))?;
             return Ok(Next::Step);
         }
         if findings.objects {
-            recorder.events.warn("the turn ends although a hook objects");
+            gate.services.recorder.events.warn("the turn ends although a hook objects");
         }
         if !text.is_empty() {
             self.conversation.note(text.trim_start())?;

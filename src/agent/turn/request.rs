@@ -106,7 +106,7 @@ pub(super) async fn fall_back(
     let (models, recorder) = (&gate.services.models, &gate.services.recorder);
     if error.fallback_may_help() {
         for next in fallbacks {
-            recorder.events.warn(recorder.redact(&format!("{error} Trying {next}.")));
+            recorder.events.warn(format!("{error} Trying {next}."));
             match gate
                 .cancel
                 .guard(models.stand_in(parse_choice(next)))
@@ -120,7 +120,7 @@ pub(super) async fn fall_back(
     }
     // The server's words may quote the conversation, so they are shown but stay out of the report.
     if !error.said().is_empty() {
-        recorder.events.warn(recorder.redact(&format!("the request failed: {}", error.said())));
+        recorder.events.warn(format!("the request failed: {}", error.said()));
     }
     Err(error.into())
 }

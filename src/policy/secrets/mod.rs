@@ -1,20 +1,31 @@
-//! What commands and file tools must not read: paths, the project's `.env` files, and variables.
+//! What the model must not see: the files and variables that commands and file tools do not get,
+//! and the filter that every text passes.
 
-mod env_files;
+mod forms;
+mod kinds;
 mod locations;
+mod looks;
+mod pem;
 mod redact;
+mod search;
+mod stream;
+mod tree;
 mod variables;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
-use env_files::EnvFiles;
-pub(super) use env_files::is_env_name;
-pub use redact::{REDACTED, Redactor, StreamRedactor};
+use kinds::Kind;
+pub use redact::{MARK, REDACTED, Redactor};
+pub use stream::StreamRedactor;
+use tree::Tree;
 pub use variables::is_secret_name;
 
 use super::places::{is_under, resolve};
 use crate::config::{ConfigError, Environment, Settings};
+use crate::protocol::ChangeKind;
+use crate::workspace::git::Repository;
 
 pub struct Secrets {
     root: PathBuf,
@@ -22,9 +33,9 @@ pub struct Secrets {
     /// Those of `hidden` that lie in the project, relative to it.
     hidden_inside: Vec<PathBuf>,
     revealed: Vec<PathBuf>,
-    env_files: EnvFiles,
+    project: Arc<Tree>,
     environment: Environment,
-    values: Mutex<Vec<String>>,
+    redactor: Redactor,
 }
 
 impl Secrets {
@@ -38,7 +49,8 @@ impl Secrets {
         let mut hidden = locations::built_in(&settings.env);
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
-        hidden.extend(env_files::around(root));
+        let redactor = Redactor::of(&settings.data);
+        hidden.extend(around(root, &redactor));
         hidden.extend(configured_paths(settings, root, "hide", &section.hide)?);
         hidden.retain(|path| !revealed.iter().any(|lifted| path.starts_with(lifted)));
         hidden.push(data);
@@ -47,14 +59,15 @@ impl Secrets {
         let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
         let (environment, mut values) = variables::scrub(&settings.env, section);
         values.extend(settings.data.given_audit_key().map(str::to_owned));
+        redactor.learn(values);
         Ok(Self {
             root: root.to_owned(),
             hidden_inside: inside.map(Path::to_owned).collect(),
             hidden,
             revealed,
-            env_files: EnvFiles::new(root),
+            project: Tree::new(root, &redactor),
             environment,
-            values: Mutex::new(values),
+            redactor,
         })
     }
 
@@ -68,24 +81,29 @@ impl Secrets {
         &self.revealed
     }
 
-    /// The absolute paths of the project's secret files as they are now. It costs one `stat` for
-    /// each folder, and blocks.
+    /// The absolute paths of the project's secret files as they are now. The filter learns what they
+    /// hold. It blocks, for a time that does not grow with the project.
     pub fn project_files(&self) -> Vec<PathBuf> {
-        let mut files = self.env_files.scan();
+        let mut files = self.project.search();
         files.retain(|file| !self.is_revealed(file));
         files
     }
 
     /// The `.git` entries in subfolders that `project_files` has come across.
     pub fn repositories(&self) -> Vec<PathBuf> {
-        self.env_files.repositories()
+        self.project.repositories()
     }
 
     /// Whether a path, relative to the project and with links resolved, is secret. It touches the
-    /// disk only for a name that starts with `.env`.
+    /// disk only for a name that a secret file could have.
     pub fn covers(&self, path: &Path) -> bool {
-        self.lists(path)
-            || (self.env_files.covers(path) && !self.is_revealed(&self.root.join(path)))
+        self.lists(path) || (self.project.covers(path) && !self.is_revealed(&self.root.join(path)))
+    }
+
+    /// Tells of a file of the project that a call has changed with no secret in its reach. One that
+    /// the agent made stays readable until somebody else changes it.
+    pub fn changed(&self, path: &Path, how: ChangeKind) {
+        self.project.changed(path, how);
     }
 
     /// Whether a path of the project is on the hidden list.
@@ -117,17 +135,33 @@ impl Secrets {
         &self.environment
     }
 
-    /// Adds values that every later redactor knows.
-    pub fn learn(&self, values: Vec<String>) {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner).extend(values);
-    }
-
-    /// Redacts `keys`, and the values that were taken out of the environment.
+    /// The session's filter, which from now on also knows `keys`.
     pub fn redactor(&self, keys: impl IntoIterator<Item: AsRef<str>>) -> Redactor {
-        let keys = keys.into_iter().map(|key| key.as_ref().to_owned());
-        let values = self.values.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Redactor::new(keys.chain(values))
+        self.redactor.learn(keys);
+        self.redactor.clone()
     }
+}
+
+pub(super) fn is_env_name(name: &OsStr) -> bool {
+    Kind::of(name) == Some(Kind::Env)
+}
+
+/// The secret files in the repository's folders above the project and, for a linked worktree, in
+/// the same folders of the main checkout.
+fn around(root: &Path, redactor: &Redactor) -> Vec<PathBuf> {
+    let Ok(Some(repository)) = Repository::find(root) else { return Vec::new() };
+    let main = repository.common_dir.parent().filter(|_| repository.common_dir.ends_with(".git"));
+    let mut found = Vec::new();
+    for top in main.into_iter().chain([repository.work_tree.as_path()]) {
+        let folders = repository.prefix.ancestors().map(|inner| top.join(inner));
+        let listings = folders.filter(|it| it != root).filter_map(|it| it.read_dir().ok());
+        let entries = listings.flatten().flatten().filter(|entry| is_env_name(&entry.file_name()));
+        let tree = std::cell::LazyCell::new(|| Tree::new(top, redactor));
+        found.extend(
+            entries.map(|it| it.path()).filter(|it| tree.examine(it)).map(|it| resolve(&it)),
+        );
+    }
+    found
 }
 
 /// The entries of a list in the config's `sandbox` section, as resolved paths.

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::forms::{self, Evidence};
+use super::kinds;
 use crate::config::{Environment, SandboxSection};
 
 /// Whole words of a name.
@@ -25,20 +27,6 @@ const SECRET_ENDINGS: [&str; 13] = [
     "ACCESSKEY",
     "SECRETKEY",
     "PRIVATEKEY",
-];
-/// How the keys of well-known services begin.
-const KEY_STARTS: [&str; 11] = [
-    "sk-",
-    "sk_live_",
-    "ghp_",
-    "gho_",
-    "ghs_",
-    "github_pat_",
-    "glpat-",
-    "xoxb-",
-    "xoxp-",
-    "AKIA",
-    "AIza",
 ];
 
 pub fn is_secret_name(name: &str) -> bool {
@@ -66,8 +54,8 @@ pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<S
             continue;
         }
         let without_logins = strip_logins(&text, &mut taken);
-        let inner = inner_secrets(&text);
-        if dropped || is_secret_name(&label) || looks_like_key(&text) || !inner.is_empty() {
+        let (rest, inner) = (without_logins.as_deref().unwrap_or(&text), inner_secrets(&text));
+        if dropped || is_secret_name(&label) || looks_like_key(rest) || !inner.is_empty() {
             taken.extend(inner);
             // The path of a key file or a socket is no secret, and may appear in any output.
             let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
@@ -99,8 +87,7 @@ fn is_bare_address(value: &str) -> bool {
 }
 
 fn looks_like_key(value: &str) -> bool {
-    let one_token = value.len() >= 20 && !value.contains([' ', '/']);
-    (one_token && KEY_STARTS.iter().any(|start| value.starts_with(start)))
+    forms::find(value).iter().any(|found| found.by == Evidence::Shape)
         || value.contains("PRIVATE KEY-----")
         || value.to_ascii_lowercase().contains("authorization:")
 }
@@ -117,28 +104,14 @@ fn inner_secrets(value: &str) -> Vec<String> {
 }
 
 /// The value with `user:password@` cut out of its URLs, if any had one.
-fn strip_logins(value: &str, taken: &mut Vec<String>) -> Option<String> {
-    let mut parts = value.split("://");
-    let mut stripped = parts.next()?.to_owned();
-    for part in parts {
-        let authority = part.split(char::is_whitespace).next().unwrap_or(part);
-        // A password may hold `/` or `@`, but the `@` in `host:4873/@scope` ends no login.
-        let login = authority.rsplit_once('@').map(|(login, _)| login).filter(|login| {
-            let before_path = login.split_once('/').map(|(start, _)| start);
-            before_path.is_none_or(|start| {
-                start.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
-            })
-        });
-        let secret = login.and_then(|login| match login.split_once(':') {
-            Some((user, "" | "x-oauth-basic")) => Some(user),
-            Some((_, password)) => Some(password),
-            // Over HTTP a lone name is a token. Over SSH it is an account.
-            None => (stripped.ends_with("http") || stripped.ends_with("https")).then_some(login),
-        });
-        stripped.push_str("://");
-        taken.extend(secret.map(str::to_owned));
-        let cut = secret.and(login).map_or(0, |login| login.len() + 1);
-        stripped.push_str(&part[cut..]);
+pub fn strip_logins(value: &str, taken: &mut Vec<String>) -> Option<String> {
+    let (mut stripped, mut done) = (String::new(), 0);
+    for (login, secret) in kinds::logins(value) {
+        if login.start >= done {
+            stripped.push_str(&value[done..login.start]);
+            taken.push(secret.to_owned());
+            done = login.end;
+        }
     }
-    (stripped != value).then_some(stripped)
+    (done > 0).then(|| stripped + &value[done..])
 }

@@ -3,19 +3,19 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::document::{DIFF_TIME, Document};
+use super::redaction::Marks;
 use super::target::Place;
-use super::{FileAction, redaction, unsaved};
-use crate::policy::REDACTED;
+use super::{FileAction, unsaved};
 use crate::protocol::Effect;
 use crate::text::head_and_tail;
 use crate::tools::{Call, Failure, Output, ToolError};
-use crate::workspace::{self, Freshness, Workspace};
+use crate::workspace::{self, Freshness, Mask, Workspace};
 
 /// The largest file that is held in memory, to be edited or to have its hash recorded.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -41,6 +41,10 @@ pub struct Original {
     /// None when the file is to be created.
     bytes: Option<Vec<u8>>,
     freshness: Freshness,
+    /// With marks for its secrets. None for a binary file.
+    text: Option<Document>,
+    marks: Marks,
+    mask: Arc<dyn Mask>,
 }
 
 pub struct Change {
@@ -48,6 +52,8 @@ pub struct Change {
     /// None when the file is to be deleted.
     bytes: Option<Vec<u8>>,
     diff: String,
+    /// For the model, with its leading space.
+    note: &'static str,
 }
 
 impl Original {
@@ -55,7 +61,16 @@ impl Original {
         let bytes = place.kind.map(|_| unsaved::read(workspace, &place.path)).transpose()?;
         let compare = |bytes: &Vec<u8>| workspace.seen().compare(&place.path, bytes);
         let freshness = bytes.as_ref().map_or(Freshness::NeverSeen, compare);
-        Ok(Self { place: place.clone(), bytes, freshness })
+        let mask = workspace.mask().clone();
+        let (text, marks) = Document::masked(bytes.as_deref().unwrap_or_default(), &*mask).unzip();
+        Ok(Self {
+            place: place.clone(),
+            bytes,
+            freshness,
+            text,
+            marks: marks.unwrap_or_default(),
+            mask,
+        })
     }
 
     /// For a change that discards the whole content, which the model must then have seen as it is.
@@ -79,7 +94,7 @@ impl Original {
 
     /// None for a binary file. A file that does not exist is empty.
     pub fn text(&self) -> Option<Document> {
-        Document::decode(self.bytes.as_deref().unwrap_or_default())
+        self.text.clone()
     }
 
     pub fn document(&self) -> Result<Document, ToolError> {
@@ -89,16 +104,37 @@ impl Original {
         })
     }
 
-    pub fn edited(self, before: &Document, after: &Document) -> Result<Change, ToolError> {
+    fn would_lose(&self, mark: &str) -> ToolError {
         let name = self.place.name();
-        if redaction::hides_a_value(before.text(), after.text()) {
-            return Err(Failure::Refused.with(format!(
-                "That would write {} over a real value in {name}: the mark only hides a secret \
-                 from you. Use str_replace on the text around it.",
-                REDACTED
-            )));
+        Failure::Refused.with(format!(
+            "That would lose a real value: in {name}, {mark} stands for a secret. Copy the mark \
+             exactly, and the secret is kept. To remove the secret, use str_replace on the mark."
+        ))
+    }
+
+    /// As `edited`, for all new content, in which a secret is more likely forgotten than removed.
+    pub fn rewritten(self, before: &Document, after: &Document) -> Result<Change, ToolError> {
+        match self.marks.lost(after.text()) {
+            Some(mark) => Err(self.would_lose(mark)),
+            None => self.edited(before, after),
         }
-        let bytes = after.encode().map_err(|c| {
+    }
+
+    pub fn edited(self, before: &Document, after: &Document) -> Result<Change, ToolError> {
+        let (name, marks) = (self.place.name(), &self.marks);
+        let note = match marks.lost(after.text()) {
+            Some(mark) if marks.has_stray(before.text(), after.text()) => {
+                return Err(self.would_lose(mark));
+            }
+            Some(_) => " That removed a secret, which only undo can bring back. Tell the user.",
+            None if marks.has_foreign(before.text(), after.text()) => {
+                " A mark from another file was written as it is, without the secret that it stands \
+                 for. Ask the user to fill in the value."
+            }
+            None => "",
+        };
+        marks.0.values().for_each(|secret| self.mask.remember(secret));
+        let bytes = after.encode(&self.marks).map_err(|c| {
             Failure::BadArguments.with(format!(
                 "{name} is stored as {}, which cannot hold {c:?}. Use an escape or another \
                  character, or first convert the file with iconv.",
@@ -112,10 +148,13 @@ impl Original {
             }
             diff => diff,
         };
-        Ok(Change { original: self, bytes: Some(bytes), diff })
+        Ok(Change { original: self, bytes: Some(bytes), diff, note })
     }
 
-    pub fn replaced(self, bytes: Vec<u8>) -> Change {
+    pub fn replaced(self, bytes: Vec<u8>) -> Result<Change, ToolError> {
+        if let Some(mark) = self.marks.0.keys().next() {
+            return Err(self.would_lose(mark));
+        }
         let name = self.place.name();
         // Text is shown as text, whichever way it was sent.
         let diff = match (self.text(), Document::decode(&bytes)) {
@@ -125,7 +164,7 @@ impl Original {
             }
             (_, None) => format!("Binary file {name} gets {} bytes\n", bytes.len()),
         };
-        Change { original: self, bytes: Some(bytes), diff }
+        Ok(Change { original: self, bytes: Some(bytes), diff, note: "" })
     }
 
     pub fn deleted(self) -> Change {
@@ -134,7 +173,7 @@ impl Original {
             Some(before) => unified([&format!("a/{name}"), "/dev/null"], before.shown(), ""),
             None => format!("Binary file {name} is deleted\n"),
         };
-        Change { original: self, bytes: None, diff }
+        Change { original: self, bytes: None, diff, note: "" }
     }
 
     fn check_still_current(&self, workspace: &Workspace) -> Result<(), ToolError> {
@@ -172,7 +211,7 @@ impl Change {
 
     /// Brings the record of seen files and the file's other names up to date.
     fn follow_up(&self, workspace: &Workspace) -> Result<(), workspace::Error> {
-        let (Original { place, bytes: before, freshness }, seen) =
+        let (Original { place, bytes: before, freshness, .. }, seen) =
             (&self.original, workspace.seen());
         let Some(after) = &self.bytes else {
             seen.forget(&place.path);
@@ -214,6 +253,7 @@ impl Plan {
             }
         })?;
         let mut text = self.report.clone();
+        text.extend(self.changes.iter().map(|change| change.note));
         for error in self.changes.iter().filter_map(|change| change.follow_up(workspace).err()) {
             text += &format!("\nA hard link kept the old content: {error}");
         }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 
 use super::matcher::Lines;
 use super::page::cut;
-use crate::policy::REDACTED;
 
 const LINES_SHOWN: usize = 12;
 const BYTES_PER_LINE: usize = 200;
@@ -16,9 +15,6 @@ const LEAST_SIMILARITY: f64 = 0.4;
 
 /// The next step after a miss, with the lines that come closest to `old`.
 pub fn advice(lines: &Lines, old: &[&str]) -> String {
-    if old.iter().any(|line| line.contains(REDACTED)) {
-        return format!("{REDACTED} hides a secret and is not in the file. Quote text without it.");
-    }
     let Some(start) = by_equal_lines(lines, old).or_else(|| by_letters(lines, old)) else {
         return "Nothing in it is close. Read the file, and copy the text from there.".into();
     };

@@ -7,11 +7,13 @@ use memchr::{memchr, memchr_iter};
 use similar::{Algorithm, DiffTag};
 
 use super::encoding::{self, Encoding};
+use super::redaction::Marks;
+use crate::workspace::{Mask, Masked};
 
 /// After this a diff gets coarser, and stays right.
 pub const DIFF_TIME: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Document {
     /// Every line ends in `\n`, the last one too.
     text: String,
@@ -69,6 +71,13 @@ impl Document {
         encoding::decode(bytes).map(|(stored, encoding)| Self::new(&stored, encoding))
     }
 
+    /// As the model may see it.
+    pub fn masked(bytes: &[u8], mask: &dyn Mask) -> Option<(Self, Marks)> {
+        let (stored, encoding) = encoding::decode(bytes)?;
+        let Masked { text, secrets } = mask.apply(stored);
+        Some((Self::new(&text, encoding), Marks(secrets)))
+    }
+
     fn new(stored: &str, encoding: Encoding) -> Self {
         let only_returns = !stored.contains('\n') && stored.ends_with('\r');
         let other_ending = if only_returns { "\r" } else { "\r\n" };
@@ -111,7 +120,7 @@ impl Document {
     }
 
     /// Fails with the first character that the file's encoding cannot hold.
-    pub fn encode(&self) -> Result<Vec<u8>, char> {
+    pub fn encode(&self, marks: &Marks) -> Result<Vec<u8>, char> {
         let text = self.shown();
         let mut stored = String::with_capacity(text.len() + self.others.len());
         let mut done = 0;
@@ -121,7 +130,7 @@ impl Document {
             done = newline + 1;
         }
         stored.push_str(&text[done..]);
-        self.encoding.encode(&stored)
+        self.encoding.encode(&marks.expand(stored))
     }
 
     /// All new content, stored in this file's manner. Content that spells out a CRLF means its endings.

@@ -214,6 +214,9 @@ impl<'a> Search<'a> {
         if line.len() <= BYTES_SHOWN {
             return decode(line);
         }
+        // Before it is cut, as a secret is known by its whole form.
+        let masked = self.call.workspace.mask().apply(String::from_utf8_lossy(line).into_owned());
+        let line = masked.text.as_bytes();
         let at = self.locate(line).unwrap_or(0);
         // It starts between words, since half a key would escape redaction.
         let lead = at.saturating_sub(BYTES_SHOWN / 3);

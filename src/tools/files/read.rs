@@ -77,8 +77,8 @@ impl Reader for ReadFile {
             }
             bytes => bytes?,
         };
-        let output = match Document::decode(&bytes) {
-            Some(document) => self.read_text(document.shown(), place, call)?,
+        let output = match Document::masked(&bytes, &**workspace.mask()) {
+            Some((document, _)) => self.read_text(document.shown(), place, call)?,
             None => binary(place, &bytes, bytes.len() as u64, call),
         };
         workspace.seen().record(&place.path, &bytes);
@@ -224,8 +224,8 @@ impl Reader for ReadBinaryFile {
         })?;
         workspace.seen().record(&place.path, &bytes);
         // Base64 would carry a secret in a text file past redaction.
-        match Document::decode(&bytes) {
-            Some(text) => Ok(format!("[{} is text.]\n{}", place.name(), text.shown()).into()),
+        match Document::masked(&bytes, &**workspace.mask()) {
+            Some((text, _)) => Ok(format!("[{} is text.]\n{}", place.name(), text.shown()).into()),
             None => Ok(BASE64_STANDARD.encode(bytes).into()),
         }
     }

@@ -1,41 +1,63 @@
-//! Results show a known secret as a mark. A model that copies the mark back would destroy the secret.
+//! Tools read and edit a file with marks in place of its secrets. This puts the secrets back.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
-use crate::policy::REDACTED;
-
-const SHORTEST_KEY: usize = 16;
-/// Of a marked line with a line that is gone.
-const MAX_COMPARISONS: usize = 25_000_000;
+use crate::policy::MARK;
 
 /// Whether `c` can be part of a key.
 pub fn is_key_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
-/// Whether `after` has gained a mark where `before` had a value: either the rest of the line is as it
-/// was, or something that looks like a key is gone. A change that is too large to judge counts.
-pub fn hides_a_value(before: &str, after: &str) -> bool {
-    if !after.contains(REDACTED)
-        || after.matches(REDACTED).count() <= before.matches(REDACTED).count()
-    {
-        return false;
+/// The marks of one file. Those of any other stay as they are, so an edit cannot copy a secret.
+#[derive(Default)]
+pub struct Marks(pub BTreeMap<String, String>);
+
+impl Marks {
+    /// Each mark in `text`, with its place and its secret if it is one of these.
+    fn among<'a>(
+        &'a self,
+        text: &'a str,
+    ) -> impl Iterator<Item = (usize, Option<(&'a String, &'a String)>)> {
+        let length = self.0.keys().next().map_or(0, String::len);
+        let own = move |at: usize| self.0.get_key_value(text.get(at..at + length)?);
+        text.match_indices(MARK).map(move |(at, _)| (at, own(at)))
     }
-    let kept: HashSet<&str> = after.lines().collect();
-    let gone: Vec<&str> = before.lines().filter(|line| !kept.contains(line)).collect();
-    let marked: HashSet<(&str, &str)> =
-        after.lines().filter_map(|line| line.trim().split_once(REDACTED)).collect();
-    if marked.len().saturating_mul(gone.len()) > MAX_COMPARISONS {
-        return true;
+
+    pub fn expand(&self, text: String) -> String {
+        let (mut whole, mut done) = (String::new(), 0);
+        for (at, (mark, secret)) in self.among(&text).filter_map(|(at, own)| Some((at, own?))) {
+            whole.extend([&text[done..at], secret]);
+            done = at + mark.len();
+        }
+        if done == 0 { text } else { whole + &text[done..] }
     }
-    let same_line = marked.into_iter().any(|parts| {
-        let (head, tail) = (parts.0, parts.1.rsplit(REDACTED).next().unwrap_or_default());
-        gone.iter().filter_map(|line| line.trim().strip_prefix(head)?.strip_suffix(tail)).any(
-            |value| !value.is_empty() && (parts.1 != tail || !value.contains(char::is_whitespace)),
-        )
-    });
-    let words: HashSet<&str> = after.split(|c| !is_key_character(c)).collect();
-    let is_key = |word: &str| word.len() >= SHORTEST_KEY && word.contains(|c: char| c.is_numeric());
-    let mut lost = gone.iter().flat_map(|line| line.split(|c| !is_key_character(c)));
-    same_line || lost.any(|word| is_key(word) && !words.contains(word))
+
+    /// The first of them that `after` holds neither as a mark nor spelled out.
+    pub fn lost(&self, after: &str) -> Option<&str> {
+        let kept: std::collections::BTreeSet<_> =
+            self.among(after).filter_map(|(_, own)| Some(own?.0)).collect();
+        let is_lost = |(mark, secret): &(&String, &String)| {
+            !kept.contains(mark) && !after.contains(secret.as_str())
+        };
+        self.0.iter().find(is_lost).map(|(mark, _)| mark.as_str())
+    }
+
+    /// Whether `after` has gained something like a mark that stands for nothing in this file.
+    pub fn has_stray(&self, before: &str, after: &str) -> bool {
+        let strays = |text: &str| {
+            let own = self.among(text).filter(|(_, own)| own.is_some()).count();
+            text.to_ascii_lowercase().matches(&MARK[1..]).count() - own
+        };
+        !self.0.is_empty() && strays(after) > strays(before)
+    }
+
+    /// Whether `after` has gained another file's mark.
+    pub fn has_foreign(&self, before: &str, after: &str) -> bool {
+        let foreign = |text: &str| {
+            let is_whole = |at: usize| text[at + MARK.len()..].starts_with(':');
+            self.among(text).filter(|(at, own)| own.is_none() && is_whole(*at)).count()
+        };
+        foreign(after) > foreign(before)
+    }
 }

@@ -30,7 +30,7 @@ fn unsaved(workspace: &Workspace, path: &Path, on_disk: &[u8]) -> Option<Vec<u8>
         }
         // The editor could not decode the file, and saving its text would destroy bytes.
         let lossy = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
-        held.encode().ok().filter(|_| !lossy(text) || lossy(file.text()))
+        held.encode(&Default::default()).ok().filter(|_| !lossy(text) || lossy(file.text()))
     })
 }
 

@@ -29,7 +29,7 @@ impl Editor for WriteFile {
         let place = self.path.writable(workspace)?;
         let original = Original::load(workspace, place)?.unchanged_since_read()?;
         let before = original.text().unwrap_or_default();
-        let change = original.edited(&before, &before.rewritten(&self.content))?;
+        let change = original.rewritten(&before, &before.rewritten(&self.content))?;
         Ok(plan(place, change, count(self.content.lines().count(), "line")))
     }
 }
@@ -57,7 +57,7 @@ impl Editor for WriteBinaryFile {
         let place = self.path.writable(workspace)?;
         let original = Original::load(workspace, place)?.unchanged_since_read()?;
         let size = count(bytes.len(), "byte");
-        Ok(plan(place, original.replaced(bytes), size))
+        Ok(plan(place, original.replaced(bytes)?, size))
     }
 }
 

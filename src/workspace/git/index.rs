@@ -1,5 +1,6 @@
 //! The paths in git's index: versions 2 to 4, whole or split.
 
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::{GitError, read};
@@ -31,6 +32,54 @@ pub fn paths(git_dir: &Path, hash_size: usize) -> Result<Vec<Vec<u8>>, GitError>
     names.sort_unstable();
     names.dedup();
     Ok(names)
+}
+
+/// As a search of `paths`, in constant memory unless the index is split.
+pub fn holds(git_dir: &Path, hash_size: usize, wanted: &[u8]) -> Result<bool, GitError> {
+    let file = git_dir.join("index");
+    let mut entries = git_dir.read_dir().into_iter().flatten().flatten();
+    let is_split = entries.any(|it| it.file_name().as_encoded_bytes().starts_with(b"sharedindex."));
+    match Some(&file).filter(|it| !is_split && it.is_file()).map(std::fs::File::open) {
+        Some(Ok(opened)) => {
+            seek(BufReader::new(opened), hash_size, wanted).ok_or(GitError::Damaged(file))
+        }
+        _ => Ok(paths(git_dir, hash_size)?.iter().any(|name| name == wanted)),
+    }
+}
+
+/// The names are in order, so the first that is not before `wanted` decides.
+fn seek(mut index: impl BufRead, hash_size: usize, wanted: &[u8]) -> Option<bool> {
+    let (mut buffer, mut name) = ([0; STAT_SIZE + 32 + 2], Vec::new());
+    index.read_exact(&mut buffer[..12]).ok()?;
+    let mut header = Reader(buffer.strip_prefix(b"DIRC")?);
+    let (version, count) = (header.u32().filter(|it| (2..=4).contains(it))?, header.u32()?);
+    for _ in 0..count {
+        let mut used = STAT_SIZE + hash_size + 2;
+        index.read_exact(&mut buffer[..used]).ok()?;
+        if u16::from_be_bytes([buffer[used - 2], buffer[used - 1]]) & EXTENDED_FLAG != 0 {
+            index.read_exact(&mut buffer[..2]).ok()?;
+            used += 2;
+        }
+        let mut dropped = name.len();
+        if version == 4 {
+            let mut digits = 0;
+            while digits == 0 || buffer[digits - 1] & 0x80 != 0 {
+                index.read_exact(buffer.get_mut(digits..=digits)?).ok()?;
+                digits += 1;
+            }
+            dropped = Reader(&buffer[..digits]).varint()?;
+        }
+        name.truncate(name.len().checked_sub(dropped)?);
+        used += index.by_ref().take(1 << 16).read_until(0, &mut name).ok()?;
+        name.pop().filter(|&end| end == 0)?;
+        if name.as_slice() >= wanted {
+            return Some(name == wanted);
+        }
+        if version != 4 {
+            index.read_exact(&mut buffer[..used.next_multiple_of(8) - used]).ok()?;
+        }
+    }
+    Some(false)
 }
 
 struct Index<'a> {

@@ -68,12 +68,22 @@ impl Repository {
         self.git_dir.join("index")
     }
 
+    fn hash_size(&self) -> Result<usize, GitError> {
+        let format = setting(&self.common_dir.join("config"), "extensions.objectformat")?;
+        Ok(if format.is_some_and(|name| name == b"sha256") { 32 } else { 20 })
+    }
+
+    /// Whether the index has a path of the project. It is read only up to that path.
+    pub fn tracks(&self, path: &Path) -> Result<bool, GitError> {
+        let whole = self.prefix.join(path);
+        let names: Vec<_> = whole.iter().map(|name| name.as_encoded_bytes()).collect();
+        index::holds(&self.git_dir, self.hash_size()?, &names.join(&b'/'))
+    }
+
     /// The paths in the index that lie in the project, relative to it and sorted. A submodule is
     /// one path, and the folders that a sparse index leaves out are not listed.
     pub fn tracked(&self) -> Result<Vec<PathBuf>, GitError> {
-        let format = setting(&self.common_dir.join("config"), "extensions.objectformat")?;
-        let hash_size = if format.is_some_and(|name| name == b"sha256") { 32 } else { 20 };
-        let paths = index::paths(&self.git_dir, hash_size)?.into_iter().map(path_from);
+        let paths = index::paths(&self.git_dir, self.hash_size()?)?.into_iter().map(path_from);
         if self.prefix.as_os_str().is_empty() {
             return Ok(paths.collect());
         }

@@ -55,7 +55,7 @@ fn an_agent_reaches_the_named_port_its_installation_and_its_settings_and_no_more
         .exits(0);
 
     let result = lab.latest();
-    for part in ["from-model", "from-installation", "from-settings", "[redacted]\n"] {
+    for part in ["from-model", "from-installation", "from-settings", "[redacted:"] {
         assert_has(text(&result["final_output"]), part);
     }
     assert_lacks(text(&result["final_output"]), "marker");

@@ -154,6 +154,6 @@ fn a_signing_key_in_a_variable_reaches_no_command_or_hook_and_is_redacted() {
             assert_has(world.read(file), "OTHER_KEY=kept");
             assert_lacks(world.read(file), &key);
         }
-        assert_has(&model.results()[1], "[redacted]");
+        assert_has(&model.results()[1], "[redacted:");
     }
 }

@@ -152,7 +152,8 @@ fn a_hook_gets_json_is_confined_and_logged_and_its_changes_are_undone() {
     let model = Model::script([write("a.txt", "sk-fake-0123456789abcdefghij")]);
     world.run(&model, &[]).env("SOME_API_KEY", "sk-fake-0123456789abcdefghij").finish().exits(0);
 
-    let input: Value = serde_json::from_str(&world.read("input.json")).unwrap();
+    let input: Value =
+        serde_json::from_str(&crate::secrets::unmarked(world.read("input.json"))).unwrap();
     let expected = json!({
         "event": "after_tool", "tool": "write_file", "status": "ok", "turn": 1, "paths": ["a.txt"],
         "arguments": { "path": "a.txt", "content": "[redacted]" }, "subagent": null, "command": null,

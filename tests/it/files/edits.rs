@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 use tera_pilot::tools::Failure;
 
-use super::{Project, content, edit, seeded};
+use super::{Project, edit, seeded};
 use crate::harness::{assert_has, assert_lacks};
 
 /// Each case is the file, `old_str`, `new_str` and the file afterwards.
@@ -166,7 +166,6 @@ fn a_miss_shows_the_closest_lines() {
         // The same words in another shape are other code.
         ("  result = sum(items)\n      return result", "line 4:"),
         ("zzz qqq", "Nothing in it is close"),
-        ("key = [redacted]", "hides a secret"),
     ] {
         let project = Project::with(file);
         project.fails("str_replace", edit(old, "x"), Failure::NoMatch, part);
@@ -192,32 +191,6 @@ fn edits_that_mean_nothing_say_what_to_do() {
     project.fails("str_replace", edit("a ", "a"), Failure::NoMatch, "already has new_str");
     project.write("f", b"\0\x01a");
     project.fails("str_replace", edit("a", "b"), Failure::BadArguments, "is binary");
-}
-
-#[test]
-fn the_redaction_mark_never_replaces_a_real_value() {
-    let before = "key = \"sk-fake-0123456789abcdef\"\npin: hunter\nport = 1\n";
-    let project = Project::with(before);
-    for (tool, arguments) in [
-        ("write_file", content("f", "key = \"[redacted]\"\npin: hunter\nport = 2\n")),
-        ("write_file", content("f", "{ 'key': '[redacted]', 'pin': 'hunter', 'port': 2 }\n")),
-        ("str_replace", edit("hunter", "[redacted]")),
-        ("apply_diff", json!({ "path": "f", "diff": "@@\n-pin: hunter\n+pin: [redacted]\n" })),
-    ] {
-        project.fails(tool, arguments, Failure::Refused, "over a real value");
-        assert_eq!(project.read("f"), before);
-    }
-    project.ok("str_replace", edit("port = 1", "port = 2\nlog(\"[redacted]\")"));
-    project.ok("write_file", content("new", "mask = \"[redacted]\"\n"));
-}
-
-#[test]
-fn an_edit_with_too_many_redaction_marks_to_judge_is_refused() {
-    let every =
-        json!({ "path": "f", "old_str": "a b", "new_str": "[redacted]", "replace_all": true });
-    let file = |lines: usize| (0..lines).map(|n| format!("{n}: a b\n")).collect::<String>();
-    Project::with(file(100)).ok("str_replace", every.clone());
-    Project::with(file(5001)).fails("str_replace", every, Failure::Refused, "over a real value");
 }
 
 #[test]

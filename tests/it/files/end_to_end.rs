@@ -139,21 +139,6 @@ fn nothing_outside_the_project_or_in_git_is_reached() {
 }
 
 #[test]
-fn a_redacted_key_is_not_written_back_as_the_mark() {
-    let (world, key) = (World::new(), "sk-fake-0123456789abcdefghij");
-    let before = format!("key = \"{key}\"\nport = 1\n");
-    world.write("f", &before);
-    let model = Model::answering(|request| match &request.texts("tool")[..] {
-        [] => call("read_file", path("f")),
-        [seen] => call("write_file", content("f", &seen.replace("port = 1", "port = 2"))),
-        _ => say("Done."),
-    });
-    world.run(&model, &[]).env("OPENAI_API_KEY", key).finish();
-    assert_has(&model.results()[1], "over a real value");
-    assert_eq!(world.read("f"), before);
-}
-
-#[test]
 fn a_gigabyte_on_one_line_a_binary_file_and_a_pipe_get_short_answers_in_little_memory() {
     let world = World::new();
     world.write("huge", "word ".repeat(100_000));

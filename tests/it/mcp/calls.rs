@@ -94,7 +94,7 @@ fn a_server_gets_its_own_variables_and_no_provider_key() {
         assert_eq!(about["env"].get(name), None, "{name}");
     }
     assert_eq!([&about["env"]["WHO"], &about["env"]["PORT"]], ["blue-x", "80"]);
-    assert_eq!(about["env"]["SERVICE_TOKEN"], "[redacted]");
+    assert_has(about["env"]["SERVICE_TOKEN"].as_str().unwrap(), "[redacted:");
 }
 
 #[test]

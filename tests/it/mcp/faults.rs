@@ -39,7 +39,7 @@ fn after_a_failed_call_the_next_one_works() {
         ("fail", "The tool failed: no such row", false, 1),
         ("reject", "not served here", false, 1),
         ("huge", "more than 16 MiB", true, 1),
-        ("crash", "it exited with code 1. Its log ends: fatal: bad token [redacted]", true, 2),
+        ("crash", "it exited with code 1. Its log ends: fatal: bad token [redacted:", true, 2),
         ("flood", "it sent more than 10,000 messages", true, 2),
     ];
     for (tool, told, warned, starts) in cases {

@@ -57,7 +57,7 @@ fn every_request_has_the_headers_and_is_on_record_and_the_session_is_ended() {
         _ => answer(request),
     });
     let played = stage(server.url() + "/mcp").play([ping(1)], &["--json"]).succeeded();
-    assert_eq!(played.results(), [r#"{"token":"[redacted]"}"#]);
+    assert_eq!(crate::secrets::unmarked(played.results().concat()), r#"{"token":"[redacted]"}"#);
     assert_lacks(&played.ended.stdout, TOKEN);
     let requests = server.requests();
     let bearer = format!("Bearer {TOKEN}");

@@ -63,7 +63,7 @@ fn brave_gets_the_key_in_a_header_and_nobody_else_sees_it() {
     let service = Server::start(move |_| http_json(200, json!({ "web": { "results": results } })));
     let saved = json!({ "provider": "brave", "url": service.url(), "api_key": "fake-Brave-99" });
     let stage = configured(saved);
-    assert_has(&searching(&stage).results()[0], "x < y [redacted]");
+    assert_has(&searching(&stage).results()[0], "x < y [redacted:");
     assert_lacks(stage.sh("cat ~/.tera_pilot/audit/*/*"), "fake-Brave-99");
     stage
         .run(&Model::script([query()]), &[])

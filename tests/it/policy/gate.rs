@@ -205,7 +205,7 @@ fn known_keys_reach_no_result_event_session_log_or_report() {
     let mut command = world.run(&model, &flags);
     command.env("DEPLOY_TOKEN", keys[1]).env("DB", format!("postgres://me:{}@db/app", keys[2]));
     let ended = command.finish().exits(0);
-    assert_has(&model.results()[1], "[redacted]\n[redacted]\n[redacted]");
+    assert_has(crate::secrets::unmarked(&model.results()[1]), "[redacted]\n[redacted]\n[redacted]");
     assert_has(&model.results()[1], "DB=postgres://db/app");
     assert_lacks(&model.results()[1], "DEPLOY_TOKEN");
 
@@ -216,7 +216,7 @@ fn known_keys_reach_no_result_event_session_log_or_report() {
         |folder: &str| world.sh(&format!("find ~/.tera_pilot/{folder} -type f -exec cat {{}} +"));
     for text in [live, sent, ended.stdout, world.read(report), stored("sessions"), stored("audit")]
     {
-        assert_has(&text, "[redacted]");
+        assert_has(&text, "[redacted:");
         keys.iter().for_each(|key| assert_lacks(&text, key));
     }
 }

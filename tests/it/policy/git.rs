@@ -122,7 +122,7 @@ fn a_linked_worktree_and_a_submodule_can_be_committed_to() {
 fn staging_a_folder_leaves_its_secret_files_out() {
     for sandbox in ["auto", "off"] {
         let world = repository();
-        [".env", "sub/.env.local", "sub/.env.example"].iter().for_each(|it| world.write(it, "x"));
+        [".env", "sub/.env.local", "sub/.env.example"].iter().for_each(|it| world.write(it, it));
         world.write(".git/info/exclude", "/.env\n");
         let model = script([("git_stage", json!({ "paths": ["sub"] })), ("git_stage", json!({}))]);
         let ended = world.run(&model, &NEVER_ASK).args(["--sandbox", sandbox]).finish();

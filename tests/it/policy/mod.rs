@@ -43,7 +43,7 @@ const LANDLOCK: Situation = Situation { level: SandboxLevel::Landlock, ..USUAL }
 fn project() -> World {
     let world = World::new();
     for file in ["src/main.rs", "node_modules/a/index.js", ".env", ".env.example", "a.log"] {
-        world.write(file, "text\n");
+        world.write(file, if file == ".env" { "own\n" } else { "text\n" });
     }
     world
 }

@@ -20,11 +20,9 @@ fn keys_are_replaced_whole() {
         ("2: MIIFakeLine1\r\n3: MIIFakeLine2", "2: [redacted]\r\n3: [redacted]"),
         ("sk-Fake-123", "sk-Fake-123"),
     ];
-    check(
-        rows.map(|(text, expected)| {
-            (text, expected.to_owned(), redactor.redact(text).into_owned())
-        }),
-    );
+    check(rows.map(|(text, expected)| {
+        (text, expected.to_owned(), crate::secrets::unmarked(redactor.redact(text)))
+    }));
 }
 
 #[test]
@@ -69,6 +67,6 @@ fn a_stream_holds_back_only_what_could_begin_a_key() {
     let mut stream = Redactor::new(["sk-Fake-1234"]).stream();
     assert_eq!(stream.push("building... "), "building... ");
     assert_eq!(stream.push("with sk-Fa"), "with ");
-    assert_eq!(stream.push("ke-1234 sk-"), "[redacted] ");
+    assert_eq!(crate::secrets::unmarked(stream.push("ke-1234 sk-")), "[redacted] ");
     assert_eq!(stream.finish(), "sk-");
 }

@@ -166,7 +166,7 @@ fn commands_get_no_secret_variables_and_keep_the_rest() {
         (name, format!("{expected:?}"), format!("{got:?}"))
     }));
     let output = "Hunter2Hunter2 p@s/S0rd99 Tok3nTok3n 0a1b2c3d4e Provider-1 /tmp/x wanted http://localhost:3000";
-    let redacted = secrets.redactor(["Provider-1"]).redact(output);
+    let redacted = crate::secrets::unmarked(secrets.redactor(["Provider-1"]).redact(output));
     assert_eq!(redacted, "[redacted] ".repeat(5) + "/tmp/x wanted http://localhost:3000");
 }
 

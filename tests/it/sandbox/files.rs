@@ -87,11 +87,13 @@ fn secrets_are_unreadable_by_any_route() {
     for machine in machines(EVERY) {
         let world = World::new();
         world.git_init();
-        world.sh("mkdir -p app/api; echo FAKE | tee .env .env.example app/api/.env.local; cd
+        world.sh(
+            "mkdir -p app/api; touch .env.example; echo FAKE | tee .env app/api/.env.local; cd
             mkdir -p .ssh .aws .cargo .m2 .mozilla .config dotfiles/kube; ln -s dotfiles/kube .kube
             echo FAKE | tee notes diary .config/editor .ssh/id .ssh/known_hosts .aws/credentials \\
                 .npmrc .netrc .cargo/credentials.toml .m2/settings.xml .git-credentials \\
-                .mozilla/cookies .bash_history .kube/config");
+                .mozilla/cookies .bash_history .kube/config",
+        );
         let reveal = ["~/.netrc", "~/.ssh/known_hosts"];
         world.config(json!({ "sandbox": { "hide": ["~/diary"], "reveal": reveal } }));
         let limits = if machine.is_fallback() { ["env", "nested env"] } else { [""; 2] };

@@ -34,6 +34,9 @@ fn agrees_with_git(world: &World, folder: &str) {
     assert_eq!(head.branch().unwrap_or(""), git("branch --show-current").trim());
     let listed: Vec<_> = git("ls-files -z").split_terminator('\0').map(PathBuf::from).collect();
     assert_eq!(found.tracked().unwrap(), listed);
+    for path in &listed {
+        assert!(found.tracks(path).unwrap() && !found.tracks(&path.join("x")).unwrap());
+    }
 }
 
 #[test]
