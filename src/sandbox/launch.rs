@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{SandboxError, Spec};
+use super::{Journaling, SandboxError, Spec};
 use crate::config::Environment;
 use crate::net::proxy::Gatekeeper;
 
@@ -43,6 +43,8 @@ pub struct Launch {
     /// Hears of each path that is put back, also after the command, until a later one names another
     /// listener.
     pub warn: Option<LiveOutput>,
+    /// Takes effect in the sandbox, where [`Status::journal`](super::Status::journal) says so.
+    pub journaling: Option<Journaling>,
 }
 
 /// Nothing here reaches any other command, running or later.

@@ -31,8 +31,14 @@ mod runner;
 #[cfg(unix)]
 pub mod seatbelt;
 mod status;
+#[cfg(target_os = "linux")]
+mod supervisor;
+#[cfg(all(unix, not(target_os = "linux")))]
+#[path = "supervisor/absent.rs"]
+mod supervisor;
 #[cfg(unix)]
 mod wire;
+mod writes;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -41,6 +47,7 @@ pub use self::launch::{Grant, Launch, LiveOutput, Placement, ProjectAccess};
 pub use self::process::{Ending, Outcome, Process};
 pub use self::profile::{AppliedProfile, Profile, ProfileError, ProfilePaths};
 pub use self::status::{Guarantee, Status};
+pub use self::writes::{Closing, Journaling, Loss, LossQuestion, Unkept, Write, WriteJournal};
 
 #[cfg(not(unix))]
 use self::direct::Runner;
@@ -135,6 +142,12 @@ impl Sandbox {
         }
         if self.spec.profile != Profile::Workspace {
             launch.grant.project = ProjectAccess::ReadOnly;
+        }
+        if status.journal.is_err()
+            || launch.grant.placement == Placement::Outside
+            || launch.grant.project == ProjectAccess::ReadOnly
+        {
+            launch.journaling = None;
         }
         if self.spec.profile == Profile::Strict {
             launch.gatekeeper = None;

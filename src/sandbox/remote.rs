@@ -36,6 +36,7 @@ pub struct Job {
     pub socket: UnixStream,
     pub output: pipe::Receiver,
     pub proxy: Option<OwnedFd>,
+    pub writes: Option<OwnedFd>,
 }
 
 impl Remote {
@@ -109,7 +110,8 @@ impl Remote {
             let (started, mut listeners) = wire::hear(&mut socket).await.unwrap_or(unanswered);
             started.map_err(io::Error::other)?;
             let output = pipe::Receiver::from_owned_fd(output.into())?;
-            Ok(Job { socket, output, proxy: listeners.pop() })
+            let writes = request.supervised.as_ref().and_then(|_| listeners.pop());
+            Ok(Job { socket, output, proxy: listeners.pop(), writes })
         })
         .await
     }

@@ -16,6 +16,7 @@ use super::launch::{find_shell, system_shell};
 use super::plan::{self, Access, Plan, Rules};
 use super::process::{Child, Ending, Stop};
 use super::remote::{Job, Remote, spill_folder};
+use super::supervisor::{self, Supervision, Supervisor, Territory};
 use super::wire::{self, Request, Setup};
 use super::{Launch, Placement, Profile, SandboxError, Spec, Status, gateway, seatbelt};
 use crate::cancel::CancelToken;
@@ -36,6 +37,21 @@ struct Backend {
     cache: PathBuf,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trial {
+    Supervised,
+    Plain,
+}
+
+/// What goes with a confined command, besides its request.
+#[derive(Default)]
+struct Prepared {
+    hold: Option<Hold>,
+    /// The proxy's, if it is ours.
+    listener: Option<TcpListener>,
+    territory: Option<Territory>,
+}
+
 type Slot = Mutex<Option<Arc<Backend>>>;
 
 pub struct Runner {
@@ -45,6 +61,7 @@ pub struct Runner {
     confined: Slot,
     unconfined: Slot,
     guard: Guard,
+    supervisor: Supervisor,
 }
 
 impl Runner {
@@ -56,6 +73,7 @@ impl Runner {
             confined: Slot::default(),
             unconfined: Slot::default(),
             guard: Guard::default(),
+            supervisor: Supervisor::default(),
         }
     }
 
@@ -67,14 +85,19 @@ impl Runner {
         let mut reasons = Vec::new();
         for &(level, name) in BEST_FIRST {
             let tried = match self.start(level).await? {
-                Ok(backend) => self.try_out(&backend).await?.map(|()| backend),
+                Ok(backend) => match self.try_out(&backend, Trial::Supervised).await? {
+                    Ok(()) => Ok((backend, Ok(()))),
+                    journal => {
+                        self.try_out(&backend, Trial::Plain).await?.map(|()| (backend, journal))
+                    }
+                },
                 Err(reason) => Err(reason),
             };
             match tried {
-                Ok(backend) => {
+                Ok((backend, journal)) => {
                     let landlock = backend.remote.ready.landlock;
                     *self.confined.lock().await = Some(Arc::new(backend));
-                    return Ok(Status { level, reason: reasons.pop(), landlock });
+                    return Ok(Status { level, reason: reasons.pop(), landlock, journal });
                 }
                 Err(reason) => reasons.push(format!("{name} cannot be used ({reason})")),
             }
@@ -83,15 +106,32 @@ impl Runner {
     }
 
     /// The trial leaves the project out, so that nothing in it can talk us into a weaker level.
-    async fn try_out(&self, backend: &Backend) -> Result<Result<(), String>, SandboxError> {
+    async fn try_out(
+        &self,
+        backend: &Backend,
+        trial: Trial,
+    ) -> Result<Result<(), String>, SandboxError> {
+        if trial == Trial::Supervised && !cfg!(target_os = "linux") {
+            return Ok(Err("only Linux can stop a command's writes".into()));
+        }
         let rules = Rules::from([(plan::resolve(self.spec.data.path()), Access::Hidden)]);
         let shell = system_shell().map_or_else(|| find_shell(&self.spec), Ok)?;
-        let mut request = Request::shell(&shell, "exit 0", Path::new("/"));
+        let mut request = Request::shell(&shell, ": > /dev/null", Path::new("/"));
+        request.supervised = (trial == Trial::Supervised).then(Vec::new);
         self.confine(&mut request, backend.level, rules, None);
         let mut job = match backend.remote.run(&request, None).await {
             Ok(job) => job,
+            Err(error) if trial == Trial::Supervised => {
+                return Ok(Err(format!("seccomp gives no listener here ({error})")));
+            }
             Err(error) => return Ok(Err(error.to_string())),
         };
+        if let Some(listener) = job.writes.take() {
+            let heard = tokio::task::spawn_blocking(move || supervisor::try_out(listener)).await;
+            if let Err(error) = heard.map_err(io::Error::other).flatten() {
+                return Ok(Err(error.to_string()));
+            }
+        }
         let lost = |_| SandboxError::NotStarted("the sandbox ended during its trial".into());
         let (wire::Exit { code, .. }, _) = wire::hear(&mut job.socket).await.map_err(lost)?;
         // On Linux the shell starts only once it is confined. Seatbelt's wrapper fails later.
@@ -202,8 +242,8 @@ impl Runner {
         self.guard.restore();
         let started = async {
             let password = gateway::password()?;
-            let (hold, listener) = match backend.level {
-                SandboxLevel::None => (None, None),
+            let Prepared { hold, listener, territory } = match backend.level {
+                SandboxLevel::None => Prepared::default(),
                 _ => self.prepare(&backend, launch, &password, &mut request).await?,
             };
             request.env.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
@@ -215,19 +255,23 @@ impl Runner {
                 }
                 None => CancelToken::new(),
             };
-            self.follow(job, hold, &backend, call)
+            let supervised = job.writes.take().zip(territory).zip(launch.journaling.clone());
+            let supervision = supervised.map(|((listener, territory), journaling)| {
+                self.supervisor.supervise(listener, territory, journaling, call.clone())
+            });
+            self.follow(job, hold, supervision.transpose()?, &backend, call)
         };
         started.await.map_err(|error| SandboxError::NotStarted(error.to_string()))
     }
 
-    /// Completes the request for a confined command. Returns the proxy's listener if it is ours.
+    /// Completes the request for a confined command.
     async fn prepare(
         &self,
         backend: &Backend,
         launch: &Launch,
         password: &str,
         request: &mut Request,
-    ) -> io::Result<(Option<Hold>, Option<TcpListener>)> {
+    ) -> io::Result<Prepared> {
         let (spec, level) = (&self.spec, backend.level);
         let mut plan = Plan::new(spec, &backend.standing, &launch.grant, level);
         if let Some(outside) = &*self.unconfined.lock().await {
@@ -256,14 +300,25 @@ impl Runner {
                 .env
                 .extend(gateway::variables(*port.insert(bound.local_addr()?.port()), password));
         }
+        let territory = launch.journaling.as_ref().map(|journaling| {
+            let shared_memory = PathBuf::from("/dev/shm");
+            writable.extend([tmp, shared_memory.clone()]);
+            let rules = (!own_network).then(|| {
+                [(shared_memory, Access::Writable)].into_iter().chain(plan.rules.clone()).collect()
+            });
+            Territory::new(journaling.journal.folders(), &writable, rules)
+        });
+        request.supervised =
+            territory.as_ref().map(|it| it.supervised.iter().map(OsString::from).collect());
         self.confine(request, level, plan.rules, port);
-        Ok((Some(self.guard.hold(plan.watched)?), listener))
+        Ok(Prepared { hold: Some(self.guard.hold(plan.watched)?), listener, territory })
     }
 
     fn follow(
         &self,
         job: Job,
         hold: Option<Hold>,
+        mut supervision: Option<Supervision>,
         backend: &Arc<Backend>,
         call: CancelToken,
     ) -> io::Result<Child> {
@@ -284,6 +339,13 @@ impl Runner {
                 lost.remote.shutdown().await;
             }
             let ending = heard.map_or(Ending::Lost, |exit| Ending::Exited(exit.code));
+            let mut notes = Vec::new();
+            if let Some(supervision) = &mut supervision {
+                if heard.is_none_or(|exit| exit.was_last) {
+                    supervision.end().await;
+                }
+                notes = supervision.refusals();
+            }
             let hold = match hold {
                 // The last hold restores as it goes, and lets the user's next change stand.
                 Some(_) if heard.is_some_and(|exit| exit.was_last) => {
@@ -297,7 +359,8 @@ impl Runner {
                 }
             };
             guard.restore();
-            let _ = report.send((ending, guard.take_notes()));
+            notes.extend(guard.take_notes());
+            let _ = report.send((ending, notes));
             let _ = socket.read(&mut [0]).await;
             drop(hold);
         });

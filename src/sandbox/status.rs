@@ -9,6 +9,8 @@ pub struct Status {
     pub reason: Option<String>,
     /// The version of the kernel's Landlock interface, or 0.
     pub landlock: u32,
+    /// Whether a command's writes can be stopped for a journal, or why not.
+    pub journal: Result<(), String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +22,8 @@ pub struct Guarantee {
 
 impl Status {
     pub(super) fn unconfined(reason: impl Into<String>) -> Self {
-        Self { level: SandboxLevel::None, reason: Some(reason.into()), landlock: 0 }
+        let journal = Err("commands run without a sandbox".into());
+        Self { level: SandboxLevel::None, reason: Some(reason.into()), landlock: 0, journal }
     }
 
     pub fn guarantees(&self) -> Vec<Guarantee> {

@@ -56,6 +56,8 @@ pub struct Request {
     pub ip_sockets: bool,
     /// Asks for a listener in the sandbox, and for proxy variables that carry this password.
     pub proxy_password: Option<String>,
+    /// Asks for a listener that hears of the command's writes, and denies it those in these folders.
+    pub supervised: Option<Vec<OsString>>,
 }
 
 impl Request {
@@ -67,11 +69,12 @@ impl Request {
             rules: Vec::new(),
             ip_sockets: false,
             proxy_password: None,
+            supervised: None,
         }
     }
 }
 
-/// It comes with the proxy's listener.
+/// It comes with the listeners that were asked for: the proxy's, then the supervisor's.
 pub type Started = Result<(), String>;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

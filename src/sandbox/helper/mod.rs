@@ -35,6 +35,8 @@ struct Spawned {
     child: Child,
     /// The listener for the command's proxy.
     proxy: Option<OwnedFd>,
+    /// The listener for its writes.
+    writes: Option<OwnedFd>,
 }
 
 /// A backend, what it says of itself, and the listeners for forwarded ports.
@@ -45,7 +47,7 @@ struct Plain;
 
 impl Backend for Plain {
     fn spawn(&mut self, mut command: Command, _: Request) -> io::Result<Spawned> {
-        Ok(Spawned { child: command.spawn()?, proxy: None })
+        Ok(Spawned { child: command.spawn()?, proxy: None, writes: None })
     }
 }
 

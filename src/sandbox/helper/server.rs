@@ -81,8 +81,9 @@ fn start(descriptors: Vec<OwnedFd>, backend: &mut dyn Backend) -> Option<Job> {
     let spawned = command(&request, output, descriptors.next())
         .and_then(|command| backend.spawn(command, request));
     match spawned {
-        Ok(mut spawned) => {
-            let _ = wire::answer(&socket, &Started::Ok(()), spawned.proxy.take().as_slice());
+        Ok(spawned) => {
+            let listeners: Vec<_> = spawned.proxy.into_iter().chain(spawned.writes).collect();
+            let _ = wire::answer(&socket, &Started::Ok(()), &listeners);
             let shell = Pid::from_child(&spawned.child);
             Some(Job { socket: Some(socket), shell, running: true, has_group: true })
         }

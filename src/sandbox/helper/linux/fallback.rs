@@ -1,9 +1,9 @@
 //! Confinement by Landlock and seccomp alone, for a machine without user namespaces.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -42,23 +42,22 @@ pub fn open() -> io::Result<Opened> {
 }
 
 impl Backend for Fallback {
-    fn spawn(&mut self, mut command: Command, request: Request) -> io::Result<Spawned> {
+    fn spawn(&mut self, command: Command, request: Request) -> io::Result<Spawned> {
         let rules = request.rules.into_iter().map(|(path, access)| (path.into(), access));
-        let layer = layer(rules.collect())?;
+        let layer = layer(rules.collect(), request.supervised.as_deref().unwrap_or_default())?;
         let filter = (!request.ip_sockets).then(|| self.no_ip_sockets.clone());
         let confine = move || {
             restrict::enforce(&layer)?;
             filter.as_ref().map_or(Ok(()), |filter| filter.apply())
         };
-        // SAFETY: this process has one thread, so its child may do anything before exec.
-        let child = unsafe { command.pre_exec(confine) }.spawn().doing("starting the shell")?;
-        Ok(Spawned { child, proxy: None })
+        let (child, writes) = restrict::start(command, request.supervised.as_deref(), confine)?;
+        Ok(Spawned { child, proxy: None, writes })
     }
 }
 
 /// Landlock only grants, and a grant covers a whole tree. So to hide a path, each folder above it
 /// is granted entry by entry.
-fn layer(mut rules: Rules) -> io::Result<OwnedFd> {
+fn layer(mut rules: Rules, supervised: &[OsString]) -> io::Result<OwnedFd> {
     rules.entry("/dev".into()).or_insert(Access::Hidden);
     rules.extend(DEVICES.iter().map(|name| (Path::new("/dev").join(name), Access::Writable)));
     let mut layer = Layer::denying(restrict::reading() | restrict::writing())?;
@@ -76,7 +75,7 @@ fn layer(mut rules: Rules) -> io::Result<OwnedFd> {
         match access {
             Access::Writable => {
                 // The project may hold a socket of the host's. A command can reach its own anywhere.
-                let mut rights = restrict::reading() | restrict::writing();
+                let mut rights = restrict::reading() | restrict::writing_in(path, supervised);
                 if path.is_dir() {
                     rights.remove(AccessFs::ResolveUnix);
                 }

@@ -5,13 +5,12 @@
 //! a user namespace that keeps other commands from its memory, variables and open files.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -73,6 +72,7 @@ struct Namespaces {
 struct Prepared {
     rules: Rules,
     sockets: Vec<PathBuf>,
+    supervised: Vec<OsString>,
     view: View,
     layer: Option<OwnedFd>,
 }
@@ -169,7 +169,8 @@ impl Namespaces {
         }
         let rules = request.rules.into_iter().map(|(path, access)| (path.into(), access));
         let sockets = self.host.sockets(request.folder.as_ref())?;
-        let ready = self.enter_view(rules.collect(), sockets)?;
+        let supervised = request.supervised.clone().unwrap_or_default();
+        let ready = self.enter_view(rules.collect(), sockets, supervised)?;
         let layer = ready.layer.as_ref().map(OwnedFd::try_clone).transpose()?;
         self.last = Some(ready);
         let proc = self.proc.try_clone()?;
@@ -181,13 +182,17 @@ impl Namespaces {
             restrict::drop_privileges()?;
             layer.as_ref().map_or(Ok(()), restrict::enforce)
         };
-        // SAFETY: this process has one thread, so its child may do anything before exec.
-        let child = unsafe { command.pre_exec(confine) }.spawn().doing("starting the shell")?;
-        Ok(Spawned { child, proxy })
+        let (child, writes) = restrict::start(command, request.supervised.as_deref(), confine)?;
+        Ok(Spawned { child, proxy, writes })
     }
 
     /// Building a view is most of a command's cost, so the last one serves again if it can.
-    fn enter_view(&mut self, rules: Rules, sockets: Vec<PathBuf>) -> io::Result<Prepared> {
+    fn enter_view(
+        &mut self,
+        rules: Rules,
+        sockets: Vec<PathBuf>,
+        supervised: Vec<OsString>,
+    ) -> io::Result<Prepared> {
         for (_, overlay) in &self.stage.overlays {
             // The user may have fetched something since the last command.
             let _ = mounts::refresh(overlay);
@@ -196,21 +201,24 @@ impl Namespaces {
         let same_mounts = poll(table, Some(&Timespec::default())) == Ok(0);
         if let Some(last) = self.last.take()
             && same_mounts
-            && (&last.rules, &last.sockets) == (&rules, &sockets)
+            && (&last.rules, &last.sockets, &last.supervised) == (&rules, &sockets, &supervised)
             && last.view.enter_if_intact(&self.home)?
         {
             return Ok(last);
         }
         let (view, writable) = Draft::new(&self.stage, rules.clone(), &sockets)?.enter()?;
-        let layer = (self.landlock > 0).then(|| layer(&writable)).transpose()?;
-        Ok(Prepared { rules, sockets, view, layer })
+        let layer = (self.landlock > 0).then(|| layer(&writable, &supervised)).transpose()?;
+        Ok(Prepared { rules, sockets, supervised, view, layer })
     }
 }
 
 /// A read-only mount does not keep a command from the FIFOs and sockets on it. This does.
-fn layer(writable: &[OwnedFd]) -> io::Result<OwnedFd> {
+fn layer(writable: &[OwnedFd], supervised: &[OsString]) -> io::Result<OwnedFd> {
     let mut layer = Layer::denying(restrict::writing())?;
     layer.allow(open_path(CWD, Path::new("/dev"))?, AccessFs::WriteFile | AccessFs::IoctlDev)?;
-    writable.iter().try_for_each(|tree| layer.allow(tree, restrict::writing()))?;
+    for tree in writable {
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", tree.as_raw_fd()))?;
+        layer.allow(tree, restrict::writing_in(&path, supervised))?;
+    }
     layer.finish()
 }

@@ -1,13 +1,21 @@
 //! Landlock rule sets, and the last steps of a command's process before it runs the shell.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, Scope,
 };
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use crate::sandbox::helper::Doing;
+use crate::sandbox::{supervisor, wire};
 
 /// The newest interface whose rights have been thought through here.
 const VETTED: ABI = ABI::V9;
@@ -35,6 +43,16 @@ pub fn reading() -> BitFlags<AccessFs> {
 
 pub fn writing() -> BitFlags<AccessFs> {
     AccessFs::from_write(VETTED)
+}
+
+/// What a command may do itself in a writable tree. In a supervised one, that is to use sockets and
+/// devices: the supervisor makes every change to a file.
+pub fn writing_in(tree: &Path, supervised: &[OsString]) -> BitFlags<AccessFs> {
+    if supervised.iter().any(|folder| tree.starts_with(folder)) {
+        writing() & (AccessFs::MakeSock | AccessFs::ResolveUnix | AccessFs::IoctlDev)
+    } else {
+        writing()
+    }
 }
 
 /// Denies a set of rights, but for where they are allowed. Rights that the kernel lacks are left
@@ -76,6 +94,25 @@ pub fn enforce(layer: &OwnedFd) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// Starts a command that `confine` restricts, and gives the listener for its writes if it is supervised.
+pub fn start(
+    mut command: Command,
+    supervised: Option<&[OsString]>,
+    mut confine: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<(Child, Option<OwnedFd>)> {
+    let (ours, theirs) = supervised.map(|_| UnixStream::pair()).transpose()?.unzip();
+    let last_steps = move || {
+        confine()?;
+        let Some(socket) = &theirs else { return Ok(()) };
+        wire::send_descriptors(socket, &[supervisor::filter::install()?.as_fd()])
+    };
+    // SAFETY: this process has one thread, so its child may do anything before exec.
+    let child = unsafe { command.pre_exec(last_steps) }.spawn().doing("starting the shell")?;
+    drop(command);
+    let listeners = ours.map(wire::receive_descriptors).transpose()?;
+    Ok((child, listeners.and_then(|mut listeners| listeners.pop())))
 }
 
 /// With no_new_privs, not even root gets a capability back by running a program.
