@@ -12,6 +12,7 @@ mod saved;
 mod server;
 mod settings;
 mod undo;
+mod unknown_keys;
 mod web_search;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub use saved::*;
 pub use server::*;
 pub use settings::*;
 pub use undo::*;
+pub use unknown_keys::unknown_keys;
 pub use web_search::*;
 
 #[derive(Debug, thiserror::Error)]

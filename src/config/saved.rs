@@ -1,4 +1,4 @@
-//! `config.json`, typed. Keys that are not named here are ignored, and survive a save.
+//! `config.json`, typed. Keys that are not named here cost a warning, and survive a save.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
@@ -6,6 +6,7 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use serde::Deserialize;
 
 use super::jsonc::Document;
+use super::unknown_keys::key_of_flag;
 use super::{
     ConfigError, DaemonSection, HooksSection, NetworkSection, ProviderEntry, SandboxSection,
     UiSection, UndoSection, WebSearchSection,
@@ -117,20 +118,4 @@ impl Saved {
             None => format!("nothing reads {given}. Check its spelling in docs/configuration.md."),
         })
     }
-}
-
-/// The key that saves what a flag sets, where the two have different names.
-fn key_of_flag(flag: &str) -> Option<&'static str> {
-    Some(match flag.replace('-', "_").as_str() {
-        "provider" => "active_provider",
-        "model" => "providers.<id>.model",
-        "api_base" => "providers.<id>.api_base",
-        "context_window" => "providers.<id>.context_window",
-        "autonomy" => "agent_autonomy",
-        "guardian" => "guardian_level",
-        "allow_host" | "allow_hosts" => "network.allow_hosts",
-        "max_iterations" => "agent_max_iterations",
-        "max_cost" => "max_cost_usd",
-        _ => return None,
-    })
 }

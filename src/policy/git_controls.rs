@@ -6,6 +6,7 @@ use super::places::resolve;
 use crate::workspace::git::{Repository, settings};
 
 const MAX_CONFIG_FILES: usize = 32;
+const MAX_HOOKS: usize = 256;
 
 /// Paths as git spells them. They need not exist.
 pub struct GitControls {
@@ -38,16 +39,28 @@ impl GitControls {
                 }
             }
         }
+        // Husky's folder `_` holds only stubs, which run the scripts beside it.
+        let stubs = hook_folders.iter().filter(|folder| folder.ends_with("_"));
+        let scripts = stubs.filter_map(|folder| folder.parent()).filter(|it| it != work_tree);
+        hook_folders.extend(scripts.map(Path::to_owned).collect::<Vec<_>>());
         Self { configs, hook_folders }
+    }
+
+    /// With the hooks that are links, whose targets git runs.
+    pub fn paths(self) -> Vec<PathBuf> {
+        let links: Vec<_> =
+            self.hook_folders.iter().flat_map(|folder| linked_hooks(folder)).collect();
+        [self.configs, self.hook_folders, links].concat()
     }
 }
 
-/// Those of the project's repository as resolved paths, with the targets of hooks that are links.
+pub fn linked_hooks(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let hooks = folder.read_dir().into_iter().flatten().flatten().take(MAX_HOOKS);
+    hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink())).map(|it| it.path())
+}
+
+/// Those of the project's repository, as resolved paths.
 pub fn git_controls(root: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     let Ok(Some(repository)) = Repository::find(root) else { return Vec::new() };
-    let GitControls { configs, hook_folders } = GitControls::of(&repository, home);
-    let hooks = hook_folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-    let links = hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let links: Vec<_> = links.map(|hook| hook.path()).collect();
-    configs.iter().chain(&hook_folders).chain(&links).map(|path| resolve(path)).collect()
+    GitControls::of(&repository, home).paths().iter().map(|path| resolve(path)).collect()
 }

@@ -28,7 +28,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 pub use approvals::{Approval, ApprovalFile, Remember};
 #[cfg(unix)]
-pub(crate) use git_controls::GitControls;
+pub(crate) use git_controls::{GitControls, linked_hooks};
 use judgement::Ruling;
 pub use judgement::{Decision, Grants, Judgement, Question, Situation};
 use places::{has_component, is_under, resolve};
@@ -54,6 +54,10 @@ pub enum PolicyError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Host(#[from] HostRuleError),
+    #[error(
+        "the guards that you agreed to cannot be put in force: {0} To go on without them, run `tera-pilot trust --revoke`."
+    )]
+    Guard(String),
 }
 
 pub struct Policy {
@@ -86,7 +90,9 @@ impl Policy {
         let user = Layer::of_user(&settings.data)?;
         let mut project = Layer::of_project(&settings.data, root)?;
         let trust = Trust::of(&settings.data, root, &project).with_files()?;
-        let mut notices = trust.notices();
+        trust.check_guards()?;
+        let mut notices =
+            [crate::config::unknown_keys(&settings.document), trust.notices()].concat();
         let standing = trust.standing_of_grants()?;
         if matches!(standing, Standing::Waiting | Standing::Changed) {
             project.drop_grants();

@@ -1,11 +1,13 @@
 //! What a project asks to be granted, and the user's agreement in `project_trust.json`.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::PolicyError;
 use super::places::resolve;
 use super::project_file::{Extension, ProjectFile};
 use super::rules::Layer;
@@ -39,6 +41,8 @@ pub struct Trust {
     /// By `Extension`. Only those that ask for something.
     files: [Vec<ProjectFile>; 2],
     warnings: Vec<String>,
+    /// Why hooks that the user agreed to are not in force, if they may have guarded calls.
+    lost_guard: Option<String>,
 }
 
 impl Trust {
@@ -60,6 +64,7 @@ impl Trust {
             descriptions: Vec::new(),
             files: Default::default(),
             warnings: Vec::new(),
+            lost_guard: None,
         };
         let allowed = commands.allowed.iter();
         trust.ask(
@@ -79,18 +84,25 @@ impl Trust {
         trust
     }
 
-    /// A file that cannot be read grants nothing, and may be another program's, so it stops nothing.
+    /// A file that cannot be read grants nothing, and may be another program's.
     pub(super) fn with_files(mut self) -> Result<Self, ConfigError> {
         for kind in Extension::ALL {
             for &name in kind.paths() {
                 let path = self.root.join(name);
                 // In the home folder, those files are the user's own.
-                if !path.exists() || resolve(&path).starts_with(resolve(&self.data)) {
+                if path.symlink_metadata().is_err_and(|it| it.kind() != ErrorKind::PermissionDenied)
+                    || resolve(&path).starts_with(resolve(&self.data))
+                {
                     continue;
                 }
                 let mut file = match Document::read(&path) {
                     Ok(document) => ProjectFile { name, document, standing: Standing::Waiting },
                     Err(error) => {
+                        if kind == Extension::Hooks
+                            && self.compare(|entry| &entry["files"][name], "")? == Standing::Changed
+                        {
+                            self.lost_guard = Some(error.to_string());
+                        }
                         self.warnings.push(format!("{} are left out: {error}", kind.noun()));
                         continue;
                     }
@@ -100,12 +112,23 @@ impl Trust {
                     continue;
                 }
                 file.standing = self.compare(|entry| &entry["files"][name], &file.hash())?;
+                if file.standing == Standing::Changed
+                    && file.document.get(&["hooks", "before_tool"]).is_some()
+                {
+                    self.lost_guard =
+                        Some(format!("{name} has changed. Run `tera-pilot trust` to see it."));
+                }
                 self.descriptions.push(format!("{name}: {}, {}:", kind.noun(), kind.reach()));
                 self.descriptions.extend(entries.iter().map(|entry| format!("  {entry}")));
                 self.files[kind as usize].push(file);
             }
         }
         Ok(self)
+    }
+
+    /// A session must not go on without a guard that the user relies on.
+    pub(super) fn check_guards(&self) -> Result<(), PolicyError> {
+        self.lost_guard.clone().map_or(Ok(()), |cause| Err(PolicyError::Guard(cause)))
     }
 
     pub fn files(&self, kind: Extension) -> &[ProjectFile] {

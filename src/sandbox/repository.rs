@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::plan::{may_exist, resolve};
 use super::{Grant, Spec};
-use crate::policy::GitControls;
+use crate::policy::{GitControls, linked_hooks};
 use crate::workspace::git::{self, Repository, Setting};
 
 /// In a git folder: the files that name programs, and those that say where to find such files.
@@ -51,9 +51,7 @@ impl Layout {
 
     /// The user's own config, or one that is included, may point into the project too.
     fn add_inherited(&mut self, repository: &Repository, spec: &Spec) {
-        let GitControls { configs, hook_folders } =
-            GitControls::of(repository, spec.env.home().as_deref());
-        for path in configs.into_iter().chain(hook_folders) {
+        for path in GitControls::of(repository, spec.env.home().as_deref()).paths() {
             if !self.controls.contains(&path)
                 && (path.starts_with(&spec.project) || resolve(&path).starts_with(&spec.project))
             {
@@ -79,6 +77,7 @@ impl Layout {
 
     fn add_git_folder(&mut self, folder: &Path, work_tree: &Path, depth: usize) {
         self.controls.extend(CONTROLS.iter().map(|name| folder.join(name)));
+        self.controls.extend(linked_hooks(&folder.join("hooks")));
         for setting in settings(&folder.join("config")) {
             match setting.key.as_str() {
                 "core.hookspath" => self.controls.push(work_tree.join(setting.path())),

@@ -77,6 +77,7 @@ const DOTTED_STARTS: &[&str] = &["SG.", "hvs.", "hvb.", "ya29.", "dp.pt.", "dp.s
 /// These have the usual shape, and are public or name a thing.
 const PUBLIC_STARTS: &[&str] =
     &["call_", "toolu_", "msg_", "req_", "resp_", "id_", "pk_", "phc_", "sha", "cs_"];
+const DIGESTS: &[&str] = &["sha256=", "sha384=", "sha512="];
 const WEBHOOKS: &[&str] = &["hooks.slack.com/", "discord.com/api/webhooks/"];
 
 /// How the name of a credential ends, in small letters and without separators.
@@ -234,7 +235,9 @@ fn long_words(bytes: &[u8], mut each: impl FnMut(Range<usize>)) {
 fn token(text: &str, Range { mut start, end }: Range<usize>) -> Option<Range<usize>> {
     // What sticks to a word's front: an escape such as `\n`, a colour, or a diff's sign.
     let before = &text[..start];
-    if before.ends_with('\\') {
+    if DIGESTS.iter().any(|digest| before.ends_with(digest)) {
+        return None;
+    } else if before.ends_with('\\') {
         start += 1;
     } else if before.as_bytes().last().is_some_and(|c| b"[;".contains(c))
         && let Some(colour) = text[start..start + 3].find('m')
@@ -313,7 +316,13 @@ fn in_url(text: &str, from: usize) -> Option<Range<usize>> {
         return (user.len() >= 16 && is_random(user)).then(|| from..from + user.len());
     }
     let is_code = password.contains(['{', '}', '[', ']']) && !is_random(password);
-    let is_real = password.len() >= 6 && password != user && !is_code && !is_dummy(password);
+    // The tests of URL parsers are full of passwords that are little but escapes.
+    let mut parts = password.split('%');
+    let first = parts.next().unwrap_or_default();
+    let plain: String =
+        parts.map(|it| it.get(2..).unwrap_or(it)).fold(first.into(), |all, it| all + "-" + it);
+    let letters = plain.chars().filter(|c| c.is_alphanumeric()).count();
+    let is_real = letters >= 6 && password != user && !is_code && !is_dummy(&plain);
     is_real.then(|| from + user.len() + 1..from + login.len())
 }
 

@@ -2,6 +2,7 @@
 
 /// What people write where a password would go.
 const STAND_INS: &[&str] = &[
+    "a",
     "abc",
     "access",
     "admin",

@@ -2,6 +2,7 @@
 
 mod content;
 mod forms;
+mod guards;
 
 use serde_json::json;
 
