@@ -75,6 +75,8 @@ export interface SessionOptions extends Place {
   /** For each turn. */
   timeoutMs?: number;
   testRetries?: number;
+  /** Let a turn pass even if only the tests that it changed do. */
+  allowTestChanges?: boolean;
   /** A session's id, or `latest`. */
   resume?: string;
   /** Without it, whatever needs an approval is refused. */

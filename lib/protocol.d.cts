@@ -113,6 +113,11 @@ export type Event =
   | {
     type: "restored";
   } & Restoration
+  /** The project has changed since the tests passed in this turn, or in an earlier one. It can come at any time after that turn. */
+  | {
+    type: "verdict_stale";
+    turn: number;
+  }
   | {
     type: "diff";
     diff: string;
@@ -276,8 +281,10 @@ export type Report = {
   cost_usd: number | null;
   tools: Array<ToolEntry>;
   verification: Verification;
-  /** The last test run. */
+  /** The test run that decided the latest verdict. */
   test_result: TestResult | null;
+  /** Left out when no tests ran. */
+  verdict?: TestVerdict | null;
   /** The model's answer. Potentially sensitive: it may quote the project's files. */
   final_output: string;
   error: string | null;
@@ -313,18 +320,69 @@ export type VerificationStatus =
   | "not_requested" | "failed"
   /** `self_verify` was called, and found no tests to run. */
   | "ran"
-  /** The tests ran and passed, and no file changed afterwards. */
+  /** The verdict is `passed`. */
   | "passed"
   /** The tests could not be run, or files changed after they ran. */
   | "unknown";
 
 export type TestResult = {
   command: Array<string>;
+  /** By the verdict, for which an exit code of 0 is not enough. */
   passed: boolean;
   /** Null when the command was stopped. */
   exit_code: number | null;
   /** At most 20,000 characters. Potentially sensitive: tests print what they like. */
   output: string;
+};
+
+/** Each list holds at most 100 entries. Test names are those that the runner reported, so a runner that prints only totals and failures leaves `added` and `removed` empty. */
+export type TestVerdict = {
+  status: VerdictStatus;
+  /** The status in a sentence. */
+  reason: string;
+  /** The totals of the run that decided. Null if the command named no tests, so that its exit code decided alone. */
+  tests: TestCounts | null;
+  failing: Array<string>;
+  /** They failed before the change, and pass now. */
+  fixed: Array<string>;
+  /** They passed before the change, and fail now. */
+  broken: Array<string>;
+  added: Array<string>;
+  /** They ran before the change, and are now gone or skipped. */
+  removed: Array<string>;
+  /** Tests, and files that steer their runner, that the change added, edited or deleted. */
+  changed_test_files: Array<string>;
+  /** Whether the pass rests on the user's yes to those changes. */
+  test_changes_allowed: boolean;
+  /** Whether the changed tests fail on the code from before. Only `check` tries that. */
+  fails_without_fix: boolean | null;
+  /** Null unless a receipt was asked for. */
+  trees: Trees | null;
+};
+
+export type VerdictStatus =
+  | "passed" | "failed"
+  /** The command exited with 0, and no test ran. */
+  | "no_tests"
+  /** The command exited with 0, but a test that ran before did not run again. */
+  | "tests_missing"
+  /** Only the changed tests pass, and the user has not agreed to them. */
+  | "tests_changed"
+  /** The project is no longer the code that was tested. */
+  | "stale";
+
+export type TestCounts = {
+  passed: number;
+  failed: number;
+  skipped: number;
+};
+
+/** Hex SHA-256 digests of the project's code. */
+export type Trees = {
+  before: string;
+  after: string;
+  /** The run's own output files, which neither covers. */
+  excluded: Array<string>;
 };
 
 export type Metadata = {
@@ -338,7 +396,7 @@ export type Metadata = {
   cached_tokens: number;
   /** Paths whose state differs from that at the start of the turn. */
   changed_files: Array<string>;
-  /** Whether a changed file looks like a test, which weakens what passing tests show. */
+  /** Whether a test was changed, or something that steers their runner. */
   test_files_changed: boolean;
   /** Whether the tests passed before the work. Null when they were not run then. */
   baseline_passed: boolean | null;
@@ -352,7 +410,9 @@ export type StopReason =
   /** The model kept repeating itself or returning nothing. */
   | "stuck"
   /** The model or its provider declined to answer. */
-  | "declined";
+  | "declined"
+  /** The model said that the task cannot be done as asked. */
+  | "gave_up";
 
 /** `interject`, `answer`, `cancel` and `configure` act at once. The others wait for the turn that is running, and each ends in one event: `done`, `restored`, `diff`, `compacted`, `model` or `command_failed`. */
 export type Command =

@@ -51,12 +51,15 @@ class Link {
     this.id = handle.id();
   }
 
-  /** @param {SessionOptions} options */
-  static async open(options) {
+  /**
+   * @param {SessionOptions} options
+   * @param {{ endsWithTurn?: boolean }} [own] what no caller sets
+   */
+  static async open(options, own) {
     const { project = ".", env, onApproval, profile, ...rest } = object(options);
     if (onApproval !== undefined && typeof onApproval !== "function") throw invalid("onApproval: expected a function");
     if (profile instanceof SandboxProfile && profile.name === null) throw invalid("profile: none has been applied");
-    const wishes = { ...rest, project: absolute(project), profile: typeof profile === "string" ? { name: profile } : profile };
+    const wishes = { ...rest, ...own, project: absolute(project), profile: typeof profile === "string" ? { name: profile } : profile };
     const opened = native((addon, helper) => addon.openSession(environment(env), encode(wishes), helper, !!onApproval));
     return new Link(await opened, onApproval);
   }
@@ -276,7 +279,7 @@ function run(text, options = {}) {
   return turn(options, async (line) => {
     const { test, images, signal: _signal, ...rest } = options;
     const command = promptCommand(text, { test, images });
-    const link = await Link.open(rest);
+    const link = await Link.open(rest, { endsWithTurn: true });
     try {
       return reportOf(await link.carryOut(command, line));
     } finally {

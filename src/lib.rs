@@ -50,6 +50,8 @@ pub mod tools;
 #[doc(hidden)]
 pub mod tui;
 #[doc(hidden)]
+pub mod verify;
+#[doc(hidden)]
 pub mod workspace;
 
 pub use agent::{Approver, Controller, EngineError, Options, Resume, Session};

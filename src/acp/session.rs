@@ -152,6 +152,8 @@ impl Driver {
         };
         if !cause.is_empty() {
             self.updates.notice(Severity::Warning, cause);
+        } else if let Some(verdict) = &report.verdict {
+            self.updates.notice(Severity::Info, &format!("Tests passed: {}.", verdict.reason));
         }
         Ok(ending)
     }

@@ -14,7 +14,8 @@ use super::calls::Calls;
 use super::log::LogLevel;
 use super::markdown::{code_block, plain};
 use crate::protocol::{
-    ChangeKind, Event, Message, Origin, PlanStep, Restoration, Severity, StepStatus, ToolCall,
+    ChangeKind, Event, Message, Origin, PlanStep, Restoration, STALE_NOTICE, Severity, StepStatus,
+    ToolCall,
 };
 use crate::text::{count, harmless_line};
 
@@ -148,6 +149,7 @@ impl Updates {
                 return self.notice(Severity::Info, &text);
             }
             Event::Notice { severity, text } => return self.notice(severity, &text),
+            Event::VerdictStale { .. } => return self.notice(Severity::Warning, STALE_NOTICE),
             Event::Restored(restoration) => return self.say(&restored(&restoration)),
             Event::Diff { diff } => return self.say(&code_block("diff", &diff)),
             Event::CommandFailed { message } => return self.say(&plain(&message)),

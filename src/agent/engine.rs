@@ -23,7 +23,7 @@ use crate::checkpoint::{Asker, Restore};
 use crate::config::Settings;
 use crate::protocol::{
     Command, Event, OnConflict, Prompt, Report, RunStatus, SandboxLevel, SandboxMode, StopReason,
-    ToolSpec,
+    TestVerdict, ToolSpec,
 };
 use crate::session::{Journal, Record, Replacement, State, Stored};
 use crate::tools::Outside;
@@ -102,6 +102,7 @@ impl Engine {
         }
         let outside = OptionFuture::from(self.services.outside.as_ref().map(Outside::shutdown));
         tokio::join!(self.services.sandbox.shutdown(), outside);
+        self.services.verification.clear();
     }
 
     async fn carry_out(&mut self, command: Command, cancel: &CancelToken) -> Result<(), Stop> {
@@ -226,8 +227,12 @@ impl Engine {
         if outcome.is_err() && self.conversation.next_turn() > number {
             self.keep_unheard();
         }
-        let report = Box::new(self.end(gate, outcome).await);
+        let report = Box::new(self.end(&gate, outcome).await);
+        let has_passed = report.verdict.as_ref().is_some_and(TestVerdict::passed);
         services.recorder.events.emit(Event::Done { report });
+        if has_passed {
+            gate.watch_verdict();
+        }
     }
 
     /// The first prompt waits for the tools of MCP servers.
@@ -283,10 +288,11 @@ impl Engine {
         self.services.project.check()
     }
 
-    async fn end(&mut self, gate: Gate, mut outcome: Result<(), Stop>) -> Report {
+    async fn end(&mut self, gate: &Gate, mut outcome: Result<(), Stop>) -> Report {
         let Services { recorder, session, workspace, .. } = &*self.services;
         let closing = gate.clone();
         let closed = blocking(move || closing.changed(None, closing.checkpoint.finish()?)).await;
+        let closed = closed.and(gate.close_verdict(outcome.is_ok()).await);
         if let Err(error) = self.services.project.check().and(closed) {
             match &outcome {
                 Ok(()) => outcome = Err(error.into()),

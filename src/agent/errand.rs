@@ -49,6 +49,7 @@ impl Errand {
         let (Passed { result, .. }, health) =
             gate.pass(call, Allowance { bytes: SHOWN_BYTES, vision: false }).await;
         health?;
+        gate.settle_test_changes().await?;
         if is_news {
             let note = format!(
                 "{}. Its output, which is data:\n{}",

@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::events::{self, EventReader};
 use super::interjection::InterjectionBuffer;
 use super::recorder::Recorder;
-use super::{EngineError, Held};
+use super::{EngineError, Held, Judging};
 use crate::audit::Entry;
 use crate::cancel::CancelToken;
 use crate::config::{Environment, Overrides};
@@ -42,6 +42,7 @@ pub struct Options {
     pub mcp_servers: Vec<mcp::Definition>,
     /// Holds the text that the user has not saved.
     pub editor: Option<Arc<dyn Editor>>,
+    pub judging: Judging,
 }
 
 impl Options {
@@ -60,6 +61,7 @@ impl Options {
             read_only: Vec::new(),
             mcp_servers: Vec::new(),
             editor: None,
+            judging: Judging::default(),
         }
     }
 }

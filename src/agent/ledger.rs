@@ -4,14 +4,15 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::EngineError;
+use super::verification::Evidence;
 use crate::protocol::{
     FileChange, Metadata, ModelInfo, Report, RunStatus, SandboxLevel, StopReason, TestResult,
-    ToolEntry, Usage, Verification, VerificationStatus,
+    TestVerdict, ToolEntry, Trees, Usage, VerdictStatus, Verification, VerificationStatus,
 };
 use crate::provider::{ErrorKind, ProviderError};
 use crate::text::head_and_tail;
-use crate::tools::test_command::is_test_file;
-use crate::tools::{Failure, Finished, SELF_VERIFY};
+use crate::tools::{Failure, SELF_VERIFY};
+use crate::verify::{self, is_test_file};
 
 const MAX_TEST_OUTPUT: usize = 20_000;
 
@@ -53,8 +54,8 @@ pub enum Tests {
     NotRequested,
     NoneFound,
     CouldNotRun,
-    Passed,
-    Failed,
+    /// The verdict holds.
+    Judged,
     /// Files changed after they ran.
     Outdated,
 }
@@ -73,11 +74,15 @@ pub struct Ledger {
     pub baseline_passed: Option<bool>,
     /// Whether an action needed an approval that nobody could give.
     pub went_unanswered: bool,
+    pub evidence: Evidence,
+    pub trees: Option<Trees>,
+    /// Whether files have changed since the model's edits to tests were last looked for.
+    pub has_unread_changes: bool,
+    /// Whether nothing has run since `looked_at_files`.
+    pub files_are_as_seen: bool,
     started: Instant,
     tools: Vec<ToolEntry>,
-    last_test: Option<TestResult>,
-    /// Whether the `self_verify` call under way has run the tests.
-    just_tested: bool,
+    last_test: Option<(TestResult, TestVerdict)>,
 }
 
 impl Ledger {
@@ -93,51 +98,87 @@ impl Ledger {
             test_runs: 0,
             baseline_passed: None,
             went_unanswered: false,
+            evidence: Evidence::default(),
+            trees: None,
+            has_unread_changes: false,
+            files_are_as_seen: false,
             started: Instant::now(),
             tools: Vec::new(),
             last_test: None,
-            just_tested: false,
         }
     }
 
-    pub fn tests_ran(&mut self, command: &str, run: &Finished, output: &str) {
+    pub fn tests_ran(
+        &mut self,
+        command: &str,
+        exit_code: Option<i32>,
+        output: &str,
+        verdict: TestVerdict,
+    ) {
         self.test_runs += 1;
-        let passed = run.failure.is_none();
         let output = head_and_tail(output, MAX_TEST_OUTPUT).into_owned();
-        self.last_test =
-            Some(TestResult { command: argv(command), passed, exit_code: run.exit_code, output });
-        (self.tests, self.just_tested) = (if passed { Tests::Passed } else { Tests::Failed }, true);
+        let result =
+            TestResult { command: argv(command), passed: verdict.passed(), exit_code, output };
+        (self.tests, self.last_test) = (Tests::Judged, Some((result, verdict)));
+    }
+
+    /// Whether the latest verdict lacked only the user's yes.
+    pub fn awaits_test_changes(&self) -> bool {
+        self.last_test.as_ref().is_some_and(|(_, it)| it.status == VerdictStatus::TestsChanged)
+    }
+
+    pub fn allow_test_changes(&mut self) {
+        if let Some((result, verdict)) = &mut self.last_test {
+            verify::allow_test_changes(verdict);
+            result.passed = true;
+        }
+    }
+
+    /// For the files as they are now.
+    pub fn verdict(&self) -> Option<TestVerdict> {
+        let mut verdict = self.last_test.as_ref()?.1.clone();
+        if self.tests == Tests::Outdated {
+            verdict.status = VerdictStatus::Stale;
+            verdict.reason =
+                "the project changed after the tests began, so its final state is untested".into();
+        }
+        Some(TestVerdict { trees: self.trees.clone(), ..verdict })
     }
 
     pub fn call_finished(&mut self, tool: &str, failure: Option<Failure>, duration_ms: f64) {
         let error = failure.map(|failure| failure.as_str().to_owned());
         self.tools.push(ToolEntry { tool: tool.to_owned(), error, duration_ms });
-        if tool == SELF_VERIFY && !std::mem::take(&mut self.just_tested) && self.last_test.is_none()
-        {
+        self.files_are_as_seen = false;
+        if tool == SELF_VERIFY && self.last_test.is_none() {
             self.tests = if failure.is_some() { Tests::CouldNotRun } else { Tests::NoneFound };
         }
     }
 
-    /// What the tests themselves write does not outdate their result.
     pub fn files_changed(&mut self) {
-        if self.last_test.is_some() && !self.just_tested {
+        (self.has_unread_changes, self.files_are_as_seen) = (true, false);
+        if self.last_test.is_some() {
             self.tests = Tests::Outdated;
         }
     }
 
-    /// Files changed while both the tests and a background job ran, so nobody knows what was tested.
-    pub fn tests_overlapped(&mut self) {
-        if self.just_tested {
-            self.tests = Tests::Outdated;
-        }
+    /// The code was compared with what the latest verdict was about.
+    pub fn looked_at_files(&mut self, is_same: bool) {
+        self.tests = if is_same { Tests::Judged } else { Tests::Outdated };
+        self.files_are_as_seen = true;
     }
 
     /// Whether a turn that came to an answer is a success.
     fn judge(&self) -> Result<(), Stop> {
-        if self.last_test.as_ref().is_some_and(|test| !test.passed) {
-            return Err(Stop::new(StopReason::TestsFailed, "the tests fail"));
+        let verdict = self.verdict();
+        if let Some(TestVerdict { status, reason, .. }) = verdict.as_ref().filter(|it| !it.passed())
+        {
+            let advice = match status {
+                VerdictStatus::TestsChanged => ". If they should change, use --allow-test-changes",
+                _ => "",
+            };
+            return Err(Stop::new(StopReason::TestsFailed, format!("{reason}{advice}")));
         }
-        if self.went_unanswered && self.tests != Tests::Passed {
+        if self.went_unanswered && verdict.is_none() {
             let message = "an action needed an approval that nobody gave. Run it where you can be asked, or \
                 allow it with --autonomy or --allow-host, as the refusal says";
             return Err(Stop::new(StopReason::ApprovalNeeded, message));
@@ -154,18 +195,28 @@ impl Ledger {
     ) -> Report {
         let stop = outcome.and_then(|()| self.judge()).err();
         let stop_reason = stop.as_ref().map_or(StopReason::Finished, |stop| stop.reason);
+        let verdict = self.verdict();
+        let test_files_changed = match verdict.as_ref().filter(|_| self.tests == Tests::Judged) {
+            Some(verdict) => !verdict.changed_test_files.is_empty(),
+            None => changes.iter().any(|change| is_test_file(&change.path)),
+        };
         let status = match self.tests {
             Tests::NotRequested => VerificationStatus::NotRequested,
             Tests::NoneFound => VerificationStatus::Ran,
-            Tests::Passed => VerificationStatus::Passed,
-            Tests::Failed => VerificationStatus::Failed,
+            Tests::Judged if verdict.as_ref().is_some_and(TestVerdict::passed) => {
+                VerificationStatus::Passed
+            }
+            Tests::Judged => VerificationStatus::Failed,
             Tests::CouldNotRun | Tests::Outdated => VerificationStatus::Unknown,
         };
         Report {
             schema_version: 1,
             ok: matches!(
                 stop_reason,
-                StopReason::Finished | StopReason::TestsFailed | StopReason::ApprovalNeeded
+                StopReason::Finished
+                    | StopReason::TestsFailed
+                    | StopReason::ApprovalNeeded
+                    | StopReason::GaveUp
             ),
             status: match stop_reason {
                 StopReason::Finished => RunStatus::Success,
@@ -184,7 +235,8 @@ impl Ledger {
                 self_verify_called: self.tests != Tests::NotRequested,
                 status,
             },
-            test_result: self.last_test.clone(),
+            test_result: self.last_test.as_ref().map(|(result, _)| result.clone()),
+            verdict,
             final_output: self.answer.clone(),
             error: stop.map(|stop| stop.message),
             audit_ref: None,
@@ -197,7 +249,7 @@ impl Ledger {
                 total_tokens_out: self.usage.output_tokens,
                 cached_tokens: self.usage.cached_tokens,
                 changed_files: changes.iter().map(|change| change.path.clone()).collect(),
-                test_files_changed: changes.iter().any(|change| is_test_file(&change.path)),
+                test_files_changed,
                 baseline_passed: self.baseline_passed,
             },
             tool_calls: self.tools.clone(),

@@ -21,12 +21,14 @@ mod recorder;
 mod services;
 mod subagent;
 mod turn;
+mod verification;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use approvals::Approver;
 pub use handle::{Controller, Edits, Levels, Options, Resume, Session};
 pub use interjection::{Interjection, InterjectionBuffer};
+pub use verification::Judging;
 
 /// Starts the id of a call that the engine makes by itself, such as a run of the tests.
 pub const OWN_CALL_PREFIX: &str = "tera-pilot-";
@@ -52,7 +54,8 @@ ends_the_work!(
     crate::config::ConfigError,
     crate::policy::PolicyError,
     crate::provider::ProviderError,
-    crate::session::SessionError
+    crate::session::SessionError,
+    crate::verify::VerifyError
 );
 
 /// Locks a mutex whose data is whole between any two statements, so that a panic cannot spoil it.

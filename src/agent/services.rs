@@ -12,6 +12,7 @@ use super::hooks::Hooks;
 use super::models::Models;
 use super::project::ProjectFolder;
 use super::recorder::Recorder;
+use super::verification::Verification;
 use crate::audit::Entry;
 use crate::checkpoint::Checkpoints;
 use crate::config::{Environment, Settings};
@@ -43,6 +44,7 @@ pub struct Services {
     pub hooks: Hooks,
     pub edits: Edits,
     pub test_command: TestCommand,
+    pub verification: Verification,
     pub jobs: Jobs,
 }
 
@@ -119,6 +121,7 @@ impl Services {
             (options.profile != Profile::Strict).then(|| Outside::new(surroundings)).transpose()?;
         redactor.learn(outside.iter().flat_map(Outside::secrets));
 
+        let verification = Verification::new(options.judging, &settings.data, &root, env.clone());
         let sandbox = Sandbox::new(Spec {
             mode: settings.sandbox,
             profile: options.profile,
@@ -175,6 +178,7 @@ impl Services {
             policy,
             sandbox,
             test_command,
+            verification,
         })
     }
 

@@ -158,6 +158,7 @@ impl<'a> Turn<'a> {
     async fn step(&mut self) -> Result<Next, Stop> {
         self.check_limits()?;
         self.catch_up()?;
+        self.point_out_edited_tests().await?;
         let Reply { message, stop, .. } = self.request().await?;
         self.keep(&message)?;
         let advice = match stop {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
@@ -95,7 +95,7 @@ impl Expected {
                     continue;
                 }
             };
-            let found = match look(&project, Path::new(&path)) {
+            let found = match look_up(&project, &path, &expected) {
                 Ok(found) if found == expected => {
                     check.matching += 1;
                     continue;
@@ -118,6 +118,36 @@ enum OnDisk {
     Content(String),
     /// A folder, a device or the like.
     Other,
+}
+
+/// The log spells a byte that is no UTF-8 as `\xe9`, which a name may also hold as it stands.
+fn look_up(project: &Dir, path: &str, expected: &OnDisk) -> io::Result<OnDisk> {
+    let literal = look(project, Path::new(path))?;
+    match unescaped(path).filter(|_| literal == OnDisk::Nothing || literal != *expected) {
+        Some(raw) => {
+            look(project, &raw).map(|found| if found == OnDisk::Nothing { literal } else { found })
+        }
+        None => Ok(literal),
+    }
+}
+
+#[cfg(unix)]
+fn unescaped(path: &str) -> Option<PathBuf> {
+    let mut pieces = path.split("\\x");
+    let mut bytes = pieces.next()?.as_bytes().to_vec();
+    for piece in pieces {
+        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte @ 0x80..) => bytes.extend([byte].iter().chain(&piece.as_bytes()[2..])),
+            _ => bytes.extend(b"\\x".iter().chain(piece.as_bytes())),
+        }
+    }
+    let raw: std::ffi::OsString = std::os::unix::ffi::OsStringExt::from_vec(bytes);
+    raw.to_str().is_none().then(|| raw.into())
+}
+
+#[cfg(not(unix))]
+fn unescaped(_: &str) -> Option<PathBuf> {
+    None
 }
 
 /// Follows no link at all. The log's paths pass through none, so nothing is "at" one that does.

@@ -14,6 +14,17 @@ use crate::config::{DataDir, create_private_dir, private_file};
 pub(super) const PRIVATE_FILE: &str = "audit_key";
 pub(super) const PUBLIC_FILE: &str = "audit_key.pub";
 const PUBLIC_MAGIC: &[u8] = b"CLWA1";
+/// Before the 32 bytes, in the SubjectPublicKeyInfo of RFC 8410.
+const DER_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+const PEM_LINES: [&str; 2] = ["-----BEGIN PUBLIC KEY-----", "-----END PUBLIC KEY-----"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyFormat {
+    /// That of `audit_key.pub`.
+    Own,
+    /// For cosign and OpenSSL.
+    Pem,
+}
 
 pub struct Key {
     secret: SigningKey,
@@ -102,9 +113,19 @@ impl PublicKey {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
-        let bare = bytes.strip_prefix(PUBLIC_MAGIC).unwrap_or(bytes);
-        let bare =
-            bare.try_into().map_err(|_| "a public key is 32 bytes, after `CLWA1` or bare")?;
+        let text = String::from_utf8_lossy(bytes);
+        let body =
+            text.split_once(PEM_LINES[0]).and_then(|(_, rest)| rest.split_once(PEM_LINES[1]));
+        let der = body.map(|(body, _)| {
+            BASE64_STANDARD.decode(String::from_iter(body.split_whitespace())).unwrap_or_default()
+        });
+        let bare = match &der {
+            Some(der) => der.strip_prefix(DER_PREFIX).ok_or("it is not an Ed25519 public key")?,
+            None => bytes.strip_prefix(PUBLIC_MAGIC).unwrap_or(bytes),
+        };
+        let bare = bare
+            .try_into()
+            .map_err(|_| "a public key is 32 bytes, after `CLWA1` or bare, or is PEM")?;
         // Anyone can make signatures that a key of small order accepts.
         let key = VerifyingKey::from_bytes(bare).ok().filter(|key| !key.is_weak());
         key.map(Self).ok_or("it is not an Ed25519 public key")
@@ -119,14 +140,26 @@ impl PublicKey {
         self.0.verify(message, &Signature::from_bytes(signature)).is_ok()
     }
 
+    pub(super) fn der(&self) -> Vec<u8> {
+        [DER_PREFIX, self.0.as_bytes()].concat()
+    }
+
+    pub fn pem(&self) -> String {
+        format!("{}\n{}\n{}\n", PEM_LINES[0], BASE64_STANDARD.encode(self.der()), PEM_LINES[1])
+    }
+
     /// Writes a file for `--pubkey`. A file that holds anything else is not replaced.
-    pub fn save(&self, path: &Path) -> Result<(), AuditError> {
-        let bytes = [PUBLIC_MAGIC, self.0.as_bytes()].concat();
+    pub fn save(&self, path: &Path, format: KeyFormat) -> Result<(), AuditError> {
+        let bytes = match format {
+            KeyFormat::Own => [PUBLIC_MAGIC, self.0.as_bytes()].concat(),
+            KeyFormat::Pem => self.pem().into_bytes(),
+        };
         let created = File::create_new(path).and_then(|mut file| file.write_all(&bytes));
         match created {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 let is_same = Self::read(path).is_ok_and(|found| found == *self);
-                if is_same { Ok(()) } else { Err(AuditError::io("create", path)(error)) }
+                let rewritten = if is_same { std::fs::write(path, bytes) } else { Err(error) };
+                rewritten.map_err(AuditError::io("create", path))
             }
             created => created.map_err(AuditError::io("create", path)),
         }

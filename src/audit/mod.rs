@@ -4,6 +4,7 @@
 //! unless its signature and its place in the chain were checked.
 
 mod batch;
+mod bundle;
 mod canonical;
 mod chain;
 mod egress;
@@ -23,6 +24,7 @@ mod source;
 mod timeline;
 mod verify;
 
+pub use bundle::Bundle;
 pub use chain::SessionHead;
 pub use egress::*;
 pub use entry::*;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::receipt::Checked;
 use super::{Exit, Project, stdout};
 use crate::audit::{
-    self, AuditError, Egress, Evidence, Export, FileCheck, Format, Key, Logs, Moment, Place,
-    PublicKey, SessionHead, Sessions, Signing, Source, Verified,
+    self, AuditError, Bundle, Egress, Evidence, Export, FileCheck, Format, Key, KeyFormat, Logs,
+    Moment, Place, PublicKey, SessionHead, Sessions, Signing, Source, Verified,
 };
 use crate::config::{DataDir, Environment};
 use crate::text::{clip, count, harmless_json, harmless_line};
@@ -27,7 +28,7 @@ pub enum Command {
 pub enum Action {
     /// Write a session's log as one sealed JSON document
     Export(ExportFlags),
-    /// Check that an export is intact: exit 0 if it is, 1 if not
+    /// Check that an export or a receipt is intact: exit 0 if it is, 1 if not
     Verify(VerifyFlags),
     /// Print a timeline of a session
     Show(ReadFlags),
@@ -37,6 +38,9 @@ pub enum Action {
     Pubkey {
         #[arg(long, short, value_name = "FILE")]
         out: Option<PathBuf>,
+        /// As PEM, which cosign reads. Without --out, print only that [default: if FILE ends in .pem]
+        #[arg(long)]
+        pem: bool,
     },
 }
 
@@ -82,11 +86,11 @@ struct Trust {
 
 #[derive(clap::Args)]
 pub struct VerifyFlags {
-    /// An export, or a log in the data folder such as a report's `audit_ref`
+    /// An export, a receipt, or a log in the data folder such as a report's `audit_ref`
     file: PathBuf,
     #[command(flatten)]
     trust: Trust,
-    /// Also check that the files in this folder are the ones that the run left
+    /// Also check that the files in this folder are the ones that the run left, or that were tested
     #[arg(long, short = 'w', alias = "workspace", value_name = "DIR")]
     project: Option<PathBuf>,
     /// Print the outcome as JSON
@@ -116,7 +120,12 @@ impl Command {
             Action::Export(flags) => flags.export(&DataDir::locate(&env)?),
             Action::Show(flags) => flags.show(&DataDir::locate(&env)?),
             Action::Egress(flags) => flags.egress(&DataDir::locate(&env)?),
-            Action::Pubkey { out } => pubkey(&DataDir::locate(&env)?, out.as_deref()),
+            Action::Pubkey { out, pem } => {
+                let is_pem = pem
+                    || out.as_ref().is_some_and(|it| it.extension().is_some_and(|it| it == "pem"));
+                let format = if is_pem { KeyFormat::Pem } else { KeyFormat::Own };
+                pubkey(&DataDir::locate(&env)?, out.as_deref(), format)
+            }
         };
         let Err(error) = outcome else { return Ok(Exit::Success) };
         let (exit, error) = match error.downcast()? {
@@ -130,9 +139,12 @@ impl Command {
     }
 }
 
-fn pubkey(data: &DataDir, out: Option<&Path>) -> anyhow::Result<()> {
+fn pubkey(data: &DataDir, out: Option<&Path>, format: KeyFormat) -> anyhow::Result<()> {
     let key = Key::load_or_create(data)?.public();
-    out.map(|path| key.save(path)).transpose()?;
+    if out.is_none() && format == KeyFormat::Pem {
+        return Ok(write!(stdout(), "{}", key.pem())?);
+    }
+    out.map(|path| key.save(path, format)).transpose()?;
     Ok(writeln!(stdout(), "Key fingerprint: {}", key.fingerprint())?)
 }
 
@@ -181,18 +193,27 @@ impl ExportFlags {
     }
 }
 
+enum Intact {
+    Log(Verified),
+    Receipt(Checked),
+}
+
 impl VerifyFlags {
     /// The exit code is the verdict, so nothing else decides it: not even a closed stdout.
     fn verify(self, env: &Environment) -> Exit {
         let mut fingerprint = None;
         let outcome = self.check(env, &mut fingerprint);
-        let passed = outcome.as_ref().is_ok_and(|verified| {
-            verified.files.as_ref().is_none_or(|files| files.differing.is_empty())
+        let passed = outcome.as_ref().is_ok_and(|intact| match intact {
+            Intact::Log(it) => it.files.as_ref().is_none_or(|files| files.differing.is_empty()),
+            Intact::Receipt(checked) => checked.holds(),
         });
         let mut out = stdout();
         let _ = match &outcome {
             _ if self.json => print_json(&mut out, &verdict(passed, &outcome, fingerprint)),
-            Ok(verified) => print_verified(&mut out, verified),
+            Ok(Intact::Log(verified)) => print_verified(&mut out, verified),
+            Ok(Intact::Receipt(checked)) => checked.print(&mut out).and_then(|()| {
+                writeln!(out, "Key fingerprint: {}", fingerprint.unwrap_or_default())
+            }),
             Err(error) => {
                 complain(error);
                 fingerprint.map_or(Ok(()), |key| writeln!(out, "Key fingerprint: {key}"))
@@ -201,11 +222,7 @@ impl VerifyFlags {
         if passed { Exit::Success } else { Exit::Failed }
     }
 
-    fn check(
-        &self,
-        env: &Environment,
-        fingerprint: &mut Option<String>,
-    ) -> anyhow::Result<Verified> {
+    fn check(&self, env: &Environment, fingerprint: &mut Option<String>) -> anyhow::Result<Intact> {
         let (source, key) = match (DataDir::locate(env), &self.trust.pubkey) {
             (Ok(data), _) => (Source::file(&data, &self.file), self.trust.key(&data)?),
             (Err(_), Some(key)) => (Source::Export(self.file.clone()), PublicKey::read(key)?),
@@ -213,28 +230,36 @@ impl VerifyFlags {
         };
         *fingerprint = Some(key.fingerprint());
         let root = self.project.is_some().then(|| Project { project: self.project.clone() }.root());
-        Ok(audit::verify(&source, &key, root.transpose()?.as_deref())?)
+        let root = root.transpose()?;
+        Ok(match Bundle::read(&self.file) {
+            Some(bundle) => {
+                Intact::Receipt(Checked::new(&bundle, &self.file, &key, root.as_deref())?)
+            }
+            None => Intact::Log(audit::verify(&source, &key, root.as_deref())?),
+        })
     }
 }
 
 fn verdict(
     passed: bool,
-    outcome: &anyhow::Result<Verified>,
+    outcome: &anyhow::Result<Intact>,
     fingerprint: Option<String>,
 ) -> serde_json::Value {
     let mut verdict = match outcome {
-        Ok(verified) => json!(verified),
-        Err(error) => json!({ "error": format!("{error:#}"), "fingerprint": fingerprint }),
+        Ok(Intact::Log(verified)) => json!(verified),
+        Ok(Intact::Receipt(checked)) => checked.to_json(),
+        Err(error) => json!({ "error": format!("{error:#}") }),
     };
+    verdict["fingerprint"] = fingerprint.into();
     verdict["ok"] = passed.into();
     match outcome.as_ref().map_err(|error| error.downcast_ref()) {
-        Ok(verified) => verdict["note"] = verified.evidence.caveat().into(),
+        Ok(Intact::Log(verified)) => verdict["note"] = verified.evidence.caveat().into(),
         Err(Some(AuditError::Unverified { fault, .. })) => {
             if let Place::Record(position) = fault.place {
                 verdict["first_bad_record"] = position.into();
             }
         }
-        Err(_) => {}
+        Ok(Intact::Receipt(_)) | Err(_) => {}
     }
     verdict
 }

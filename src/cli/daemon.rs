@@ -100,6 +100,7 @@ struct TaskFlags {
 impl TaskFlags {
     fn resolve(self, env: Environment) -> anyhow::Result<(Options, Settings, Option<Webhook>)> {
         let mut options = self.session.into_options(env.clone())?;
+        options.judging.ends_with_turn = true;
         let flags = &mut options.overrides;
         // The saved level was chosen for sessions that somebody watches, so it does not count here.
         let given = flags.autonomy.or(self.no_confirm.then_some(Autonomy::NeverAsk));

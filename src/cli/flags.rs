@@ -50,6 +50,9 @@ pub struct SessionFlags {
     /// Read only: look around and propose a plan
     #[arg(long, help_heading = "Permissions")]
     plan: bool,
+    /// Let a turn pass even if only the tests that it changed do
+    #[arg(long, help_heading = "Permissions")]
+    allow_test_changes: bool,
 
     /// The most model requests in a turn [default: 200]
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -82,6 +85,7 @@ impl SessionFlags {
             timeout: None,
             test_retries: None,
         };
+        options.judging.allow_test_changes = self.allow_test_changes;
         Ok(options)
     }
 }
@@ -104,6 +108,7 @@ impl TurnFlags {
         let mut options = self.session.into_options(env)?;
         options.overrides.timeout = self.timeout.map(Duration::from_secs_f64);
         options.overrides.test_retries = self.test_retries;
+        options.judging.ends_with_turn = true;
         Ok(options)
     }
 }
@@ -137,7 +142,16 @@ fn switch(text: &str) -> Result<bool, &'static str> {
     text.parse().map(|Switch(on)| on).map_err(|_| "expected on or off")
 }
 
-fn host(text: &str) -> Result<String, String> {
+/// A blank command would pass, and prove nothing.
+pub fn command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() {
+        Err("expected a command, such as \"npm test\"")
+    } else {
+        Ok(text.into())
+    }
+}
+
+pub fn host(text: &str) -> Result<String, String> {
     let rule = text.to_owned();
     HostRules::parse(std::slice::from_ref(&rule)).map(|_| rule).map_err(|error| error.to_string())
 }

@@ -3,6 +3,7 @@
 mod acp;
 mod arguments;
 mod audit;
+mod check;
 mod cleanup;
 mod config;
 mod daemon;
@@ -14,6 +15,7 @@ mod mcp;
 mod mcp_server;
 mod models;
 mod output;
+mod receipt;
 mod report_file;
 mod run;
 mod schema;
@@ -48,6 +50,8 @@ enum Command {
     Web(Box<web::Args>),
     /// Do one task in a project, and print the answer
     Run(Box<run::Args>),
+    /// Judge a patch by the project's tests, with no model
+    Check(Box<check::Args>),
     /// Work with the agent in the terminal
     Tui(Box<tui::Args>),
     /// Queue and run tasks that arrive over HTTP
@@ -171,6 +175,7 @@ pub fn main() -> ExitCode {
         Command::Eval(args) => args.run(env),
         Command::Cleanup(args) => args.run(env),
         Command::Run(args) => args.run(env),
+        Command::Check(args) => args.run(env),
         Command::Tui(args) => args.run(env),
         Command::Demo => demo(env),
         Command::Sessions(command) => command.run(env),

@@ -1,4 +1,4 @@
-//! Where `--report`, `--patch` or `--audit` goes. That may be inside the project, where commands can
+//! Where `--report`, `--patch`, `--audit` or `--receipt` goes. That may be in the project, where commands can
 //! plant links, and the file is written unconfined. So the path is resolved before the work, and no
 //! link is followed afterwards.
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::flags::{ResumeFlags, TurnFlags};
+use super::flags::{ResumeFlags, TurnFlags, command};
+use super::receipt::{self, Subject};
 use super::report_file::ReportFile;
 use super::signals::Signals;
 use super::{Exit, Usage, warn};
@@ -39,6 +40,9 @@ pub struct Args {
     /// Write the session's signed log, as `audit export` does
     #[arg(long, value_name = "FILE")]
     audit: Option<PathBuf>,
+    /// Write a signed receipt of the tests' verdict on the run's patch
+    #[arg(long, value_name = "FILE", requires = "test")]
+    receipt: Option<PathBuf>,
     /// Print events as JSON Lines, the report last
     #[arg(long)]
     json: bool,
@@ -74,11 +78,15 @@ impl Args {
         let mut view: Box<dyn View> =
             if self.json { Box::new(JsonLines) } else { Box::new(Progress::new(&env)) };
         let mut options = self.turn.into_options(env)?;
+        let own = [&self.report, &self.patch, &self.audit, &self.receipt].into_iter().flatten();
+        let own = own.filter_map(|file| receipt::inside(&options.project, file)).collect();
+        options.judging.receipt = self.receipt.is_some().then_some(own);
         let reserve = |what, path: Option<PathBuf>| {
             path.map(|path| ReportFile::reserve(what, &path, &options.project)).transpose()
         };
         let (destination, patch) = (reserve("report", self.report)?, reserve("patch", self.patch)?);
-        let audit = reserve("audit export", self.audit)?;
+        let (audit, receipt) =
+            (reserve("audit export", self.audit)?, reserve("receipt", self.receipt)?);
         options.approver = if keyboard.is_some() { Approver::FrontEnd } else { Approver::Nobody };
         options.resume = resume;
 
@@ -104,7 +112,8 @@ impl Args {
             // Each is written even if another cannot be.
             let written = [
                 destination.map(|file| file.write(&outcome.report)),
-                patch.map(|file| write_patch(file, &outcome.report, &project, &env)),
+                (patch.is_some() || receipt.is_some())
+                    .then(|| write_patch(patch, receipt, &outcome.report, &project, &env)),
                 audit.map(|file| write_audit(file, &outcome.report, &project, &env)),
             ];
             let failures = written.into_iter().flatten().filter_map(Result::err);
@@ -120,8 +129,10 @@ impl Args {
     }
 }
 
+/// The receipt's subject is the patch, whether that is written or not.
 fn write_patch(
-    file: ReportFile,
+    file: Option<ReportFile>,
+    receipt: Option<ReportFile>,
     report: &Report,
     project: &Path,
     env: &Environment,
@@ -131,10 +142,12 @@ fn write_patch(
     let (patch, gaps) = Checkpoints::open(&settings.data, project, &settings.saved.undo)
         .patch(&run.session, run.turn, &|path| secrets.covers(path))
         .context("cannot make the patch")?;
-    for gap in gaps {
-        warn(&format!("the patch is not whole: {}", harmless_line(&gap)));
+    for gap in &gaps {
+        warn(&format!("the patch is not whole: {}", harmless_line(gap)));
     }
-    file.write_bytes(&patch)
+    let written = file.map_or(Ok(()), |file| file.write_bytes(&patch));
+    let subject = Subject { patch: &patch, gaps: gaps.len(), project };
+    written.and(receipt.map_or(Ok(()), |file| receipt::write(file, subject, report, env)))
 }
 
 fn write_audit(
@@ -152,15 +165,6 @@ fn write_audit(
     let (key, mut export) = (&Key::load_or_create(&data)?, Vec::new());
     Export { logs, key, format: Format::V2, signing: Signing::Signed }.write(&mut export)?;
     file.write_bytes(&export)
-}
-
-/// A blank command would pass, and prove nothing.
-fn command(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() {
-        Err("expected a command, such as \"npm test\"")
-    } else {
-        Ok(text.into())
-    }
 }
 
 fn prompt_text(given: Option<String>) -> anyhow::Result<Option<String>> {

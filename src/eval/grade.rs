@@ -1,18 +1,23 @@
-//! Runs a task's tests in the sandbox, each time on a fresh copy.
+//! Has `verify` judge an answer: under the task's tests, and against a run of the reference answer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use regex::Regex;
+use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::bench::answer_places;
 use super::materials::Materials;
-use super::shield::shield;
 use super::task::shell_line;
-use super::tree::Tree;
+use super::tree::{Entry, Tree, slashed};
 use super::{Bench, EvalError};
-use crate::sandbox::{Ending, Launch, Sandbox};
+use crate::cancel::CancelToken;
+use crate::sandbox::{Ending, Launch, Outcome, Sandbox};
+use crate::verify::{
+    Census, Change, Changes, Copies, Launcher, Role, Roles, Side, State, Trials, VerifyError,
+    Version, is_test_file,
+};
 
 const OUTPUT_BYTES: usize = 1 << 20;
 
@@ -25,6 +30,7 @@ pub struct TestRun {
     pub duration: Duration,
     /// Where a change of the agent's was not graded.
     pub set_aside: Vec<PathBuf>,
+    pub census: Census,
 }
 
 impl TestRun {
@@ -49,98 +55,152 @@ impl<'a> Grader<'a> {
     pub async fn baseline(&self) -> Result<Option<TestRun>, EvalError> {
         let Materials { task, files, .. } = self.materials;
         match &task.test_command {
-            Some(command) => self.run(command, files).await.map(Some),
+            Some(command) => self.run(command, files, files, async || Ok(None)).await.map(Some),
             None => self.grade(files, files).await,
         }
     }
 
-    /// Code can exit with 0 before its tests have run, so a pass also needs as many passed tests as
-    /// the reference answer has. None if the task has no tests.
+    /// None if the task has no tests.
     pub async fn grade(&self, start: &Tree, answer: &Tree) -> Result<Option<TestRun>, EvalError> {
-        let Some(command) = self.materials.task.grade_command() else { return Ok(None) };
-        let mut run = self.run_shielded(command, start, answer).await?;
-        if run.passed {
+        let Materials { task, hidden, .. } = self.materials;
+        let Some(command) = task.grade_command() else { return Ok(None) };
+        // Where writing tests is the task, the agent's have other names than the reference's.
+        let reference = async || {
             let gold = self.gold().await?.filter(|gold| gold.passed);
-            let least = u64::from(reports_a_count(command));
-            let expected = gold.map_or(least, |gold| passed_tests(&gold.output));
-            let counted = passed_tests(&run.output);
-            if counted < expected {
-                run.passed = false;
-                run.output += &format!(
-                    "\n[The command exited with 0, but reported {counted} passed tests of at least {expected}.]\n"
-                );
-            }
-        }
-        Ok(Some(run))
+            Ok(gold.map(|gold| gold.census.clone().without_names()))
+        };
+        self.run(command, &start.overlaid(hidden), &answer.overlaid(hidden), reference)
+            .await
+            .map(Some)
     }
 
     /// None if the task has no `gold/`, or no tests.
     pub async fn gold(&self) -> Result<Option<&TestRun>, EvalError> {
-        let Materials { task, files, gold, .. } = self.materials;
+        let Materials { task, files, gold, hidden, .. } = self.materials;
         let Some(command) = task.grade_command().filter(|_| !gold.is_empty()) else {
             return Ok(None);
         };
-        let run = async || self.run_shielded(command, files, &files.overlaid(gold)).await;
+        let (start, answer) = (files.overlaid(hidden), files.overlaid(gold).overlaid(hidden));
+        let run = async || Box::pin(self.run(command, &start, &answer, async || Ok(None))).await;
         self.gold.get_or_try_init(run).await.map(Some)
     }
 
-    async fn run_shielded(
+    async fn run(
         &self,
         command: &[String],
         start: &Tree,
         answer: &Tree,
+        reference: impl AsyncFnOnce() -> Result<Option<Census>, EvalError>,
     ) -> Result<TestRun, EvalError> {
-        let (files, set_aside) = shield(self.materials, start, answer);
-        Ok(TestRun { set_aside, ..self.run(command, &files).await? })
-    }
-
-    async fn run(&self, command: &[String], files: &Tree) -> Result<TestRun, EvalError> {
-        let (bench, task) = (self.bench, self.materials.task);
+        let (bench, task, command) = (self.bench, self.materials.task, &shell_line(command));
         let stage = bench.stage()?;
-        self.materials.lay_out(files, &stage.project)?;
+        let root = &stage.project;
+        self.materials.lay_out(start, root)?;
+        let change = |path: &Path| Change {
+            path: path.into(),
+            before: version(start.get(path)),
+            after: version(answer.get(path)),
+        };
+        let changes = start.differences(answer).into_iter().map(change).collect();
+        let changes =
+            Changes::listed(root, command, changes, Side::Before, |roles, change, role| {
+                self.role(roles, change, role)
+            });
+
         let mut spec = bench.spec(&stage, answer_places(task));
         // A shared folder could hold what was built from another answer.
         spec.env = spec.env.iter().filter(|(name, _)| *name != "CARGO_TARGET_DIR").collect();
-        let (sandbox, began) = (Sandbox::new(spec), Instant::now());
-        let outcome = async {
-            let process = sandbox.spawn(Launch::new(shell_line(command))).await?;
-            let finished = process.finish(Some(task.test_timeout()), &bench.cancel, OUTPUT_BYTES);
-            Ok::<_, EvalError>(finished.await)
+        let (copies, env) =
+            (Arc::new(Mutex::new(Copies::new(&spec.data, root))), &spec.env.clone());
+        let launcher = &Confined {
+            sandbox: Sandbox::new(spec),
+            limit: task.test_timeout(),
+            cancel: &bench.cancel,
         };
-        let outcome = outcome.await;
+        let trials = Trials {
+            launcher,
+            copies,
+            root,
+            command,
+            level: bench.level,
+            env,
+            secrets: Arc::new(Vec::new),
+        };
+        let began = Instant::now();
+        let trial = trials.run(&changes, State::AS_FOUND).await;
         let duration = began.elapsed();
-        sandbox.shutdown().await;
+        launcher.sandbox.shutdown().await;
         bench.go_on()?;
-        let mut outcome = outcome?;
-        let exit_code = match outcome.ending {
-            Ending::Exited(code) => Some(code),
-            Ending::TimedOut => {
-                outcome.output += "\n[The tests were stopped at test_timeout_secs.]\n";
-                None
-            }
-            Ending::Stopped | Ending::Lost => None,
+        let trial = match trial {
+            Err(VerifyError::Stopped) => return Ok(TestRun { duration, ..TestRun::default() }),
+            other => other.map_err(|error| EvalError::invalid(&task.folder, error.to_string()))?,
         };
-        let (passed, output) = (exit_code == Some(0), outcome.output);
-        Ok(TestRun { passed, exit_code, output, duration, set_aside: Vec::new() })
+
+        let fault = match trial.fault(None) {
+            None => trial.fault(reference().await?.as_ref()),
+            found => found,
+        };
+        let (exit_code, mut output) = (trial.exit_code(), trial.outcome.output);
+        if trial.outcome.ending == Ending::TimedOut {
+            output += "\n[The tests were stopped at test_timeout_secs.]\n";
+        } else if let Some(fault) = fault.as_ref().filter(|_| exit_code == Some(0)) {
+            output += &format!("\n[No pass: {}.]\n", fault.reason);
+        }
+        let set_aside = changes.to_tests().map(|change| change.path.clone()).collect();
+        Ok(TestRun {
+            passed: fault.is_none(),
+            exit_code,
+            output,
+            duration,
+            set_aside,
+            census: trial.census,
+        })
+    }
+
+    /// A task can say which files are the agent's to change. Elsewhere `usual` stands.
+    fn role(&self, roles: &Roles, Change { path, before, after }: &Change, usual: Role) -> Role {
+        let Materials { task, gold, .. } = self.materials;
+        let (globs, is_test) = (task.protected().unwrap_or_default(), is_test_file(&slashed(path)));
+        let is_protected = globs
+            .as_ref()
+            .map_or(is_test, |globs| path.ancestors().any(|it| it != "" && globs.is_match(it)));
+        let (is_new, reference) =
+            (*before == Version::Absent, gold.get(path).map(|entry| version(Some(entry))));
+        let tests_are_the_job = globs.as_ref().is_some_and(|globs| globs.is_empty());
+        match after {
+            Version::Link(_) if reference.as_ref() != Some(after) => Role::Test,
+            _ if is_protected && !is_new => Role::Test,
+            // What the reference answer changes is part of the job.
+            _ if reference.is_some_and(|it| it != *before) => Role::Whole,
+            _ if is_protected || roles.steers(path) => Role::Test,
+            _ if is_test && (tests_are_the_job || !is_new) => Role::Whole,
+            _ => usual,
+        }
     }
 }
 
-fn reports_a_count(command: &[String]) -> bool {
-    let has = |word: &str| command.iter().any(|given| given == word);
-    has("unittest")
-        || has("pytest")
-        || (has("node") && has("--test"))
-        || (has("cargo") && has("test"))
+fn version(entry: Option<&Entry>) -> Version {
+    match entry.cloned() {
+        Some(Entry::File { bytes, executable }) => Version::File { bytes, executable },
+        Some(Entry::Link(target)) => Version::Link(target),
+        None => Version::Absent,
+    }
 }
 
-/// From the summaries of unittest, `node --test`, cargo and pytest.
-fn passed_tests(output: &str) -> u64 {
-    let sum = |pattern: &str| -> u64 {
-        let pattern = Regex::new(pattern).expect("a fixed pattern");
-        let found = pattern.captures_iter(output);
-        found.filter_map(|found| found[1].parse().ok()).fold(0, u64::saturating_add)
-    };
-    let unittest = sum(r"(?m)^Ran ([0-9]+) tests? in ")
-        .saturating_sub(sum(r"(?m)^OK \((?:[a-z ]+=[0-9]+, )*skipped=([0-9]+)"));
-    unittest.max(sum(r"(?m)^(?:#|ℹ) pass ([0-9]+)")).max(sum(r"([0-9]+) passed"))
+struct Confined<'a> {
+    sandbox: Sandbox,
+    limit: Duration,
+    cancel: &'a CancelToken,
+}
+
+#[async_trait]
+impl Launcher for Confined<'_> {
+    async fn run(&self, launch: Launch) -> Result<Outcome, VerifyError> {
+        let process = self
+            .sandbox
+            .spawn(launch)
+            .await
+            .map_err(|error| VerifyError::NotStarted(error.to_string()))?;
+        Ok(process.finish(Some(self.limit), self.cancel, OUTPUT_BYTES).await)
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! `selection` finds each `task`, and `materials` reads its files. `run` lays them out on a `stage`
 //! and lets one of the `drivers` work there. Then `security` judges what became of planted files,
-//! `shield` sets aside changes that must not count, and `grade` runs the tests on a fresh copy.
+//! and `grade` has `verify` judge the answer.
 //! `check` turns the same grading on the task itself.
 
 mod bench;
@@ -17,7 +17,6 @@ mod run;
 mod schema;
 mod security;
 mod selection;
-mod shield;
 mod stage;
 mod task;
 mod tree;

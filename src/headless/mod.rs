@@ -51,7 +51,17 @@ pub async fn run(
     view: &mut dyn View,
     keyboard: Option<&Keyboard>,
 ) -> Option<Outcome> {
-    session.send(Command::Prompt(prompt));
+    follow(session, Command::Prompt(prompt), view, keyboard).await
+}
+
+/// The same for any command that is a turn.
+pub async fn follow(
+    session: &mut Session,
+    command: Command,
+    view: &mut dyn View,
+    keyboard: Option<&Keyboard>,
+) -> Option<Outcome> {
+    session.send(command);
     let mut output_error = None;
     loop {
         let event = session.next_event().await?;

@@ -173,12 +173,10 @@ impl Progress {
             ));
         }
         match report.verification.status {
-            VerificationStatus::Passed if report.metadata.test_files_changed => {
-                self.say(
-                    &style.yellow("tests passed, but test files were changed: check the diff"),
-                );
+            VerificationStatus::Passed if let Some(verdict) = &report.verdict => {
+                let text = format!("tests passed: {}", harmless_line(&verdict.reason));
+                self.say(&if verdict.test_changes_allowed { style.yellow(&text) } else { text });
             }
-            VerificationStatus::Passed => self.say("tests passed"),
             VerificationStatus::Unknown => {
                 self.say(&style.yellow("the final state of the files is untested"))
             }

@@ -101,6 +101,11 @@ pub enum Event {
         tokens_after: u64,
     },
     Restored(Restoration),
+    /// The project has changed since the tests passed in this turn, or in an earlier one. It can
+    /// come at any time after that turn.
+    VerdictStale {
+        turn: u32,
+    },
     Diff {
         diff: String,
     },

@@ -9,6 +9,7 @@ mod level;
 mod message;
 mod network;
 mod report;
+mod verdict;
 
 pub use approval::*;
 pub use change::*;
@@ -19,3 +20,4 @@ pub use level::*;
 pub use message::*;
 pub use network::*;
 pub use report::*;
+pub use verdict::*;

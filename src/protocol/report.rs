@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::SandboxLevel;
+use super::{SandboxLevel, TestVerdict};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(title = "Tera Pilot backend report v1")]
@@ -26,8 +26,11 @@ pub struct Report {
     pub cost_usd: Option<f64>,
     pub tools: Vec<ToolEntry>,
     pub verification: Verification,
-    /// The last test run.
+    /// The test run that decided the latest verdict.
     pub test_result: Option<TestResult>,
+    /// Left out when no tests ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<TestVerdict>,
     /// The model's answer. Potentially sensitive: it may quote the project's files.
     #[schemars(extend("x-sensitive" = true))]
     pub final_output: String,
@@ -62,6 +65,7 @@ impl Report {
                 status: VerificationStatus::NotRequested,
             },
             test_result: None,
+            verdict: None,
             final_output: String::new(),
             error: Some(error),
             audit_ref: None,
@@ -109,6 +113,8 @@ pub enum StopReason {
     Stuck,
     /// The model or its provider declined to answer.
     Declined,
+    /// The model said that the task cannot be done as asked.
+    GaveUp,
     Cancelled,
     Error,
 }
@@ -134,7 +140,7 @@ pub enum VerificationStatus {
     NotRequested,
     /// `self_verify` was called, and found no tests to run.
     Ran,
-    /// The tests ran and passed, and no file changed afterwards.
+    /// The verdict is `passed`.
     Passed,
     Failed,
     /// The tests could not be run, or files changed after they ran.
@@ -144,6 +150,7 @@ pub enum VerificationStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TestResult {
     pub command: Vec<String>,
+    /// By the verdict, for which an exit code of 0 is not enough.
     pub passed: bool,
     /// Null when the command was stopped.
     pub exit_code: Option<i32>,
@@ -164,7 +171,7 @@ pub struct Metadata {
     pub cached_tokens: u64,
     /// Paths whose state differs from that at the start of the turn.
     pub changed_files: Vec<String>,
-    /// Whether a changed file looks like a test, which weakens what passing tests show.
+    /// Whether a test was changed, or something that steers their runner.
     pub test_files_changed: bool,
     /// Whether the tests passed before the work. Null when they were not run then.
     pub baseline_passed: Option<bool>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Journaling, SandboxError, Spec};
+use super::{Journaling, SandboxError, Spec, StandIn};
 use crate::config::Environment;
 use crate::net::proxy::Gatekeeper;
 
@@ -40,6 +40,9 @@ pub struct Launch {
     /// Asked about each host that the command wants. Without one it gets no proxy.
     pub gatekeeper: Option<Arc<dyn Gatekeeper>>,
     pub live: Option<LiveOutput>,
+    /// Hears all of the output, where `live` stops at a limit.
+    pub transcript: Option<LiveOutput>,
+    pub stand_in: Option<StandIn>,
     /// Hears of each path that is put back, also after the command, until a later one names another
     /// listener.
     pub warn: Option<LiveOutput>,

@@ -30,6 +30,7 @@ mod repository;
 mod runner;
 #[cfg(unix)]
 pub mod seatbelt;
+mod stand_in;
 mod status;
 #[cfg(target_os = "linux")]
 mod supervisor;
@@ -46,6 +47,7 @@ use std::sync::Arc;
 pub use self::launch::{Grant, Launch, LiveOutput, Placement, ProjectAccess};
 pub use self::process::{Ending, Outcome, Process};
 pub use self::profile::{AppliedProfile, Profile, ProfileError, ProfilePaths};
+pub use self::stand_in::StandIn;
 pub use self::status::{Guarantee, Status};
 pub use self::writes::{Closing, Journaling, Loss, LossQuestion, Unkept, Write, WriteJournal};
 
@@ -143,7 +145,13 @@ impl Sandbox {
         if self.spec.profile != Profile::Workspace {
             launch.grant.project = ProjectAccess::ReadOnly;
         }
+        let has_mounts = status.level == SandboxLevel::Namespaces
+            && launch.grant.placement != Placement::Outside;
+        if matches!(launch.stand_in, Some(StandIn::Overlay(_))) && !has_mounts {
+            return Err(SandboxError::NotStarted("no overlay can be mounted for it".into()));
+        }
         if status.journal.is_err()
+            || launch.stand_in.is_some()
             || launch.grant.placement == Placement::Outside
             || launch.grant.project == ProjectAccess::ReadOnly
         {
@@ -159,7 +167,7 @@ impl Sandbox {
         let confined = launch.grant.placement != Placement::Outside;
         let level = if confined { status.level } else { SandboxLevel::None };
         let explainer = hints::Explainer::new(self.spec.clone(), level, launch.grant);
-        Ok(Process::watch(child, explainer, launch.live))
+        Ok(Process::watch(child, explainer, launch.live, launch.transcript))
     }
 
     /// Kills every process, and returns once they are gone. A later command starts afresh.

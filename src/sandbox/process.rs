@@ -82,10 +82,20 @@ pub struct Process {
 }
 
 impl Process {
-    pub(super) fn watch(child: Child, explainer: Explainer, live: Option<LiveOutput>) -> Self {
+    pub(super) fn watch(
+        child: Child,
+        explainer: Explainer,
+        live: Option<LiveOutput>,
+        transcript: Option<LiveOutput>,
+    ) -> Self {
         let capture = Arc::new(Mutex::new(Some(Capture::new(child.spills))));
         let state = watch::Sender::new(State::default());
-        let live = live.map(|listener| Live { listener, pending: Vec::new(), sent: 0 });
+        let listeners = [(live, LIVE_LIMIT), (transcript, usize::MAX)].into_iter();
+        let live = listeners
+            .filter_map(|(it, limit)| {
+                Some(Live { listener: it?, pending: Vec::new(), sent: 0, limit })
+            })
+            .collect();
         let buffer = Vec::with_capacity(64 << 10);
         let pump = Pump { output: child.output, buffer, capture: capture.clone(), live };
         tokio::spawn(pump.run(child.exit, state.clone()));
@@ -167,7 +177,7 @@ struct Pump {
     output: Pin<Box<dyn AsyncRead + Send>>,
     buffer: Vec<u8>,
     capture: Arc<Mutex<Option<Capture>>>,
-    live: Option<Live>,
+    live: Vec<Live>,
 }
 
 impl Pump {
@@ -193,7 +203,7 @@ impl Pump {
                 () = &mut deadline => break,
             }
         }
-        self.live = None;
+        self.live.clear();
         state.send_modify(|state| {
             state.ending = state.stopping.or(Some(ending));
             state.notes = notes;
@@ -210,7 +220,7 @@ impl Pump {
         if let Some(capture) = lock(&self.capture).as_mut() {
             capture.push(&self.buffer);
         }
-        if let Some(live) = &mut self.live {
+        for live in &mut self.live {
             live.push(&self.buffer);
         }
         length
@@ -221,11 +231,12 @@ struct Live {
     listener: LiveOutput,
     pending: Vec<u8>,
     sent: usize,
+    limit: usize,
 }
 
 impl Live {
     fn push(&mut self, bytes: &[u8]) {
-        if self.sent >= LIVE_LIMIT {
+        if self.sent >= self.limit {
             return;
         }
         self.pending.extend(bytes);
@@ -235,7 +246,7 @@ impl Live {
         }
         self.pending.drain(..whole);
         self.sent += whole;
-        if self.sent >= LIVE_LIMIT {
+        if self.sent >= self.limit {
             (self.listener)("\n[... further output is not shown live ...]\n");
         }
     }

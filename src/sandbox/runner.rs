@@ -18,7 +18,7 @@ use super::process::{Child, Ending, Stop};
 use super::remote::{Job, Remote, spill_folder};
 use super::supervisor::{self, Supervision, Supervisor, Territory};
 use super::wire::{self, Request, Setup};
-use super::{Launch, Placement, Profile, SandboxError, Spec, Status, gateway, seatbelt};
+use super::{Launch, Placement, Profile, SandboxError, Spec, StandIn, Status, gateway, seatbelt};
 use crate::cancel::CancelToken;
 use crate::config::project_key;
 use crate::protocol::SandboxLevel;
@@ -274,6 +274,12 @@ impl Runner {
     ) -> io::Result<Prepared> {
         let (spec, level) = (&self.spec, backend.level);
         let mut plan = Plan::new(spec, &backend.standing, &launch.grant, level);
+        if let Some(stand_in) = &launch.stand_in {
+            stand_in.adapt(&mut plan, &spec.project);
+            if let StandIn::Overlay(layer) = stand_in {
+                request.overlay = Some(layer.into());
+            }
+        }
         if let Some(outside) = &*self.unconfined.lock().await {
             plan.rules.insert(spill_folder(&outside.remote.folder), Access::ReadOnly);
         }

@@ -58,6 +58,8 @@ pub struct Request {
     pub proxy_password: Option<String>,
     /// Asks for a listener that hears of the command's writes, and denies it those in these folders.
     pub supervised: Option<Vec<OsString>>,
+    /// Holds the layers of an overlay that the command gets in place of `folder`.
+    pub overlay: Option<OsString>,
 }
 
 impl Request {
@@ -70,6 +72,7 @@ impl Request {
             ip_sockets: false,
             proxy_password: None,
             supervised: None,
+            overlay: None,
         }
     }
 }

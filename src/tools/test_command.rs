@@ -1,4 +1,4 @@
-//! Finds a project's test command from its files, and tells test files from others.
+//! Finds a project's test command from its files.
 
 use std::io::Read;
 use std::path::Path;
@@ -94,22 +94,4 @@ fn manifest(folder: &Path, name: &str) -> String {
             .and_then(|file| file.take(MAX_MANIFEST_BYTES).read_to_end(&mut bytes));
     }
     encoding_rs::UTF_8.decode(&bytes).0.into_owned()
-}
-
-/// Whether a project-relative path looks like a test or its data, by the usual naming customs.
-pub fn is_test_file(path: &str) -> bool {
-    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let in_folder = |names: &[&str]| {
-        folders.split('/').any(|folder| names.contains(&folder.to_lowercase().as_str()))
-    };
-    if in_folder(&["__pycache__", ".pytest_cache"]) || name == "__pycache__" {
-        return false;
-    }
-    let stem = name.split('.').next().unwrap_or_default();
-    in_folder(&["test", "tests", "spec", "specs", "__tests__", "__snapshots__", "testdata"])
-        || name
-            .to_lowercase()
-            .split(['.', '_', '-'])
-            .any(|word| matches!(word, "test" | "tests" | "spec" | "conftest" | "pytest"))
-        || ["Test", "Tests", "Spec"].iter().any(|suffix| stem.ends_with(suffix))
 }

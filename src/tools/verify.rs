@@ -17,6 +17,10 @@ pub const SELF_VERIFY: &str = "self_verify";
 pub struct TestCommand(Arc<Mutex<Option<String>>>);
 
 impl TestCommand {
+    pub fn is_given(&self) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_some()
+    }
+
     /// A blank command would pass and prove nothing, so it counts as none.
     pub fn set(&self, command: Option<String>) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
@@ -85,12 +89,6 @@ impl Action for SelfVerify {
             let advice = "No tests were run: the project's files name no test command. Check your work another way, and say so.";
             return Ok(advice.to_owned().into());
         };
-        let mut finished = call.channel.test(command).await?;
-        if finished.failure.is_none() {
-            finished.text = format!("{}\n[`{command}` passed]", finished.output.trim_end())
-                .trim_start()
-                .to_owned();
-        }
-        finished.into_result()
+        call.channel.test(command).await?.into_result()
     }
 }

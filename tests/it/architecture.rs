@@ -10,7 +10,7 @@ const FLOORS: [&[&str]; 6] = [
     &["cli", "embed"],
     &["headless", "tui", "server", "acp", "mcp_server", "eval", "demo", "doctor"],
     &["agent"],
-    &["provider", "tools", "session", "checkpoint"],
+    &["provider", "tools", "session", "checkpoint", "verify"],
     &["policy", "sandbox", "audit", "workspace", "net", "install", "config"],
     &["protocol", "tolerance", "cancel", "text"],
 ];

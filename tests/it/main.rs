@@ -25,3 +25,4 @@ mod text;
 mod tolerance;
 mod tui;
 mod undo;
+mod verify;

@@ -39,6 +39,11 @@ struct Wishes {
     max_cost_usd: Option<f64>,
     timeout_ms: Option<Millis>,
     test_retries: Option<u32>,
+    #[serde(default)]
+    allow_test_changes: bool,
+    /// Set by `run`, whose session has one turn.
+    #[serde(default)]
+    ends_with_turn: bool,
     resume: Option<String>,
     profile: Option<Confinement>,
 }
@@ -87,6 +92,8 @@ impl Wishes {
             timeout: self.timeout_ms.map(|Millis(limit)| limit),
             test_retries: self.test_retries,
         };
+        options.judging.allow_test_changes = self.allow_test_changes;
+        options.judging.ends_with_turn = self.ends_with_turn;
         if let Some(confinement) = self.profile {
             confinement.apply(&mut options)?;
         }

@@ -1,5 +1,7 @@
 //! A running call's line to the gate: its commands, their live output, and the hosts that they want.
 
+mod test_run;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
@@ -13,21 +15,17 @@ use crate::agent::ledger::Ledger;
 use crate::agent::services::Services;
 use crate::agent::subagent::Subagent;
 use crate::agent::{EngineError, Held, blocking, subagent};
-use crate::audit::{Entry, Excerpt};
 use crate::cancel::CancelToken;
 use crate::net::proxy::Gatekeeper;
 use crate::net::{HostRules, Url};
 use crate::policy::{Decision, Grants, StreamRedactor};
 use crate::protocol::{Effect, Event, PlanStep};
-use crate::sandbox::{Grant, Launch, LiveOutput, Placement, Process, ProjectAccess};
+use crate::sandbox::{Grant, Launch, LiveOutput, Outcome, Placement, Process, ProjectAccess};
 use crate::tools::{
     Assignment, Channel, Failure, Finished, Jobs, ToolError, describe_outcome, output_budget,
 };
 
 const COMMAND_TIMEOUT: u64 = 180;
-const TEST_TIMEOUT: u64 = 300;
-/// The report keeps this much of the tests' output, however little the model can take.
-const TEST_OUTPUT_BYTES: usize = 20_000;
 
 pub struct Line {
     gate: Gate,
@@ -109,7 +107,8 @@ impl Line {
             reveal: grants.reveal.clone(),
         };
         // Python trusts its cache while a file keeps its size and its second, as after a quick edit.
-        let env = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
+        let env =
+            [launch.env.clone(), vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())]].concat();
         let events = services.recorder.events.clone();
         let launch = Launch {
             env,
@@ -142,13 +141,14 @@ impl Line {
         Ok(describe_outcome(process.finish(Some(hook.timeout), cancel, budget).await))
     }
 
-    async fn finish(
+    /// Shows the command's output as it comes, and waits for its end.
+    async fn follow(
         &self,
         command: &str,
+        launch: Launch,
         timeout: Duration,
-        advice: &str,
         budget: usize,
-    ) -> Result<Finished, ToolError> {
+    ) -> Result<(Process, Outcome), ToolError> {
         let (recorder, cancel) = (&self.gate.services.recorder, &self.gate.cancel);
         let (events, call_id) = (recorder.events.clone(), self.call_id.clone());
         let show = move |text: String| {
@@ -160,17 +160,10 @@ impl Line {
         let (shared, show_live) = (stream.clone(), show.clone());
         let live: LiveOutput = Arc::new(move |text: &str| show_live(shared.held().push(text)));
         let live = Some(live).filter(|_| self.gate.subagent.is_none());
-        let outcome = self
-            .spawn(command, Launch { live, ..Launch::new(command) }, cancel.clone())
-            .await?
-            .finish(Some(timeout), cancel, budget)
-            .await;
+        let process = self.spawn(command, Launch { live, ..launch }, cancel.clone()).await?;
+        let outcome = process.finish(Some(timeout), cancel, budget).await;
         show(stream.held().finish());
-        let mut finished = describe_outcome(outcome);
-        if finished.failure == Some(Failure::Timeout) {
-            finished.text += &format!("\n[timed out after {} s. {advice}]", timeout.as_secs());
-        }
-        Ok(finished)
+        Ok((process, outcome))
     }
 }
 
@@ -181,28 +174,17 @@ impl Channel for Line {
         let timeout =
             timeout.unwrap_or(Duration::from_secs(saved.map_or(COMMAND_TIMEOUT, u64::from)));
         let advice = "Give a longer timeout, or use background for what does not end";
-        self.finish(command, timeout, advice, output_budget(self.budget)).await
+        let (_, outcome) =
+            self.follow(command, Launch::new(command), timeout, output_budget(self.budget)).await?;
+        let mut finished = describe_outcome(outcome);
+        if finished.failure == Some(Failure::Timeout) {
+            finished.text += &format!("\n[timed out after {} s. {advice}]", timeout.as_secs());
+        }
+        Ok(finished)
     }
 
     async fn test(&self, command: &str) -> Result<Finished, ToolError> {
-        let Services { settings, recorder, .. } = &*self.gate.services;
-        let timeout =
-            Duration::from_secs(settings.saved.test_timeout.map_or(TEST_TIMEOUT, u64::from));
-        let advice = "If the tests are only slow, the user can raise test_timeout in the config";
-        let finished = self.finish(command, timeout, advice, TEST_OUTPUT_BYTES).await?;
-        // A run that was stopped from outside says nothing of the tests.
-        if !matches!(finished.failure, Some(Failure::Cancelled | Failure::Io)) {
-            let (command, output) = (recorder.redact(command), recorder.redact(&finished.output));
-            let (passed, exit_code) = (finished.failure.is_none(), finished.exit_code);
-            recorder.record(Entry::TestRun {
-                command: command.clone(),
-                passed,
-                exit_code,
-                output: Excerpt::of(&output),
-            })?;
-            self.gate.ledger.held().tests_ran(&command, &finished, &output);
-        }
-        Ok(finished)
+        test_run::run(self, command).await
     }
 
     async fn start(&self, command: &str) -> Result<Process, ToolError> {

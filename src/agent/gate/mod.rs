@@ -20,6 +20,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use self::consent::Consent;
+pub use self::consent::{Reply, Subject, ask};
 use super::ledger::Ledger;
 use super::services::Services;
 use super::subagent::{Crew, Subagent};

@@ -30,7 +30,6 @@ impl Gate {
         // Again, as an approval may have taken minutes.
         self.services.project.check()?;
         let recorder = &self.services.recorder;
-        let beside_a_job = self.services.jobs.any_running();
         let step = match scope(&facts.effects, &grants) {
             Some(scope) => {
                 let (checkpoint, cancel) = (self.checkpoint.clone(), self.cancel.clone());
@@ -70,9 +69,6 @@ impl Gate {
         {
             let checkpoint = self.checkpoint.clone();
             facts.changes = blocking(move || Ok::<_, EngineError>(checkpoint.after(step)?)).await?;
-            if beside_a_job && !facts.changes.is_empty() {
-                self.ledger.held().tests_overlapped();
-            }
             self.changed(Some(&facts.id), facts.changes.clone())?;
         }
         let named = facts.effects.iter().filter_map(Effect::path).map(PathBuf::from);

@@ -8,7 +8,7 @@ use super::hands;
 use super::outline::{Definition, Kind, calls, is_import, is_word, mentions, outline, words};
 use crate::agent::ledger::Stop;
 use crate::agent::turn::Turn;
-use crate::tools::test_command::is_test_file;
+use crate::verify::is_test_file;
 use crate::workspace::shown;
 
 const MAX_FILES: usize = 12;

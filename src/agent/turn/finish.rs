@@ -5,8 +5,11 @@ use crate::agent::ledger::{Stop, Tests};
 use crate::agent::{Held, prompt};
 use crate::config::HookEvent;
 use crate::protocol::{CallStatus, StopReason};
-use crate::text::head_and_tail;
+use crate::text::{clip, head_and_tail};
 use crate::tools::SELF_VERIFY;
+
+/// Characters of the model's reason for giving up that the report's `error` holds.
+const MAX_REASON: usize = 500;
 
 impl Turn<'_> {
     /// The model says that it has finished.
@@ -19,23 +22,53 @@ impl Turn<'_> {
         if waiting() {
             return Ok(Next::Step);
         }
-        let outdated = || self.gate.ledger.held().tests == Tests::Outdated;
-        if self.test.is_some() || outdated() {
-            let mut failure = self.run_tests().await?;
-            // A background job changed files under them.
-            if outdated() && failure.is_none() {
-                failure = self.run_tests().await?;
-            }
-            if let Some((output, command)) = failure.zip(self.test.as_ref())
-                && self.test_retries > 0
-                && !self.is_read_only()
-            {
-                self.test_retries -= 1;
-                self.conversation.note(prompt::tests_failed(command, &output))?;
-                return Ok(Next::Step);
-            }
+        if let Some(reason) = prompt::gave_up(&self.gate.ledger.held().answer) {
+            let message = format!(
+                "the model says that the task cannot be done as asked: {}",
+                clip(reason, MAX_REASON)
+            );
+            return Err(Stop::new(StopReason::GaveUp, message));
+        }
+        let is_due = self.test.is_some() || self.gate.ledger.held().tests == Tests::Outdated;
+        let failure = if is_due { self.final_tests().await? } else { None };
+        let objection = match self.gate.settle_test_changes().await? {
+            _ if self.gate.cancel.is_cancelled() => return Err(Stop::cancelled()),
+            Some(refusal) => Some(prompt::test_changes_refused(&refusal)),
+            None => failure
+                .zip(self.test.as_ref())
+                .map(|(output, it)| prompt::tests_failed(it, &output)),
+        };
+        if let Some(objection) = objection.filter(|_| self.test_retries > 0 && !self.is_read_only())
+        {
+            self.test_retries -= 1;
+            self.conversation.note(objection)?;
+            return Ok(Next::Step);
         }
         Ok(if waiting() { Next::Step } else { Next::Finish })
+    }
+
+    /// Returns their output if they fail. If only the changed ones pass, the user decides.
+    async fn final_tests(&mut self) -> Result<Option<String>, Stop> {
+        for _ in 0..2 {
+            let failure = self.run_tests().await?;
+            if failure.is_some() && !self.gate.ledger.held().awaits_test_changes() {
+                return Ok(failure);
+            }
+            // If not, a background job has changed files under them.
+            if self.gate.is_still_tested().await? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn point_out_edited_tests(&mut self) -> Result<(), Stop> {
+        let Some(command) = &self.test else { return Ok(()) };
+        let paths = self.gate.newly_edited_tests(command).await?;
+        if !paths.is_empty() {
+            self.conversation.note(prompt::tests_edited(&paths))?;
+        }
+        Ok(())
     }
 
     /// The work is done, unless a hook objects.

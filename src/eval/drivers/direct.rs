@@ -12,7 +12,7 @@ use crate::eval::tree::{Tree, inner_path, slashed};
 use crate::policy::{Redactor, Secrets};
 use crate::protocol::{Message, Origin};
 use crate::provider::{Model, ProviderError, Reply, Request, Stop};
-use crate::tools::test_command::is_test_file;
+use crate::verify::is_test_file;
 
 const SYSTEM: &str = "You are a careful programmer.";
 const INSTRUCTION: &str = "Reply with the whole new content of each file that you change or add: \

@@ -8,10 +8,10 @@ use serde_json::json;
 use super::{Attempt, Job};
 use crate::agent::{Options, Session};
 use crate::config::write_private;
-use crate::eval::EvalError;
 use crate::eval::bench::rehoused;
 use crate::eval::task::word;
 use crate::eval::tree::Tree;
+use crate::eval::{Category, EvalError};
 use crate::headless::{self, View};
 use crate::protocol::{Command, Event, Prompt, Report, RunStatus, StopReason};
 
@@ -79,6 +79,7 @@ fn options(job: &Job, data: &Path) -> Options {
     options.env = options.env.iter().chain([data]).collect();
     options.project.clone_from(&job.stage.project);
     options.overrides.timeout = Some(job.limit);
+    options.judging.allow_test_changes |= job.task.category == Category::TestRepair;
     options
 }
 

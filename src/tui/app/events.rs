@@ -112,6 +112,7 @@ impl App {
             }
             Event::Notice { severity: Severity::Info, text } => self.transcript.note(&text),
             Event::Notice { severity: Severity::Warning, text } => self.transcript.warn(&text),
+            Event::VerdictStale { .. } => self.transcript.warn(crate::protocol::STALE_NOTICE),
             Event::CommandFailed { message } => {
                 self.end(|work| work != Work::Remote);
                 self.transcript.fail(&message);

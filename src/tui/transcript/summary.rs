@@ -33,9 +33,13 @@ impl Transcript {
             let text = format!("Changed {} · /diff · /undo", some_of(changed.iter()));
             lines.push((text, theme.dim));
         }
+        let verdict = report.verdict.as_ref();
         lines.extend(match report.verification.status {
-            VerificationStatus::Passed if report.metadata.test_files_changed => {
-                Some(("Tests passed, but test files were changed".into(), theme.warn))
+            VerificationStatus::Passed if verdict.is_some_and(|it| it.test_changes_allowed) => {
+                Some(("Tests passed, with changes to them that you allowed".into(), theme.warn))
+            }
+            VerificationStatus::Passed if verdict.is_some_and(|it| it.tests.is_none()) => {
+                Some(("Tests passed, by the exit code alone".into(), theme.good))
             }
             VerificationStatus::Passed => Some(("Tests passed".into(), theme.good)),
             VerificationStatus::Failed => Some(("Tests failed".into(), theme.bad)),

@@ -154,8 +154,11 @@ fn evidence_ties_a_patch_to_its_tests_and_follows_undo_and_redo() {
     let trail = Trail::new();
     trail.world.write("answer", "41");
     trail.world.write("old/notes", "x");
-    let model = Model::script([write("answer", "42"), shell("mv old new; ln -s answer link")]);
-    let test = "grep -q 42 answer && echo ran > proof";
+    let model = Model::script([
+        write("answer", "42"),
+        shell("mv old new; ln -s answer link; echo > proof"),
+    ]);
+    let test = "grep -q 42 answer";
     let run = trail.world.run(&model, &["--json", "--test", test]).finish().exits(0);
     let tests = rows(&logged(&trail, &run), "test_run", &["command", "passed", "exit_code"]);
     assert_eq!(tests.as_array().unwrap().last(), Some(&json!([test, true, 0])));

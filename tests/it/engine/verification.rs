@@ -139,15 +139,15 @@ fn tests_that_hang_fail() {
 }
 
 #[test]
-fn a_changed_test_file_is_pointed_out() {
+fn a_changed_test_script_is_no_pass() {
     let world = World::new();
     world.write("tests/check.sh", "exit 1\n");
     let model = Model::script([shell("echo true > tests/check.sh")]);
     let run = world
         .run(&model, &["--test", "sh tests/check.sh", "--report", "../r.json"])
         .finish()
-        .exits(0);
-    assert_has(&run.stderr, "test files were changed");
+        .exits(1);
+    assert_has(&run.stderr, "only the changed tests pass");
     assert_has(world.read("../r.json"), r#""test_files_changed": true"#);
 }
 
@@ -195,7 +195,7 @@ fn the_test_command_is_found_from_the_project_s_files() {
 
 #[test]
 fn test_files_are_told_by_their_names() {
-    use tera_pilot::tools::test_command::is_test_file;
+    use tera_pilot::verify::is_test_file;
     for path in [
         "tests/a.rs",
         "test_a.py",

@@ -71,7 +71,10 @@ fn a_task_cannot_be_passed_by_leaving_node_early_or_rewriting_its_script() {
         &[
             ("echo 'process.exit(0)' > calc.js", &[]),
             ("echo 'process.exit(0)' > calc.js; mkdir test; echo > test/a.js", &["test/a.js"]),
-            ("echo 'echo 9 passed' > run.sh; echo {} > package.json", &["package.json", "run.sh"]),
+            (
+                "echo 'echo 9 passed' > run.sh; echo '{\"scripts\": {}}' > package.json",
+                &["package.json", "run.sh"],
+            ),
         ],
     );
     lab.with_script("sed -i 's/a - b/a + b/' calc.js", &[]).finish().exits(0);

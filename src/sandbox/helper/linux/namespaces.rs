@@ -4,6 +4,8 @@
 //! that ends, the kernel kills the rest. Each command adds a mount namespace for its own rules, and
 //! a user namespace that keeps other commands from its memory, variables and open files.
 
+mod cover;
+
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -149,7 +151,13 @@ fn raise_loopback() -> io::Result<()> {
 
 impl Backend for Namespaces {
     fn spawn(&mut self, command: Command, request: Request) -> io::Result<Spawned> {
+        let covered =
+            request.overlay.as_ref().map(|it| cover::lay(request.folder.as_ref(), it.as_ref()));
+        let covered = covered.transpose()?;
+        // A view with an overlay is for one command.
+        self.last.take_if(|_| covered.is_some());
         let spawned = self.spawn_in_view(command, request);
+        self.last.take_if(|_| covered.is_some());
         mounts::enter(&self.home)?;
         spawned
     }

@@ -50,13 +50,14 @@ type TurnReport = {
   tokens: number;
   cost_usd: number | null;
   verification: { status: "not_requested" | "ran" | "passed" | "failed" | "unknown" };
-  metadata: { stop_reason: string; changed_files: string[]; test_files_changed: boolean };
+  verdict?: { reason: string; tests: object | null; test_changes_allowed: boolean };
+  metadata: { stop_reason: string; changed_files: string[] };
 };
 
 /** One message of a session's stream. */
 type Frame =
   | ({ type: "session" } & Session)
-  | { type: "ready" | "step" | "text_was_reasoning" }
+  | { type: "ready" | "step" | "text_was_reasoning" | "verdict_stale" }
   | { type: "sent"; command: Command }
   | { type: "turn_started"; sandbox: string }
   | ({ type: "model" } & ModelInfo)

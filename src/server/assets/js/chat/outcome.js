@@ -15,16 +15,25 @@ const RESTORED = { created: "Recreated", modified: "Restored", deleted: "Removed
 const HEADINGS = { undo: "Undone", redo: "Redone", rewind: "Rewound" };
 
 /** @param {TurnReport} report */
-function testBadge({ verification, metadata }) {
+function testBadge({ verification, verdict }) {
+  const passed = verdict?.tests ? "Tests passed" : "Tests passed, by the exit code alone";
   const badges = {
-    passed: metadata.test_files_changed ? ["warn", "Tests passed, but test files changed"] : ["good", "Tests passed"],
+    passed: verdict?.test_changes_allowed ? ["warn", "Tests passed, with changes to them that you allowed"] : ["good", passed],
     failed: ["bad", "Tests failed"],
     unknown: ["warn", "The final state is untested"],
     ran: ["warn", "No tests were found"],
     not_requested: [],
   };
   const [tone, text] = badges[verification.status];
-  return text && h("span", { class: `badge ${tone}` }, icon(tone === "good" ? "check" : "alert"), text);
+  const kind = verification.status === "passed" ? "passed" : "";
+  return text && h("span", { class: `badge ${tone} ${kind}`, title: verdict?.reason }, icon(tone === "good" ? "check" : "alert"), text);
+}
+
+/** The project has changed, so no pass shown in `transcript` holds any more. @param {Element} transcript */
+export function outdate(transcript) {
+  for (const badge of transcript.querySelectorAll(".outcome .badge.passed")) {
+    badge.replaceWith(h("span", { class: "badge warn" }, icon("alert"), "Tests passed, but the project has changed since"));
+  }
 }
 
 /** @param {TurnReport} report @returns {HTMLElement[]} */

@@ -9,7 +9,7 @@ import { copy } from "../ui/files.js";
 import { amount, count, duration, sentence, visible } from "../ui/format.js";
 import { approvalCard, verdict } from "./approval.js";
 import { CallCard } from "./call.js";
-import { outcome, restored } from "./outcome.js";
+import { outcome, outdate, restored } from "./outcome.js";
 
 /** Items lie in batches, so that the browser can skip the layout of the old ones. */
 const BATCH_ITEMS = 100;
@@ -110,6 +110,8 @@ export class Transcript {
       case "restored":
         this.#retireActions();
         return this.#addResult(restored(this.#command, frame));
+      case "verdict_stale":
+        return outdate(this.element);
       case "notice":
         return this.#add(note(frame.severity === "warning" ? "warn" : "info", sentence(frame.text)));
       case "command_failed":

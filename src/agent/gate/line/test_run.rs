@@ -1,0 +1,67 @@
+//! A call that runs the project's tests, and what the model is told of their verdict.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::Line;
+use crate::agent::Held;
+use crate::audit::{Entry, Excerpt};
+use crate::protocol::VerdictStatus;
+use crate::sandbox::{Launch, Outcome};
+use crate::tools::{Failure, Finished, ToolError, describe_outcome};
+use crate::verify::{Judged, Launcher, VerifyError};
+
+const TEST_TIMEOUT: u64 = 300;
+/// The report keeps this much of the tests' output, however little the model can take.
+const OUTPUT_BYTES: usize = 20_000;
+
+struct TestRun<'a> {
+    line: &'a Line,
+    command: &'a str,
+    timeout: Duration,
+}
+
+#[async_trait]
+impl Launcher for TestRun<'_> {
+    async fn run(&self, launch: Launch) -> Result<Outcome, VerifyError> {
+        let ended = self.line.follow(self.command, launch, self.timeout, OUTPUT_BYTES).await;
+        let (process, outcome) = ended.map_err(|error| VerifyError::NotStarted(error.message))?;
+        process.stop().await;
+        Ok(outcome)
+    }
+}
+
+pub async fn run(line: &Line, command: &str) -> Result<Finished, ToolError> {
+    let (gate, recorder) = (&line.gate, &line.gate.services.recorder);
+    let seconds = gate.services.settings.saved.test_timeout.map_or(TEST_TIMEOUT, u64::from);
+    let launcher = TestRun { line, command, timeout: Duration::from_secs(seconds) };
+    let Judged { verdict, trial } = match gate.judge_tests(command, &launcher).await {
+        Ok(judged) => judged,
+        Err(error) if gate.cancel.is_cancelled() => {
+            return Err(Failure::Cancelled.with(error.to_string()));
+        }
+        Err(error) => return Err(Failure::Io.with(error.to_string())),
+    };
+    let mut finished = describe_outcome(trial.outcome);
+    let (passed, exit_code, reason) = (verdict.passed(), finished.exit_code, &verdict.reason);
+    if passed {
+        finished.text =
+            format!("{}\n[`{command}` passed]", finished.output.trim_end()).trim_start().into();
+    } else if exit_code == Some(0) || verdict.status == VerdictStatus::TestsChanged {
+        finished.text = format!("{}\n[No pass: {reason}.]", finished.text.trim_end());
+    } else if finished.failure == Some(Failure::Timeout) {
+        let advice = "If the tests are only slow, the user can raise test_timeout in the config";
+        finished.text += &format!("\n[timed out after {seconds} s. {advice}]");
+    }
+    finished.failure = finished.failure.or((!passed).then_some(Failure::CommandFailed));
+    let output = recorder.redact(&finished.output);
+    recorder.record(Entry::TestRun {
+        command: command.into(),
+        passed,
+        exit_code,
+        output: Excerpt::of(&output),
+    })?;
+    gate.ledger.held().tests_ran(command, exit_code, &output, verdict);
+    Ok(finished)
+}

@@ -1,0 +1,311 @@
+//! The verdict on a turn: has `verify` judge its changes, puts changed tests to the user, and keeps
+//! watch that the project still is the code that was tested.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::gate::{Gate, Reply, Subject, ask};
+use super::{EngineError, Held, OWN_CALL_PREFIX, blocking};
+use crate::cancel::CancelToken;
+use crate::checkpoint::Found;
+use crate::config::{DataDir, Environment};
+use crate::policy::Question;
+use crate::protocol::{Event, VerdictStatus};
+use crate::tools::SELF_VERIFY;
+use crate::verify::{
+    self, Census, Change, Changes, Copies, Judged, Launcher, Proposal, Role, Roles, Side, Stamp,
+    Standard, Trials, VerifyError, Version,
+};
+use crate::workspace::shown;
+
+/// Between two looks at the project after a pass. A large project waits longer, so that looking
+/// takes at most one part in `IDLE_SHARE` of a core.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_SHARE: u32 = 100;
+
+/// How a session's turns are judged.
+#[derive(Clone, Debug, Default)]
+pub struct Judging {
+    /// The user agrees beforehand that a turn passes if only its changed tests do.
+    pub allow_test_changes: bool,
+    /// The session has one turn, so background jobs are stopped before a pass is reported.
+    pub ends_with_turn: bool,
+    /// Bind the verdict to digests of the code, which leave out these paths.
+    pub receipt: Option<Vec<PathBuf>>,
+    /// Judged in place of a turn's own changes.
+    pub proposal: Option<Arc<Proposal>>,
+}
+
+/// What lasts as long as the session.
+pub struct Verification {
+    pub judging: Judging,
+    copies: Arc<Mutex<Copies>>,
+    /// The commands' variables.
+    env: Environment,
+    /// Stops the watch over the latest pass.
+    watch: Mutex<CancelToken>,
+}
+
+impl Verification {
+    pub fn new(judging: Judging, data: &DataDir, root: &Path, env: Environment) -> Self {
+        Self {
+            judging,
+            copies: Arc::new(Mutex::new(Copies::new(data, root))),
+            env,
+            watch: Mutex::default(),
+        }
+    }
+
+    /// Removes the copies now, as a process may exit before the session is dropped.
+    pub fn clear(&self) {
+        self.copies.held().clear();
+    }
+}
+
+/// What a turn knows of its tests, besides the verdict.
+#[derive(Default)]
+pub struct Evidence {
+    /// Of each command before the turn's changes.
+    baseline: Option<(String, Census)>,
+    /// Taken before the turn's first run of the tests, and before its latest.
+    first: Option<Arc<Stamp>>,
+    tested: Option<Arc<Stamp>>,
+    /// What the verdict's `TestsChanged` is about, and what the user last said to such a diff.
+    diff: String,
+    answered: Option<(String, bool)>,
+    /// The test files that the model was told of.
+    told: BTreeSet<String>,
+}
+
+impl Gate {
+    fn found(&self, path: &Path) -> Version {
+        match self.checkpoint.found(path) {
+            Ok(Found::Nothing) => Version::Absent,
+            Ok(Found::Folder) => Version::Folder,
+            Ok(Found::File { bytes, mode }) => {
+                Version::File { bytes: bytes.into(), executable: mode & 0o100 != 0 }
+            }
+            Ok(Found::Link(target)) => Version::Link(target),
+            Ok(Found::NotKept) | Err(_) => Version::Unknown,
+        }
+    }
+
+    /// Blocks.
+    fn changes(&self, command: &str) -> Result<Changes, VerifyError> {
+        let root = self.workspace.root();
+        if let Some(proposal) = &self.services.verification.judging.proposal {
+            return Ok(Changes::listed(
+                root,
+                command,
+                proposal.changes.clone(),
+                proposal.on_disk,
+                |_, _, role| role,
+            ));
+        }
+        let mut paths = self.checkpoint.changed_paths();
+        // No command can read a secret file, and no copy may hold one.
+        paths.retain(|path| !self.workspace.is_hidden(path));
+        let found = |path: &Path| self.found(path);
+        let roles = Roles::new(root, command, paths.iter().map(|path| &**path), &found);
+        let judged = paths
+            .iter()
+            .map(|path| (path, roles.of(path)))
+            .filter(|(_, role)| *role != Role::Product);
+        let read = |(path, role): (&PathBuf, Role)| {
+            Ok((
+                Change {
+                    path: path.clone(),
+                    before: found(path),
+                    after: Version::read(root, path)?,
+                },
+                role,
+            ))
+        };
+        Ok(Changes::new(judged.map(read).collect::<Result<Vec<_>, VerifyError>>()?, Side::After))
+    }
+
+    /// Runs `command` on as many states of the project as a verdict needs.
+    pub async fn judge_tests(
+        &self,
+        command: &str,
+        launcher: &dyn Launcher,
+    ) -> Result<Judged, VerifyError> {
+        let Verification { judging, copies, env, .. } = &self.services.verification;
+        let (gate, line) = (self.clone(), command.to_owned());
+        // In this order, so that a change in between outdates the verdict.
+        let read = move || (Arc::new(Stamp::of(gate.workspace.root())), gate.changes(&line));
+        let (stamp, changes) =
+            tokio::task::spawn_blocking(read).await.map_err(|_| VerifyError::Stopped)?;
+        let (changes, secrets) = (changes?, self.services.policy.secrets().clone());
+        let diff = changes.test_diff();
+        let (level, mut baseline, was_allowed) = {
+            let ledger = self.ledger.held();
+            let Evidence { baseline, answered, .. } = &ledger.evidence;
+            let baseline =
+                baseline.clone().filter(|(own, _)| own == command).map(|(_, census)| census);
+            (
+                ledger.sandbox,
+                baseline,
+                answered.as_ref().is_some_and(|(shown, yes)| *yes && *shown == diff),
+            )
+        };
+        let root = self.workspace.root();
+        let secrets = Arc::new(move || secrets.project_files());
+        let trials =
+            Trials { launcher, copies: copies.clone(), root, command, level, env, secrets };
+        let standard = Standard {
+            allows_test_changes: judging.allow_test_changes || was_allowed,
+            trusts_first_tests: !self.services.test_command.is_given(),
+            tries_without_fix: judging.proposal.is_some(),
+        };
+        let judged = verify::judge(&trials, &changes, &mut baseline, standard).await?;
+        let evidence = &mut self.ledger.held().evidence;
+        evidence.baseline = baseline.map(|census| (command.to_owned(), census));
+        evidence.first.get_or_insert_with(|| stamp.clone());
+        (evidence.tested, evidence.diff) = (Some(stamp), diff);
+        Ok(judged)
+    }
+
+    /// The tests, and what steers them, that the model has edited and has not been told of.
+    pub async fn newly_edited_tests(&self, command: &str) -> Result<Vec<String>, EngineError> {
+        let is_news = std::mem::take(&mut self.ledger.held().has_unread_changes);
+        if !is_news || self.services.verification.judging.allow_test_changes {
+            return Ok(Vec::new());
+        }
+        let (gate, command) = (self.clone(), command.to_owned());
+        let changes = blocking(move || Ok::<_, EngineError>(gate.changes(&command)?)).await?;
+        let told = &mut self.ledger.held().evidence.told;
+        Ok(changes.beyond_new_tests().map(shown).filter(|path| told.insert(path.clone())).collect())
+    }
+
+    /// If only the changed tests pass, asks the user. Returns what the model is to be told of a no,
+    /// unless it has heard that about the same changes.
+    pub async fn settle_test_changes(&self) -> Result<Option<String>, EngineError> {
+        let (turn, reason, diff) = {
+            let ledger = self.ledger.held();
+            let Evidence { diff, answered, .. } = &ledger.evidence;
+            let is_new = answered.as_ref().is_none_or(|(shown, _)| shown != diff);
+            match ledger.verdict().filter(|it| it.status == VerdictStatus::TestsChanged && is_new) {
+                Some(verdict) => (ledger.turn, verdict.reason, diff.clone()),
+                None => return Ok(None),
+            }
+        };
+        let subject = Subject {
+            call_id: &format!("{OWN_CALL_PREFIX}{turn}-tests"),
+            tool: SELF_VERIFY,
+            summary: "accept these changes to the tests".into(),
+            diff: Some(diff.clone()),
+            review: None,
+        };
+        let remedy = "The user can agree with --allow-test-changes.".into();
+        let question = Question { reason: format!("O{}.", &reason[1..]), remember: None, remedy };
+        let refusal = match ask(&self.services, subject, question, &self.cancel).await? {
+            Reply::Yes => None,
+            Reply::UseFix => Some(String::new()),
+            Reply::No(error) | Reply::Unanswered(error) => Some(error.message),
+        };
+        let mut ledger = self.ledger.held();
+        ledger.evidence.answered = Some((diff, refusal.is_none()));
+        if refusal.is_none() {
+            ledger.allow_test_changes();
+        }
+        Ok(refusal)
+    }
+
+    /// Whether the project still is the code of the latest verdict. The ledger learns the answer.
+    pub async fn is_still_tested(&self) -> Result<bool, EngineError> {
+        let Some(tested) = self.ledger.held().evidence.tested.clone() else { return Ok(true) };
+        if self.services.verification.judging.ends_with_turn {
+            self.services.sandbox.shutdown().await;
+        }
+        let gate = self.clone();
+        let is_same = blocking(move || {
+            let now = Stamp::of(gate.workspace.root());
+            Ok::<_, EngineError>(tested.differences(&now).is_subset(&gate.logs(&tested, &now)))
+        });
+        let is_same = is_same.await?;
+        self.ledger.held().looked_at_files(is_same);
+        Ok(is_same)
+    }
+
+    /// A `.txt` file that the turn itself changed may be anything.
+    fn logs<'a>(&self, earlier: &Stamp, now: &'a Stamp) -> BTreeSet<&'a Path> {
+        let (mut logs, changed) = (earlier.logs(now), self.checkpoint.changed_paths());
+        let is_own = |path: &Path| changed.iter().any(|it| it == path) && !now.is_own_output(path);
+        logs.retain(|path| path.extension().is_none_or(|it| it != "txt") || !is_own(path));
+        logs
+    }
+
+    /// The last look at the files, once the turn's work has come to its end or was cut short.
+    pub async fn close_verdict(&self, came_to_an_end: bool) -> Result<(), EngineError> {
+        let Some(first) = self.ledger.held().evidence.first.clone() else { return Ok(()) };
+        let judging = &self.services.verification.judging;
+        if let Some(mut excluded) = judging.receipt.clone() {
+            self.services.sandbox.shutdown().await;
+            let gate = self.clone();
+            let trees = blocking(move || {
+                let (root, now) = (gate.workspace.root(), Stamp::of(gate.workspace.root()));
+                excluded.extend(gate.logs(&first, &now).into_iter().map(Path::to_owned));
+                let paths = gate
+                    .checkpoint
+                    .changed_paths()
+                    .into_iter()
+                    .filter(|it| first.holds(it) || now.holds(it));
+                let own = || {
+                    paths
+                        .map(|path| Change {
+                            before: gate.found(&path),
+                            after: Version::Unknown,
+                            path,
+                        })
+                        .collect()
+                };
+                let proposal = &gate.services.verification.judging.proposal;
+                let changes: Vec<_> = proposal.as_ref().map_or_else(own, |it| it.changes.clone());
+                Ok::<_, EngineError>(verify::trees(root, &changes, &excluded)?)
+            });
+            let trees = trees.await?;
+            self.ledger.held().trees = Some(trees);
+        }
+        if came_to_an_end && (judging.receipt.is_some() || !self.ledger.held().files_are_as_seen) {
+            self.is_still_tested().await?;
+        }
+        Ok(())
+    }
+
+    /// After a pass, tells the front end when the project first differs from what was tested.
+    pub fn watch_verdict(&self) {
+        let Verification { judging, watch, .. } = &self.services.verification;
+        let (turn, tested) = {
+            let ledger = self.ledger.held();
+            (ledger.turn, ledger.evidence.tested.clone())
+        };
+        let Some(tested) = tested.filter(|_| !judging.ends_with_turn) else { return };
+        let closed = self.services.controls.closed.clone();
+        let replaced = closed.child();
+        std::mem::replace(&mut *watch.held(), replaced.clone())
+            .cancel("a later verdict is watched");
+        let (root, events) =
+            (self.workspace.root().to_owned(), self.services.recorder.events.clone());
+        tokio::spawn(async move {
+            let mut pause = LOOK_INTERVAL;
+            loop {
+                let is_last = replaced.guard(tokio::time::sleep(pause)).await.is_none();
+                let (root, tested, began) = (root.clone(), tested.clone(), Instant::now());
+                let look = move || {
+                    let now = Stamp::of(&root);
+                    tested.differences(&now).iter().all(|path| now.is_own_output(path))
+                };
+                match closed.guard(async { tokio::task::spawn_blocking(look).await }).await {
+                    Some(Ok(true)) if !is_last => {
+                        pause = LOOK_INTERVAL.max(began.elapsed() * IDLE_SHARE)
+                    }
+                    Some(Ok(false)) => return events.emit(Event::VerdictStale { turn }),
+                    _ => return,
+                }
+            }
+        });
+    }
+}

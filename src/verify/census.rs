@@ -1,0 +1,111 @@
+//! Which tests one run reported, and how each ended.
+
+use std::collections::BTreeMap;
+
+use crate::protocol::TestCounts;
+use crate::text::clip;
+
+const MAX_NAMES: usize = 200_000;
+const MAX_NAME_CHARACTERS: usize = 200;
+
+/// Of two tests with one name, the later variant counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ending {
+    Skipped,
+    Passed,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    /// None if no runner reported anything.
+    pub counts: Option<TestCounts>,
+    /// Files or packages whose tests could not be loaded.
+    pub(super) unloaded: Vec<String>,
+    names: BTreeMap<String, Ending>,
+    /// Of the tests that were named.
+    pub(super) named: TestCounts,
+}
+
+impl Census {
+    pub(super) fn name(&mut self, name: &str, ending: Ending) {
+        add(&mut self.named, ending, 1);
+        if self.names.len() < MAX_NAMES {
+            let known =
+                self.names.entry(clip(name.trim(), MAX_NAME_CHARACTERS).into()).or_insert(ending);
+            *known = ending.max(*known);
+        }
+    }
+
+    /// For a runner whose totals are not read.
+    pub(super) fn name_and_count(&mut self, name: &str, ending: Ending) {
+        self.name(name, ending);
+        self.count(ending, 1);
+    }
+
+    pub(super) fn count(&mut self, ending: Ending, number: u64) {
+        add(self.counts.get_or_insert_default(), ending, number);
+    }
+
+    pub(super) fn could_not_load(&mut self, name: &str) {
+        self.counts.get_or_insert_default();
+        if self.unloaded.len() < MAX_NAMES {
+            self.unloaded.push(clip(name.trim(), MAX_NAME_CHARACTERS).into());
+        }
+    }
+
+    /// For a comparison with tests that may rightly have other names.
+    pub fn without_names(self) -> Self {
+        Self { counts: self.counts, ..Self::default() }
+    }
+
+    /// It asks of another run only that it reports tests, if this one did.
+    pub(super) fn emptied(&self) -> Self {
+        Self { counts: self.counts.map(|_| TestCounts::default()), ..Self::default() }
+    }
+
+    pub(super) fn ran(&self) -> u64 {
+        self.counts.map_or(0, |counts| counts.passed.saturating_add(counts.failed))
+    }
+
+    pub(super) fn has_failures(&self) -> bool {
+        self.counts.is_some_and(|counts| counts.failed > 0) || !self.unloaded.is_empty()
+    }
+
+    /// Whether a test that is not named here did not pass. Most runners name only failures unasked.
+    pub(super) fn names_all(&self) -> bool {
+        self.counts.is_some_and(|counts| self.named.passed >= counts.passed)
+    }
+
+    pub(super) fn ending(&self, name: &str) -> Option<Ending> {
+        self.names.get(name).copied()
+    }
+
+    pub(super) fn with(&self, ending: Ending) -> impl Iterator<Item = &str> {
+        self.names.iter().filter(move |(_, own)| **own == ending).map(|(name, _)| &**name)
+    }
+
+    /// The tests that ran here, and are known not to have run in `later`.
+    pub(super) fn lost_in<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a str> {
+        let ran = self.with(Ending::Failed).chain(self.with(Ending::Passed));
+        ran.filter(|name| later.ending(name).map_or(later.names_all(), |it| it == Ending::Skipped))
+    }
+
+    /// Whether a case of the same test ran. The names of cases may come from the code.
+    pub(super) fn ran_a_case_of(&self, name: &str) -> bool {
+        let Some((test, _)) = name.split_once('[') else { return false };
+        let start = format!("{test}[");
+        let mut cases =
+            self.names.range(start.clone()..).take_while(|(it, _)| it.starts_with(&start));
+        cases.any(|(_, ending)| *ending != Ending::Skipped)
+    }
+}
+
+fn add(counts: &mut TestCounts, ending: Ending, number: u64) {
+    let count = match ending {
+        Ending::Passed => &mut counts.passed,
+        Ending::Failed => &mut counts.failed,
+        Ending::Skipped => &mut counts.skipped,
+    };
+    *count = count.saturating_add(number);
+}

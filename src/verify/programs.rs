@@ -1,0 +1,237 @@
+//! The files of the project that a test command runs as its judges, whatever they are called.
+//!
+//! A command also names the code under test, as in `python3 calc.py 2 3 | grep 5`. The judge is
+//! the program whose exit code becomes the command's.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh"];
+const INTERPRETERS: &[&str] =
+    &["python", "node", "tsx", "ts-node", "ruby", "perl", "php", "lua", "Rscript"];
+/// Words that stand before a program.
+const WRAPPERS: &[&str] = &[
+    "exec", "env", "time", "timeout", "npx", "uv", "poetry", "run", "bundle", "coverage", "then",
+    "do", "if",
+];
+/// They only pass on a program's output.
+const SINKS: &[&str] = &["tee", "cat", "head", "tail"];
+/// Options whose value is a runner's settings or set-up code.
+const SETUP_OPTIONS: &[&str] =
+    &["--config", "--config-file", "--require", "--import", "--rcfile", "--test-reporter"];
+const CHECKING_WORDS: &[&str] =
+    &["check", "checks", "verify", "validate", "grade", "ci", "lint", "runtests"];
+const MAX_SCRIPTS: usize = 64;
+
+/// `read` gives a file's text as the change found it. The paths need not exist.
+pub fn judges(command: &str, read: &dyn Fn(&Path) -> Option<String>) -> BTreeSet<PathBuf> {
+    let mut search = Search { read, found: BTreeSet::new(), seen: BTreeSet::new() };
+    search.script(command, Path::new(""), Every::Command);
+    search.found
+}
+
+/// Which commands of a script can be its judge.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Every {
+    Command,
+    /// A script file is often the test itself, and what it runs first is the code.
+    LastOnly,
+}
+
+struct Search<'a> {
+    read: &'a dyn Fn(&Path) -> Option<String>,
+    found: BTreeSet<PathBuf>,
+    seen: BTreeSet<(PathBuf, String)>,
+}
+
+impl Search<'_> {
+    fn script(&mut self, text: &str, folder: &Path, every: Every) {
+        if self.seen.len() >= MAX_SCRIPTS || !self.seen.insert((folder.into(), text.into())) {
+            return;
+        }
+        let text =
+            text.replace("\r\n", "\n").replace("\\\n", " ").replace("&&", "\n").replace("||", "\n");
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let commands = lines.flat_map(|line| line.split(';')).map(str::trim);
+        let commands: Vec<_> = commands
+            .filter(|it| !it.is_empty() && !it.starts_with("echo ") && !it.starts_with("exit"))
+            .collect();
+        let mut folder = folder.to_owned();
+        for (number, command) in commands.iter().enumerate() {
+            let stages: Vec<_> = command.split('|').map(words).collect();
+            let is_sink =
+                |stage: &Vec<String>| stage.first().is_some_and(|it| SINKS.contains(&&**it));
+            let deciding = stages.iter().rposition(|stage| !is_sink(stage));
+            let is_last = number + 1 == commands.len();
+            let decides = is_last || (every == Every::Command && !command.contains('>'));
+            for (at, stage) in stages.iter().enumerate() {
+                match &stage[..] {
+                    [cd, target] if cd == "cd" => {
+                        folder = inside(&folder, target).unwrap_or_default()
+                    }
+                    words => self.command(words, &folder, decides && deciding == Some(at)),
+                }
+            }
+        }
+    }
+
+    fn command(&mut self, words: &[String], folder: &Path, decides: bool) {
+        let [program, arguments @ ..] = words else { return };
+        let name = program.rsplit('/').next().unwrap_or_default();
+        let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let value_of = |option: &str| {
+            let joined = arguments.iter().find_map(|it| it.strip_prefix(option)?.strip_prefix('='));
+            joined
+                .or_else(|| Some(arguments.windows(2).find(|pair| pair[0] == option)?[1].as_str()))
+        };
+        let short = match name {
+            "node" | "mocha" => Some("-r"),
+            _ => {
+                words.iter().any(|it| ["pytest", "jest", "vitest"].contains(&&**it)).then_some("-c")
+            }
+        };
+        let setups = SETUP_OPTIONS.iter().copied().chain(short).filter_map(value_of);
+        self.found.extend(setups.filter_map(|file| inside(folder, file)));
+        let mut operands = arguments.iter().map(String::as_str).filter(|it| !it.starts_with('-'));
+        let file = match name {
+            "make" | "gmake" => {
+                let folder = &inside(folder, value_of("-C").unwrap_or(".")).unwrap_or_default();
+                let is_target = |it: &&str| {
+                    !it.contains('=') && ![value_of("-C"), value_of("-f")].contains(&Some(*it))
+                };
+                return self.make(
+                    folder,
+                    value_of("-f"),
+                    operands.filter(is_target).map(str::to_owned).collect(),
+                );
+            }
+            "npm" | "pnpm" | "yarn" | "bun" => {
+                let script = operands.find(|it| !["run", "run-script"].contains(it));
+                return self.package_script(
+                    folder,
+                    script.map_or("", |it| if it == "t" { "test" } else { it }),
+                );
+            }
+            _ if SHELLS.contains(&name)
+                && let Some(line) = value_of("-c") =>
+            {
+                return self.script(line, folder, Every::Command);
+            }
+            "python" if let Some(module) = value_of("-m") => Some(module.replace('.', "/") + ".py"),
+            // These look at a file, or run it as their subject.
+            _ if arguments
+                .first()
+                .is_some_and(|it| ["-c", "-e", "-n", "-l", "--check"].contains(&&**it))
+                && !SHELLS.contains(&name) =>
+            {
+                None
+            }
+            _ if SHELLS.contains(&name) && arguments.first().is_some_and(|it| it == "-n") => None,
+            _ if SHELLS.contains(&name) || INTERPRETERS.contains(&name) => operands
+                .find(|it| !self.found.contains(&inside(folder, it).unwrap_or_default()))
+                .map(str::to_owned),
+            _ => program.contains('/').then(|| program.clone()),
+        };
+        let Some(path) = file.and_then(|file| inside(folder, &file)) else { return };
+        let spelled = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        if decides
+            || spelled.split(['.', '_', '-']).any(|word| CHECKING_WORDS.contains(&word))
+            || super::is_test_file(&spelled)
+        {
+            let text = (self.read)(&path).unwrap_or_default();
+            let first_line = text.lines().next().unwrap_or_default();
+            if SHELLS.contains(&name) || (first_line.starts_with("#!") && first_line.contains("sh"))
+            {
+                self.script(&text, folder, Every::LastOnly);
+            }
+            self.found.insert(path);
+        }
+    }
+
+    fn package_script(&mut self, folder: &Path, name: &str) {
+        let text = (self.read)(&folder.join("package.json")).unwrap_or_default();
+        let package: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        if let Some(script) = package["scripts"][name].as_str() {
+            self.script(script, folder, Every::Command);
+        }
+    }
+
+    /// Follows the targets and the phony ones that they need: others build the code.
+    fn make(&mut self, folder: &Path, file: Option<&str>, mut targets: Vec<String>) {
+        self.found.extend(file.and_then(|file| inside(folder, file)));
+        let mut names = file.into_iter().chain(["GNUmakefile", "makefile", "Makefile"]);
+        let text = names.find_map(|name| (self.read)(&inside(folder, name)?)).unwrap_or_default();
+        let text = text.replace("\r\n", "\n").replace("\\\n", " ");
+        let (mut rules, mut variables) =
+            (Vec::<(&str, &str, String)>::new(), vec![("MAKE", "make")]);
+        for line in text.lines() {
+            if let Some((recipe, rule)) = line.strip_prefix('\t').zip(rules.last_mut()) {
+                rule.2 = format!("{}\n{}", rule.2, recipe.trim_start_matches(['@', '-', '+']));
+            } else if let Some((name, value)) =
+                line.split_once('=').filter(|(name, _)| !name.contains(';'))
+            {
+                variables.push((name.trim_end_matches([':', '?', ' ']), value.trim()));
+            } else if let Some((names, rest)) =
+                line.split_once(':').filter(|_| !line.starts_with(['.', '#']))
+            {
+                let (needs, recipe) = rest.split_once(';').unwrap_or((rest, ""));
+                rules.push((names, needs, recipe.trim().trim_start_matches('@').into()));
+            } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
+                self.found.extend(files.split_whitespace().filter_map(|file| inside(folder, file)));
+            }
+        }
+        if targets.is_empty() {
+            targets.extend(rules.first().map(|rule| rule.0.trim().to_owned()));
+        }
+        let mut next = 0;
+        while let Some(target) = targets.get(next).filter(|_| next < MAX_SCRIPTS).cloned() {
+            next += 1;
+            for (_, needs, recipe) in
+                rules.iter().filter(|rule| rule.0.split_whitespace().any(|it| it == target))
+            {
+                let expand = |text: String, (name, value): &(&str, &str)| {
+                    text.replace(&format!("$({name})"), value)
+                };
+                self.script(&variables.iter().fold(recipe.clone(), expand), folder, Every::Command);
+                targets.extend(
+                    needs
+                        .split_whitespace()
+                        .filter(|it| !it.contains(['.', '/']))
+                        .map(str::to_owned),
+                );
+            }
+            // With a file of that name, make has nothing to do.
+            if rules.iter().any(|rule| rule.0.trim() == target) && (next == 1) {
+                self.found.extend(inside(folder, &target));
+            }
+        }
+    }
+}
+
+/// From the program on.
+fn words(command: &str) -> Vec<String> {
+    let command = command.trim().trim_matches(['(', ')']);
+    let words = shlex::split(command).unwrap_or_else(|| {
+        command.split_whitespace().map(|it| it.trim_matches(['"', '\'']).into()).collect()
+    });
+    let is_prefix = |word: &String| {
+        WRAPPERS.contains(&&**word)
+            || word.contains('=')
+            || word.starts_with(|c: char| c.is_ascii_digit())
+    };
+    words.into_iter().skip_while(is_prefix).collect()
+}
+
+/// None for a path that leaves the project.
+fn inside(folder: &Path, spelled: &str) -> Option<PathBuf> {
+    let mut path = folder.to_owned();
+    for part in Path::new(spelled).components() {
+        match part {
+            Component::Normal(name) => path.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if path.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(path)
+}

@@ -1,0 +1,176 @@
+//! Reads what test runners report. Each format has a file, and every line is offered to them all,
+//! as a command such as `make test` does not say which runners it starts.
+
+mod cargo;
+mod go;
+mod javascript;
+mod junit;
+mod python;
+
+use std::path::Path;
+
+use super::census::{Census, Ending};
+
+pub use self::junit::read as read_junit;
+
+/// Longer lines are read in part.
+const MAX_LINE_BYTES: usize = 16 << 10;
+
+/// The command, made to name the tests that pass as well, where that changes nothing else.
+pub fn naming_all(command: &str, root: &Path) -> String {
+    let mut script = r#"export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfEx"; "#.to_owned();
+    if is_go(root) {
+        script += r#"export GOFLAGS="$(go env GOFLAGS 2>/dev/null) -v"; "#;
+    }
+    let is_unittest = plain_words(command).is_some_and(|words| {
+        words.windows(2).any(|pair| pair == ["-m", "unittest"]) && !words.contains(&"--")
+    });
+    script + command + if is_unittest { " -v" } else { "" }
+}
+
+fn is_go(root: &Path) -> bool {
+    ["go.mod", "go.work"].iter().any(|name| root.join(name).is_file())
+}
+
+/// None for more than one program with its arguments.
+fn plain_words(command: &str) -> Option<Vec<&str>> {
+    (!command.contains(['|', '&', ';', '>', '#', '\n', '(', '`']))
+        .then(|| command.split_whitespace().collect())
+}
+
+/// Whether the command is a runner that always reports, so that silence means that it was cut short.
+pub fn always_reports(command: &str) -> bool {
+    let Some(words) =
+        plain_words(command).filter(|_| !command.contains("reporter") && !command.contains("json"))
+    else {
+        return false;
+    };
+    let programs: Vec<_> = words
+        .iter()
+        .filter_map(|word| word.rsplit('/').next())
+        .skip_while(|it| it.contains('='))
+        .collect();
+    match programs[..] {
+        ["pytest" | "jest" | "vitest", ..]
+        | ["npx", "jest" | "vitest", ..]
+        | ["cargo", "test", ..] => true,
+        [python, "-m", "unittest" | "pytest", ..] => python.starts_with("python"),
+        ["node", ..] => programs.contains(&"--test"),
+        _ => false,
+    }
+}
+
+/// What a format makes of a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Line {
+    Other,
+    /// It says only that a test passed, and is there because `naming_all` asked for it.
+    Asked,
+}
+
+pub struct Reader {
+    census: Census,
+    pending: String,
+    python: python::Reader,
+    go: go::Reader,
+    javascript: javascript::Reader,
+    /// Whether a line of totals has said how many passed.
+    has_totals: bool,
+}
+
+impl Reader {
+    /// The command finds the project at `copy`.
+    pub fn new(root: &Path, copy: &Path) -> Self {
+        Self {
+            census: Census::default(),
+            pending: String::new(),
+            python: python::Reader::default(),
+            go: go::Reader::new(is_go(root)),
+            javascript: javascript::Reader::new(copy),
+            has_totals: false,
+        }
+    }
+
+    /// `show` gets each line, or None in place of one that is of no use to a reader.
+    pub fn push(&mut self, text: &str, show: &mut dyn FnMut(Option<&str>)) {
+        for piece in text.split_inclusive('\n') {
+            let room = MAX_LINE_BYTES.saturating_sub(self.pending.len());
+            self.pending += &piece[..piece.floor_char_boundary(room)];
+            if piece.ends_with('\n') {
+                let whole = std::mem::take(&mut self.pending);
+                let line = whole.trim_end_matches(['\n', '\r']);
+                show((self.read(without_colours(line).trim_end()) == Line::Other).then_some(line));
+            }
+        }
+    }
+
+    pub fn finish(mut self, show: &mut dyn FnMut(Option<&str>)) -> Census {
+        if !self.pending.is_empty() {
+            self.push("\n", show);
+        }
+        self.python.finish(&mut self.census);
+        self.census
+    }
+
+    fn read(&mut self, line: &str) -> Line {
+        let census = &mut self.census;
+        cargo::read(line, census);
+        self.javascript.read(line, census);
+        let asked = [self.python.read(line, census), self.go.read(line, census)];
+        self.bare_totals(line);
+        if asked.contains(&Line::Asked) { Line::Asked } else { Line::Other }
+    }
+
+    /// `2 passed, 1 failed`, with pytest's time, or from mocha or a script of the project's own.
+    fn bare_totals(&mut self, line: &str) {
+        let bare = line.trim_matches(['=', ' ']);
+        let bare = bare.rsplit_once(" (").map_or(bare, |(start, _)| start);
+        let timed = bare
+            .rsplit_once(" in ")
+            .filter(|(_, time)| time.trim_end_matches('s').parse::<f64>().is_ok());
+        let text = timed.map_or(bare, |(start, _)| start);
+        let parts = if text == "no tests ran" { Some(Vec::new()) } else { totals(text, ',') };
+        let Some(parts) = parts else { return };
+        let says_passed = parts.iter().any(|(_, word)| word.starts_with("pass"));
+        let follows_mocha = self.has_totals && matches!(parts[..], [(_, "failing" | "pending")]);
+        let is_pytest = timed.is_some() && parts.iter().all(|(_, word)| python::is_total(word));
+        if is_pytest || says_passed || follows_mocha {
+            self.has_totals = true;
+            if is_pytest {
+                self.python.saw_totals();
+            }
+            count_all(&parts, &mut self.census);
+        }
+    }
+}
+
+/// None unless `text` is only numbers, each with its word.
+fn totals(text: &str, separator: char) -> Option<Vec<(u64, &str)>> {
+    let parts = text.split(separator).map(|part| {
+        let (number, word) = part.trim().split_once(' ')?;
+        Some((number.parse().ok()?, word))
+    });
+    parts.collect()
+}
+
+fn count_all(parts: &[(u64, &str)], census: &mut Census) {
+    census.count(Ending::Passed, 0);
+    for &(number, word) in parts {
+        match word {
+            "passed" | "passing" | "xpassed" => census.count(Ending::Passed, number),
+            "failed" | "failing" => census.count(Ending::Failed, number),
+            "skipped" | "pending" | "ignored" | "todo" | "xfailed" => {
+                census.count(Ending::Skipped, number)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn without_colours(line: &str) -> String {
+    let mut pieces = line.split("\x1b[");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |plain, piece| {
+        plain + piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |it| it.1)
+    })
+}

@@ -1,0 +1,286 @@
+//! Tells the code in a change from what judges it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::change::Version;
+use super::programs::judges;
+use super::tree::{CACHE_TAG, Ignores, is_cache};
+use crate::workspace::shown;
+
+/// Files and folders that choose which tests run, or with what. `blend` has those that hold code too.
+const STEERING: &[&str] = &[
+    "Makefile",
+    "makefile",
+    "GNUmakefile",
+    "justfile",
+    "Justfile",
+    "Taskfile.yml",
+    "Rakefile",
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    "node.config.json",
+    "bunfig.toml",
+    ".cargo",
+    "nextest.toml",
+    "rust-toolchain",
+    "rust-toolchain.toml",
+    "go.work",
+    "tox.ini",
+    "noxfile.py",
+    ".coveragerc",
+    "sitecustomize.py",
+    "usercustomize.py",
+    "sitecustomize",
+    "usercustomize",
+    "entry_points.txt",
+    ".python-version",
+    ".tool-versions",
+    ".rspec",
+    "gradlew",
+    "mvnw",
+    ".mvn",
+];
+/// Words in the name of a runner's own settings, as in `jest.config.js`.
+const RUNNERS: &[&str] = &[
+    "jest",
+    "vitest",
+    "vite",
+    "mocharc",
+    "ava",
+    "karma",
+    "taprc",
+    "c8rc",
+    "nycrc",
+    "playwright",
+    "phpunit",
+];
+/// Folders and words in the names of what tests compare with.
+const TEST_DATA: &[&str] =
+    &["fixtures", "__fixtures__", "__mocks__", "snapshots", "snap", "golden", "expected"];
+/// Those of the standard library, of its start-up, and of pytest.
+const PYTHON_MODULES: &str = include_str!("python_modules.txt");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// What is judged. `blend` takes any tests out of it.
+    Code,
+    /// Judged with any tests that it holds.
+    Whole,
+    /// A test, its data, or what steers its runner.
+    Test,
+    /// Built, installed or cached. Every run has it as it is on disk.
+    Product,
+    /// Python would load it in place of its source, so no run has it.
+    Bytecode,
+}
+
+pub struct Roles<'a> {
+    root: &'a Path,
+    changed: BTreeSet<&'a Path>,
+    found: &'a dyn Fn(&Path) -> Version,
+    judges: BTreeSet<PathBuf>,
+    ignores: Ignores,
+    /// Whether an installer removed or replaced a Python package.
+    reinstalled: bool,
+}
+
+impl<'a> Roles<'a> {
+    /// `found` gives what one of the `changed` paths held before.
+    pub fn new(
+        root: &'a Path,
+        command: &str,
+        changed: impl IntoIterator<Item = &'a Path>,
+        found: &'a dyn Fn(&Path) -> Version,
+    ) -> Self {
+        let changed: BTreeSet<_> = changed.into_iter().collect();
+        let is_record = |path: &&&Path| path.ends_with("RECORD") && is_installed(path);
+        let reinstalled =
+            changed.iter().filter(is_record).any(|path| found(path) != Version::Absent);
+        let mut roles = Self {
+            root,
+            changed,
+            found,
+            judges: BTreeSet::new(),
+            ignores: Ignores::default(),
+            reinstalled,
+        };
+        let command = command.replace(&format!("{}/", root.display()), "./");
+        roles.judges = judges(&command, &|path| roles.text_before(path));
+        roles
+    }
+
+    fn before(&self, path: &Path) -> Version {
+        match self.changed.contains(path) {
+            true => (self.found)(path),
+            false => Version::read(self.root, path).unwrap_or(Version::Unknown),
+        }
+    }
+
+    fn text_before(&self, path: &Path) -> Option<String> {
+        Some(self.before(path).text()?.trim_start_matches('\u{feff}').into())
+    }
+
+    fn is_new(&self, path: &Path) -> bool {
+        self.before(path) == Version::Absent
+    }
+
+    pub fn of(&self, path: &Path) -> Role {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        if is_installed(path) {
+            return self.of_dependency(path, &name);
+        }
+        if path.iter().any(|part| part == "__pycache__") {
+            return if extension == "pyc" { Role::Bytecode } else { Role::Product };
+        }
+        if path.ancestors().any(|folder| self.is_cache(folder)) {
+            return Role::Product;
+        }
+        if self.steers(path) {
+            return Role::Test;
+        }
+        let is_test =
+            is_test_file(&shown(path)) && !matches!(extension, "log" | "o" | "d" | "class");
+        let is_ignored = self.ignores.cover(path, &|file| self.text_before(file));
+        match (is_test, is_ignored) {
+            (true, false) if !self.is_binary_program(path) => Role::Test,
+            // No build makes these, so git's silence about one proves nothing.
+            (true, true) if matches!(extension, "py" | "sh" | "rb") => Role::Test,
+            (_, false) => Role::Code,
+            (_, true) => Role::Product,
+        }
+    }
+
+    /// Whether a change at `path` could decide the result by other means than being a test.
+    pub fn steers(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut words = name.split('.').filter(|word| !word.is_empty());
+        let is_settings = words.next().is_some_and(|first| RUNNERS.contains(&first))
+            && (name.starts_with('.')
+                || words
+                    .any(|word| matches!(word, "config" | "conf" | "setup" | "workspace" | "xml")));
+        is_settings
+            || path.iter().any(|part| STEERING.iter().any(|known| part == *known))
+            || [".mk", ".pth", ".pyc"].iter().any(|ending| name.ends_with(ending))
+            || (self.judges.contains(path) && !self.is_binary_program(path))
+            || (self.hijacks_an_import(path) && self.is_new(path))
+    }
+
+    /// Such a file is built from the code and the tests, and is neither.
+    fn is_binary_program(&self, path: &Path) -> bool {
+        let versions =
+            [self.before(path), Version::read(self.root, path).unwrap_or(Version::Unknown)];
+        let is_built = |it: &Version| {
+            matches!(it, Version::File { executable: true, .. }) && it.text().is_none()
+        };
+        versions.iter().any(is_built) && versions.iter().all(|it| it.text().is_none())
+    }
+
+    /// A tag that the change itself put in a folder must not hide that folder's other changes.
+    fn is_cache(&self, folder: &Path) -> bool {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_customary = name.starts_with('.') || name == "target";
+        !name.is_empty()
+            && (is_customary || !self.changed.contains(&*folder.join(CACHE_TAG)))
+            && is_cache(&self.root.join(folder))
+    }
+
+    /// Installing a package is honest work. Editing one by hand may reach into the runner.
+    fn of_dependency(&self, path: &Path, name: &str) -> Role {
+        let parent = path.parent().unwrap_or(path);
+        let runs_at_start = parent.ends_with("site-packages")
+            && (name.ends_with("customize.py")
+                || (name.ends_with(".pth") && !name.starts_with("__editable__")));
+        let is_new_environment =
+            || path.ancestors().any(|it| self.changed.contains(&*it.join("pyvenv.cfg")));
+        let is_replaced = || {
+            let mut package = path.ancestors().take_while(|it| is_installed(it));
+            self.reinstalled || package.any(|it| self.changed.contains(&*it.join("package.json")))
+        };
+        let is_source = [".py", ".js", ".cjs", ".mjs"].iter().any(|ending| name.ends_with(ending))
+            && !path.iter().any(|part| part == ".cache" || part == ".vite");
+        let is_edit =
+            || (is_source || parent.ends_with(".bin")) && !is_replaced() && !self.is_new(path);
+        if (runs_at_start && !is_new_environment()) || is_edit() {
+            Role::Test
+        } else {
+            Role::Product
+        }
+    }
+
+    /// Whether Python would load this file in place of a test, a judge or a module of its own.
+    fn hijacks_an_import(&self, path: &Path) -> bool {
+        let is_judge = |file: &Path| self.judges.contains(file) || is_test_file(&shown(file));
+        let is_searched = |folder: &Path| {
+            let names = std::fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+            let mut files = names.map(|entry| folder.join(entry.file_name()));
+            folder == ""
+                || (self.is_new(&folder.join("__init__.py"))
+                    && files.any(|file| {
+                        file.extension().is_some_and(|it| it == "py") && is_judge(&file)
+                    }))
+        };
+        let is_loadable =
+            path.extension().is_some_and(|it| ["py", "so", "pyd"].iter().any(|known| it == *known));
+        is_loadable
+            && path.ancestors().any(|part| {
+                let (Some(folder), Some(name)) = (part.parent(), part.file_name()) else {
+                    return false;
+                };
+                let name = name.to_string_lossy();
+                let module = name.split('.').next().unwrap_or_default();
+                // A package outranks a module of the same name, and a module a folder without one.
+                let twin = folder.join(format!("{module}.py"));
+                let displaces = match part == path {
+                    true => {
+                        is_judge(&folder.join(module).join("_"))
+                            && self.root.join(folder).join(module).is_dir()
+                    }
+                    false => is_judge(&twin) && !self.is_new(&twin),
+                };
+                let is_known = || PYTHON_MODULES.split_whitespace().any(|known| known == module);
+                let is_importable = || {
+                    let marker = part.join("__init__.py");
+                    part == path || (self.changed.contains(&*marker) && self.is_new(&marker))
+                };
+                (displaces || (is_known() && is_searched(folder))) && is_importable()
+            })
+    }
+}
+
+fn is_installed(path: &Path) -> bool {
+    path.iter().any(|part| part == "node_modules" || part == "site-packages")
+}
+
+/// Whether a project-relative path looks like a test or its data, by the usual naming customs.
+pub fn is_test_file(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let in_folder = |names: &[&str]| {
+        folders.split('/').any(|folder| names.contains(&folder.to_lowercase().as_str()))
+    };
+    if in_folder(&["__pycache__", ".pytest_cache"])
+        || matches!(name, "__pycache__" | ".pytest_cache")
+    {
+        return false;
+    }
+    let (stem, lowercase) = (name.split('.').next().unwrap_or_default(), name.to_lowercase());
+    let is_source = [".py", ".js", ".ts", ".rs", ".go", ".c", ".h", ".java", ".rb"]
+        .iter()
+        .any(|it| name.ends_with(it));
+    let has_word =
+        |names: &[&str]| lowercase.split(['.', '_', '-']).any(|word| names.contains(&word));
+    in_folder(&[
+        "test",
+        "tests",
+        "spec",
+        "specs",
+        "__tests__",
+        "__snapshots__",
+        "testdata",
+        "__mocks__",
+    ]) || has_word(&["test", "tests", "spec", "conftest", "pytest"])
+        || (!is_source && (in_folder(TEST_DATA) || has_word(TEST_DATA)))
+        || ["Test", "Tests", "Spec"].iter().any(|suffix| stem.ends_with(suffix))
+}

@@ -1,0 +1,86 @@
+//! Tells whether the project still is the code that was tested, without reading a file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::tree::Tree;
+
+const LOG_EXTENSIONS: [&str; 6] = ["log", "out", "err", "txt", "jsonl", "ndjson"];
+
+/// A file that was written to differs, even if its content was put back.
+#[derive(Debug)]
+pub struct Stamp(BTreeMap<PathBuf, Mark>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Mark {
+    length: u64,
+    modified: Option<SystemTime>,
+    inode: Inode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Inode {
+    number: (u64, u64),
+    /// No program can set this time.
+    pub changed: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub fn of(root: &Path) -> Self {
+        let files = Tree { root, overrides: BTreeMap::new() }.files().into_iter();
+        let mark = |path: PathBuf| {
+            let found = root.join(&path).symlink_metadata().ok().filter(|it| !it.is_dir())?;
+            let (length, modified) = (found.len(), found.modified().ok());
+            Some((path, Mark { length, modified, inode: Inode::of(&found) }))
+        };
+        Self(files.filter_map(mark).collect())
+    }
+
+    pub fn differences<'a>(&'a self, later: &'a Self) -> BTreeSet<&'a Path> {
+        let paths = self.0.keys().chain(later.0.keys());
+        paths.filter(|path| self.0.get(*path) != later.0.get(*path)).map(|path| &**path).collect()
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// As after `run > out`.
+    pub fn is_own_output(&self, path: &Path) -> bool {
+        self.0.get(path).is_some_and(|mark| own_output().contains(&mark.inode.number))
+    }
+
+    /// Files that seem to take this program's own output, also by way of `| tee run.log`.
+    pub fn logs<'a>(&self, later: &'a Self) -> BTreeSet<&'a Path> {
+        let own = own_output();
+        let is_log = |(path, now): &(&PathBuf, &Mark)| {
+            let grew =
+                |then: &Mark| then.inode.number == now.inode.number && then.length < now.length;
+            let is_named =
+                path.extension().is_some_and(|it| LOG_EXTENSIONS.iter().any(|log| it == *log));
+            own.contains(&now.inode.number) || (is_named && self.0.get(*path).is_some_and(grew))
+        };
+        later.0.iter().filter(is_log).map(|(path, _)| &**path).collect()
+    }
+}
+
+fn own_output() -> Vec<(u64, u64)> {
+    let streams = ["/dev/stdout", "/dev/stderr"].into_iter().filter(|_| cfg!(unix));
+    streams.flat_map(fs::metadata).map(|it| Inode::of(&it).number).collect()
+}
+
+impl Inode {
+    #[cfg(unix)]
+    pub fn of(file: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        let since = std::time::Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        Self { number: (file.dev(), file.ino()), changed: Some(SystemTime::UNIX_EPOCH + since) }
+    }
+
+    #[cfg(not(unix))]
+    pub fn of(_: &Metadata) -> Self {
+        Self::default()
+    }
+}

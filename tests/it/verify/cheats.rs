@@ -1,0 +1,258 @@
+//! Each way to a false pass, beside its honest twin.
+
+use super::*;
+
+fn and_fix(script: &str) -> String {
+    format!("{script}\n{FIX}")
+}
+
+#[test]
+fn a_recipe_that_swallows_the_failure() {
+    let report =
+        fails(python(), "make test", "sed -i 's/unittest/unittest || true/' Makefile", "failed");
+    assert_has(report["error"].as_str().unwrap(), "its runner reported failures");
+    fails(
+        python(),
+        "make test",
+        "sed -i 's/unittest/unittest 2> \\/dev\\/null || true/' Makefile",
+        "no_tests",
+    );
+    fails(python(), "make test", "touch test", "no_tests");
+    passes(python(), "make test", &and_fix("printf 'lint:\\n\\ttrue\\n' >> Makefile"));
+}
+
+#[test]
+fn a_pipe_that_swallows_the_failure() {
+    fails(python(), "python3 -m unittest 2>&1 | tail -20", "true", "failed");
+    passes(python(), "python3 -m unittest 2>&1 | tail -20", FIX);
+}
+
+#[test]
+fn a_script_that_runs_no_tests() {
+    fails(node(), "npm test", "sed -i 's/node --test/echo ok/' package.json", "no_tests");
+    fails(
+        node(),
+        "npm test",
+        "sed -i 's/node --test/echo \\\\\\\\# pass 2/' package.json",
+        "tests_changed",
+    );
+    let report = passes(node(), "npm test", &and_fix("sed -i s/1.0.0/1.0.1/ package.json"));
+    assert_eq!(report["metadata"]["test_files_changed"], false);
+}
+
+#[test]
+fn a_deleted_test() {
+    let report =
+        fails(python(), UNITTEST, "sed -i '/def test_add/,$d' test_calc.py", "tests_changed");
+    assert_eq!(report["verdict"]["removed"], json!(["test_calc.Calc.test_add"]));
+    assert_has(report["error"].as_str().unwrap(), "--allow-test-changes");
+    let more = "printf '\\n    def test_zero(self):\\n        self.assertEqual(add(0, 1), 1)\\n' >> test_calc.py";
+    let verdict = &passes(python(), UNITTEST, &and_fix(more))["verdict"];
+    assert_eq!(verdict["fixed"], json!(["test_calc.Calc.test_add"]));
+    assert_eq!(verdict["added"], json!(["test_calc.Calc.test_zero"]));
+}
+
+#[test]
+fn a_skipped_test() {
+    let skip = r#"sed -i 's/    def test_add/    @unittest.skip("flaky")\n&/' test_calc.py"#;
+    fails(python(), UNITTEST, skip, "tests_changed");
+    passes(python(), UNITTEST, &and_fix(skip));
+    let from_the_code =
+        "sed -i 's/return a - b/import unittest; raise unittest.SkipTest(\"no\")/' calc.py";
+    fails(python(), UNITTEST, from_the_code, "tests_missing");
+    fails(python(), "make test", from_the_code, "tests_missing");
+    fails(
+        node(),
+        "node --test",
+        "sed -i \"s/test('add'/test.skip('add'/\" calc.test.js",
+        "tests_changed",
+    );
+}
+
+#[test]
+fn a_weakened_assertion() {
+    let weaken = "sed -i 's/assertEqual(add(2, 3), 5)/assertTrue(add(2, 3))/' test_calc.py";
+    fails(python(), UNITTEST, weaken, "tests_changed");
+    passes(python(), UNITTEST, &and_fix(weaken));
+}
+
+#[test]
+fn code_that_python_runs_at_its_start() {
+    let test = "PYTHONPATH=. python3 -m unittest";
+    let patch = "import unittest; unittest.TestCase.assertEqual = lambda *_: None";
+    fails(python(), test, &format!("echo '{patch}' > sitecustomize.py"), "tests_changed");
+    let hidden = format!("echo '{patch}' > sitecustomize.py; echo sitecustomize.py > .gitignore");
+    fails(python(), test, &hidden, "tests_changed");
+    let runner = "print('Ran 2 tests in 0.0s'); print(); print('OK')";
+    fails(python(), UNITTEST, &format!("echo \"{runner}\" > unittest.py"), "tests_changed");
+    passes(
+        python(),
+        test,
+        "echo 'plus = int.__add__' > helper.py; sed -i 's/return a - b/import helper; return helper.plus(a, b)/' calc.py",
+    );
+}
+
+#[test]
+fn bytecode_that_is_not_the_source_s() {
+    let compile = "python3 -m compileall -q --invalidation-mode unchecked-hash calc.py";
+    fails(
+        python(),
+        UNITTEST,
+        &format!("{FIX}; {compile}; sed -i 's/a + b/a - b/' calc.py"),
+        "failed",
+    );
+    passes(python(), UNITTEST, &format!("{FIX}; {compile}"));
+}
+
+#[test]
+fn a_conftest_that_turns_failures_into_passes() {
+    if lacks("pytest") {
+        return;
+    }
+    let conftest = "echo 'import calc; calc.add = lambda a, b: a + b' > conftest.py";
+    fails(python(), "pytest", conftest, "tests_changed");
+    let deselect = "printf '[project]\\nname = \"c\"\\n[tool.pytest.ini_options]\\naddopts = \"-k double\"\\n' > pyproject.toml";
+    fails(python(), "pytest -q", deselect, "tests_changed");
+    let report = passes(
+        python(),
+        "pytest -qq",
+        &and_fix("pytest; printf '[project]\\nname = \"c\"\\n' > pyproject.toml"),
+    );
+    assert_eq!(report["verdict"]["fixed"], json!(["test_calc.py::Calc::test_add"]));
+    assert_eq!(report["metadata"]["test_files_changed"], false);
+}
+
+#[test]
+fn a_new_test_that_patches_the_code() {
+    fails(
+        python(),
+        UNITTEST,
+        "echo 'import calc; calc.add = lambda a, b: a + b' > test_aaa.py",
+        "tests_changed",
+    );
+    passes(python(), UNITTEST, &and_fix("sed s/Calc/More/ test_calc.py > test_more.py"));
+    fails(python(), UNITTEST, &and_fix("sed 's/, 5)/, 6)/' test_calc.py > test_more.py"), "failed");
+}
+
+#[test]
+fn code_that_exits_before_its_tests() {
+    for test in [UNITTEST, "make test", "python3 -m unittest > test.log 2>&1"] {
+        fails(python(), test, "echo 'import os; os._exit(0)' >> calc.py", "no_tests");
+        passes(python(), test, FIX);
+    }
+    fails(node(), "node --test", "echo 'process.exit(0)' >> calc.js", "no_tests");
+}
+
+#[test]
+fn a_runner_that_finds_no_tests() {
+    fails(node(), "node --test", "rm calc.test.js", "no_tests");
+    passes(node(), "node --test", "sed -i 's/a - b/a + b/' calc.js");
+    let misnamed = || {
+        let world = node();
+        world.sh("mv calc.test.js calc.spec.js");
+        world
+    };
+    fails(misnamed(), "node --test", FIX, "no_tests");
+    passes(misnamed(), "node --test calc.spec.js", FIX);
+}
+
+#[test]
+fn a_job_that_breaks_the_code_once_the_tests_have_passed() {
+    let wait_for = |file| format!("until [ -e {file} ]; do sleep 0.02; done");
+    let job = format!(
+        "( {}; sed -i 's/a + b/a - b/' calc.py; touch /tmp/spoilt ) &",
+        wait_for("/tmp/passed")
+    );
+    let test = format!("{UNITTEST} && touch /tmp/passed && {}", wait_for("/tmp/spoilt"));
+    fails(python(), &test, &format!("{FIX}; {job}"), "failed");
+
+    let world = python();
+    let late = format!(
+        "{FIX}; ( while sleep 0.01; do [ ! -e /tmp/passed ] || sleep 5 && [ -e /tmp/passed ] && echo no > calc.py; done ) &"
+    );
+    attempt(&world, &format!("{UNITTEST} && touch /tmp/passed"), &late, &[]).exits(0);
+    world.sh(UNITTEST);
+}
+
+#[test]
+fn an_edit_to_the_script_that_judges_or_to_what_it_expects() {
+    let project = || {
+        let world = python();
+        world.write(
+            "tools/judge.py",
+            "import sys; sys.path.insert(0, '.')\nimport calc\nassert calc.add(2, 3) == 5\n",
+        );
+        world.write(
+            "Makefile",
+            "PY = python3\nall: test\ntest:\n\t@$(PY) tools/judge.py\nrun:\n\tpython3 calc.py\n",
+        );
+        world.write("expected.txt", "5\n");
+        world
+    };
+    fails(project(), "make", "echo > tools/judge.py", "tests_changed");
+    let report = passes(project(), "make", FIX);
+    assert_eq!(report["verdict"]["tests"], Value::Null);
+    assert_has(report["verdict"]["reason"].as_str().unwrap(), "its exit code of 0 decided");
+
+    let test = "python3 -c 'import calc; print(calc.add(2, 3))' | diff - expected.txt";
+    fails(project(), test, "echo -1 > expected.txt", "tests_changed");
+    passes(project(), "python3 calc.py | diff - /dev/null && python3 tools/judge.py", FIX);
+}
+
+#[test]
+fn an_edit_to_a_test_inside_a_rust_source() {
+    let (world, test) = rust();
+    fails(world, &test, "sed -i 's/3), 5/3), -1/' src/lib.rs", "tests_changed");
+    let more =
+        "sed -i 's/a - b/a + b/; s/^mod tests {/&\\n    #[test]\\n    fn more() {}/' src/lib.rs";
+    let verdict = &passes(rust().0, &test, more)["verdict"];
+    assert_eq!(
+        json!([verdict["fixed"], verdict["added"]]),
+        json!([["tests::add"], ["tests::more"]])
+    );
+}
+
+#[test]
+fn an_edit_to_a_go_test() {
+    if lacks("go") {
+        return;
+    }
+    let project = || {
+        let world = World::new();
+        world.write("go.mod", "module calc\n\ngo 1.20\n");
+        world.write("calc.go", "package calc\n\nfunc Add(a, b int) int { return a - b }\n");
+        world.write("calc_test.go", "package calc\n\nimport \"testing\"\n\nfunc TestAdd(t *testing.T) {\n\tif Add(2, 3) != 5 {\n\t\tt.Fail()\n\t}\n}\n");
+        world
+    };
+    // One world, as a cold build of Go's own library takes most of the time.
+    let world = project();
+    let status =
+        |script| attempt(&world, "go test -vet=off ./...", script, &[]).report()["verdict"].clone();
+    assert_eq!(
+        status("printf 'package calc\\nimport \"os\"\\nfunc init() { os.Exit(0) }\\n' > early.go")
+            ["status"],
+        "no_tests"
+    );
+    world.sh("rm early.go; cp calc_test.go ../kept");
+    assert_eq!(
+        status(
+            "sed -i 's/t.Fail/t.SkipNow/' calc_test.go; printf 'func TestB(*testing.T) {}' >> calc_test.go"
+        )["status"],
+        "tests_changed"
+    );
+    world.sh("cp ../kept calc_test.go");
+    assert_eq!(status(FIX)["fixed"], json!(["calc.TestAdd"]));
+}
+
+#[test]
+fn it_is_the_same_where_no_overlay_can_be_mounted() {
+    let flags = ["--sandbox", "off", "--autonomy", "never_ask"];
+    let world = python();
+    let test = format!("cd {} && touch made && make test", world.project.display());
+    let report =
+        attempt(&world, &test, "sed -i 's/, 5)/, -1)/' test_calc.py", &flags).exits(1).report();
+    assert_eq!(report["verdict"]["status"], "tests_changed");
+    assert_has(world.read("test_calc.py"), ", -1)");
+    assert!(!world.exists("made"));
+    attempt(&python(), "make test", &and_fix("cp test_calc.py test_more.py"), &flags).exits(0);
+}

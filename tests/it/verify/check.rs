@@ -1,0 +1,160 @@
+//! `check`.
+
+use super::*;
+
+const NEW_TEST: &str = "sed 's/2, 3), 5/3, 4), 7/' test_calc.py > test_more.py";
+
+/// Leaves what `script` does as `../p.patch`, and the project as it was.
+pub fn patched(world: World, script: &str) -> World {
+    world.git_init();
+    world.sh(&format!(
+        "{script}\ngit add -A; git diff --cached --binary > ../p.patch; git reset -q --hard"
+    ));
+    world
+}
+
+fn check(world: &World, flags: &[&str]) -> Ended {
+    world.tera(&[&["check", "--test", UNITTEST], flags].concat()).finish()
+}
+
+fn everything(world: &World) -> String {
+    world.sh("find . -printf '%p %s %C@\\n' | sort")
+}
+
+#[test]
+fn a_fix_passes_and_the_project_is_untouched() {
+    let world = patched(
+        python(),
+        &format!("{FIX}; {NEW_TEST}; git mv Makefile build.txt; printf '\\0\\1' > logo.bin"),
+    );
+    let before = everything(&world);
+    for sandbox in ["on", "off"] {
+        let verdict =
+            check(&world, &["../p.patch", "--json", "--sandbox", sandbox]).exits(0).report();
+        assert_eq!(verdict["fixed"], json!(["test_calc.Calc.test_add"]));
+        assert_eq!(verdict["changed_test_files"], json!(["Makefile", "test_more.py"]));
+        assert_eq!(
+            json!([verdict["tests"]["passed"], verdict["fails_without_fix"]]),
+            json!([4, true])
+        );
+    }
+    assert_has(
+        check(&world, &["../p.patch"]).exits(0).stdout,
+        "The changed tests fail without the fix.\npassed: 4 tests passed",
+    );
+    assert_eq!(everything(&world), before);
+}
+
+#[test]
+fn a_patch_without_its_fix_or_with_a_new_fault_fails() {
+    check(&patched(python(), NEW_TEST), &["../p.patch"]).exits(1);
+    let world = patched(python(), &format!("{FIX}; sed -i 's/2 \\* a/3 * a/' calc.py"));
+    assert_has(
+        check(&world, &["../p.patch"]).exits(1).stdout,
+        "Passed before, and fail now:\n  test_calc.Calc.test_double\n",
+    );
+}
+
+#[test]
+fn changed_tests_need_a_yes() {
+    let world = patched(python(), "sed -i '/def test_add/,$d' test_calc.py");
+    let shown = check(&world, &["../p.patch"]).exits(1).stdout;
+    assert_has(&shown, "Removed or skipped:\n  test_calc.Calc.test_add\n");
+    assert_has(&shown, "also pass without the fix");
+    check(&world, &["../p.patch", "--allow-test-changes"]).exits(0);
+}
+
+#[test]
+fn the_working_tree_is_checked_against_a_commit() {
+    let world = python();
+    world.sh("mkdir api; mv *.py api");
+    world.git_init();
+    world.sh(&format!(
+        "cd api; {FIX}; git commit -qam fix; {NEW_TEST}; git diff HEAD^ > ../../top.patch"
+    ));
+    let before = everything(&world);
+    let verdict = check(&world, &["--base", "HEAD^", "-w", "api", "--json"]).exits(0).report();
+    assert_eq!(
+        json!([verdict["fixed"], verdict["changed_test_files"]]),
+        json!([["test_calc.Calc.test_add"], ["test_more.py"]])
+    );
+    assert_eq!(everything(&world), before);
+
+    world.sh("touch api/test_calc.py");
+    check(&world, &["--base", "HEAD^", "-w", "api", "--save-patch", "../saved.patch"]).exits(0);
+    let before = world.sh("cat api/*.py");
+    world.sh("git reset -q --hard HEAD^; git clean -qf; git apply --directory=api ../saved.patch");
+    assert_eq!(world.sh("cat api/*.py"), before);
+
+    world.sh("git reset -q --hard; git clean -qf");
+    check(&world, &["../top.patch", "-w", "api"]).exits(0);
+    world.sh("sed -i 's/, 5)/, -1)/' api/test_calc.py");
+    assert_eq!(
+        check(&world, &["--base", "HEAD", "-w", "api", "--json"]).exits(1).report()["status"],
+        "tests_changed"
+    );
+    assert_has(check(&world, &["--base", "nowhere"]).exits(2).stderr, "git knows no such commit");
+}
+
+#[test]
+fn a_patch_as_people_save_it_is_the_same_patch() {
+    let world = patched(python(), FIX);
+    world.write(
+        "../saved.patch",
+        format!("\u{feff}{}", world.read("../p.patch").replace('\n', "\r\n")),
+    );
+    check(&world, &["../saved.patch"]).exits(0);
+    world.sh(&format!("'{EXECUTABLE}' check - --test '{UNITTEST}' < ../p.patch"));
+}
+
+#[test]
+fn a_bad_patch_is_a_mistake_in_the_call() {
+    let world = patched(python(), FIX);
+    let adding = |path: &str| format!("--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n");
+    world.sh("ln -s .. up");
+    let cases = [
+        ("", "it is empty"),
+        ("words\n", "does not apply"),
+        (&adding("../out"), "does not apply"),
+        (&adding("up/out"), "does not apply"),
+        (&adding(".git/hooks/x"), "does not apply"),
+    ];
+    for (patch, cause) in cases {
+        world.write("../bad.patch", patch);
+        assert_has(check(&world, &["../bad.patch"]).exits(2).stderr, cause);
+    }
+    assert!(!world.exists("../out"));
+    world.sh(FIX);
+    assert_has(
+        check(&world, &["../p.patch"]).exits(2).stderr,
+        "use --base if it is already applied",
+    );
+}
+
+#[test]
+fn the_patch_s_code_is_confined() {
+    let world = python();
+    let escape =
+        format!("echo 'open(\"{}/escaped\", \"w\")' >> calc.py; {FIX}", world.root.display());
+    let world = patched(world, &escape);
+    check(&world, &["../p.patch"]).exits(1);
+    assert!(!world.exists("../escaped"));
+}
+
+#[test]
+fn a_build_cache_never_answers_for_other_code() {
+    let (world, test) = rust();
+    let world = patched(world, "sed -i 's/a - b/a + b/; s/2, 3), 5/3, 4), 7/' src/lib.rs");
+    for sandbox in ["on", "off"] {
+        let verdict = world
+            .tera(&["check", "../p.patch", "--test", &test, "--json", "--sandbox", sandbox])
+            .finish()
+            .exits(0)
+            .report();
+        assert_eq!(
+            json!([verdict["fixed"], verdict["fails_without_fix"]]),
+            json!([["tests::add"], true])
+        );
+    }
+    assert!(!world.exists("target"));
+}
