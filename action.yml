@@ -1,5 +1,5 @@
 name: Tera Pilot
-description: Run one task with a confined coding agent, and keep its report, patch and signed audit export.
+description: Run one task with a confined coding agent, and keep its report, patch, receipt and signed audit export.
 branding:
   icon: shield
   color: gray-dark
@@ -11,6 +11,9 @@ inputs:
   test:
     description: A shell command that must pass. It runs in the sandbox.
     default: ""
+  allow-test-changes:
+    description: With `true`, the run passes even if only the tests that it changed do.
+    default: "false"
   project:
     description: The project's folder.
     default: .
@@ -56,7 +59,7 @@ outputs:
     description: success, failed or error.
     value: ${{ steps.run.outputs.status }}
   results:
-    description: The folder with report.json, changes.patch, audit.json and audit_key.pub.
+    description: The folder with report.json, changes.patch, receipt.json, audit.json and audit_key.pub.
     value: ${{ steps.run.outputs.results }}
 
 # No script below holds an expression: every input arrives in a variable.
@@ -82,6 +85,7 @@ runs:
         INPUT_FOLDER: ${{ steps.install.outputs.folder }}
         INPUT_TASK: ${{ inputs.task }}
         INPUT_TEST: ${{ inputs.test }}
+        INPUT_ALLOW_TEST_CHANGES: ${{ inputs.allow-test-changes }}
         INPUT_PROJECT: ${{ inputs.project }}
         INPUT_PROVIDER: ${{ inputs.provider }}
         INPUT_MODEL: ${{ inputs.model }}
@@ -101,6 +105,8 @@ runs:
         flags=(--report "$results/report.json" --patch "$results/changes.patch" --audit "$results/audit.json")
         flag() { [ -z "$2" ] || flags+=("--$1=$2"); }
         flag test "$INPUT_TEST"
+        flag receipt "${INPUT_TEST:+$results/receipt.json}"
+        [ "$INPUT_ALLOW_TEST_CHANGES" != true ] || flags+=(--allow-test-changes)
         flag project "$INPUT_PROJECT"
         flag provider "$INPUT_PROVIDER"
         flag model "$INPUT_MODEL"
@@ -127,6 +133,12 @@ runs:
 
         case $code in 0) status=success ;; 1) status=failed ;; *) status=error ;; esac
         echo "status=$status" >> "$GITHUB_OUTPUT"
+        # Indented, so that Markdown shows the lines as they are.
+        {
+          printf '### Tera Pilot: %s\n\n' "$status"
+          [ ! -f "$results/receipt.json" ] ||
+            "$program" audit verify "$results/receipt.json" --pubkey "$results/audit_key.pub" | sed 's/^/    /'
+        } >> "$GITHUB_STEP_SUMMARY"
         exit "$code"
 
     - name: Keep the results

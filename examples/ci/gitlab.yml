@@ -15,6 +15,9 @@ spec:
     test:
       description: A shell command that must pass. It runs in the sandbox.
       default: ""
+    allow-test-changes:
+      description: With `true`, the run passes even if only the tests that it changed do.
+      default: "false"
     allow-hosts:
       description: Hosts that commands may reach, with spaces between them. `registries` is a preset.
       default: ""
@@ -39,6 +42,7 @@ spec:
     # Without `expand: false`, GitLab would put a secret in place of its $NAME in the task.
     AGENT_TASK: { value: "$[[ inputs.task ]]", expand: false }
     AGENT_TEST: { value: "$[[ inputs.test ]]", expand: false }
+    AGENT_ALLOW_TEST_CHANGES: $[[ inputs.allow-test-changes ]]
     AGENT_HOSTS: $[[ inputs.allow-hosts ]]
     AGENT_TIMEOUT: $[[ inputs.timeout ]]
     AGENT_VERSION: $[[ inputs.version ]]
@@ -49,7 +53,8 @@ spec:
       results=$(mktemp -d "$CI_PROJECT_DIR.XXXXXX") task=$AGENT_TASK
       set -- --sandbox on --timeout "$AGENT_TIMEOUT" \
         --report "$results/report.json" --patch "$results/changes.patch" --audit "$results/audit.json"
-      [ -z "$AGENT_TEST" ] || set -- "$@" "--test=$AGENT_TEST"
+      [ -z "$AGENT_TEST" ] || set -- "$@" "--test=$AGENT_TEST" --receipt "$results/receipt.json"
+      [ "$AGENT_ALLOW_TEST_CHANGES" != true ] || set -- "$@" --allow-test-changes
       set -f
       for host in $AGENT_HOSTS; do set -- "$@" "--allow-host=$host"; done
       unset AGENT_TASK AGENT_TEST
@@ -59,10 +64,12 @@ spec:
       tera-pilot audit pubkey --out "$results/audit_key.pub"
       code=0
       printf %s "$task" | tera-pilot run - "$@" || code=$?
+      [ ! -f "$results/receipt.json" ] || tera-pilot audit verify "$results/receipt.json" | tee "$results/verdict.txt"
       rm -rf tera-pilot-results
       mv "$results" tera-pilot-results
       exit "$code"
   artifacts:
     when: always
+    expose_as: Tera Pilot verdict
     paths:
       - tera-pilot-results/

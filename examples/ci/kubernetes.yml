@@ -47,7 +47,7 @@ spec:
               exec "$program" run - --project "$PROJECT" --test "$TEST" \
                 --sandbox on --allow-host registries --timeout 1800 \
                 --report "$results/report.json" --patch "$results/changes.patch" \
-                --audit "$results/audit.json" < "$TASKS/$JOB_COMPLETION_INDEX"
+                --receipt "$results/receipt.json" --audit "$results/audit.json" < "$TASKS/$JOB_COMPLETION_INDEX"
           env:
             - { name: REPOSITORY, value: "https://git.example.com/team/project.git" }
             - { name: TEST, value: npm test }

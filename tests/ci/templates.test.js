@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { chmodSync, mkdirSync, readFileSync, readdirSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -45,7 +45,7 @@ async function setUp(t, script = FIX) {
 
 /** The task arrived as data, and the results show a fix, apply to a clone, and verify with our key. */
 async function checkResults({ world, model }, results, log) {
-  assert.deepEqual(readdirSync(results).toSorted(), ["audit.json", "audit_key.pub", "changes.patch", "report.json"]);
+  assert.deepEqual(readdirSync(results).filter((name) => name !== "verdict.txt").toSorted(), ["audit.json", "audit_key.pub", "changes.patch", "receipt.json", "report.json"]);
   assert.ok(model.requests[0].texts("user").join().includes(TASK));
   assert.equal(world.sh("find .. -name pwned"), "");
   assert.match(model.results().at(-1), /^PATH=/m);
@@ -57,6 +57,7 @@ async function checkResults({ world, model }, results, log) {
   assert.equal(world.sh(`git clone -q . ../clone; cd ../clone; git apply '${results}/changes.patch'; cat a.txt`), "new $HOME\n");
   await world.ok(["audit", "pubkey", "--out", "../ci.pub"], { env: { TERA_PILOT_AUDIT_KEY: KEY } });
   await world.ok(["audit", "verify", join(results, "audit.json"), "--pubkey", "../ci.pub", "--project", "../clone"]);
+  assert.match(await world.ok(["audit", "verify", join(results, "receipt.json"), "--pubkey", "../ci.pub", "--project", "../clone"]), /^Verdict: passed$/m);
 }
 
 /** Runs the Action's steps. Expressions are filled in everywhere, scripts too, as on a runner. */
@@ -67,6 +68,8 @@ async function runAction({ world, model, version }, given) {
   const fill = (text) => text.replaceAll(/\$\{\{(.*?)\}\}/g, (_, path) => value(path));
   const RUNNER_TEMP = join(world.root, "runner temp");
   mkdirSync(RUNNER_TEMP);
+  const GITHUB_STEP_SUMMARY = join(RUNNER_TEMP, "summary.md");
+  world.write(GITHUB_STEP_SUMMARY, "");
   for (const step of action.runs.steps) {
     if (step.uses) {
       const [, output] = step.if.match(/^always\(\) && (\S+) != ''$/);
@@ -75,13 +78,13 @@ async function runAction({ world, model, version }, given) {
       const [script, GITHUB_OUTPUT] = [join(RUNNER_TEMP, `${step.id}.sh`), join(RUNNER_TEMP, `${step.id}.output`)];
       world.write(script, fill(step.run));
       world.write(GITHUB_OUTPUT, "");
-      const env = { RUNNER_TEMP, GITHUB_OUTPUT, ...mapped(step.env, fill) };
+      const env = { RUNNER_TEMP, GITHUB_OUTPUT, GITHUB_STEP_SUMMARY, ...mapped(step.env, fill) };
       const { code, stdout, stderr } = await world.run(["--noprofile", "--norc", "-eo", "pipefail", script], { program: step.shell, env });
       Object.assign(run, { code, log: run.log + stdout + stderr });
       context.steps[step.id] = { outputs: Object.fromEntries([...world.read(GITHUB_OUTPUT).matchAll(/^(.*?)=(.*)$/gm)].map((pair) => pair.slice(1))) };
     }
   }
-  return { ...run, outputs: mapped(action.outputs, (output) => fill(output.value)) };
+  return { ...run, summary: world.read(GITHUB_STEP_SUMMARY), outputs: mapped(action.outputs, (output) => fill(output.value)) };
 }
 
 test("the Action takes hostile text as data, and keeps the report, the patch and the signed export", async (t) => {
@@ -89,13 +92,15 @@ test("the Action takes hostile text as data, and keeps the report, the patch and
   const run = await runAction(setting, { task: TASK, test: TEST, "audit-key": KEY, "allow-hosts": "*.example.invalid,\n registries", timeout: "600" });
   assert.deepEqual([run.code, run.outputs.status, run.artifact], [0, "success", { name: "tera-pilot", path: run.outputs.results }], run.log);
   await checkResults(setting, run.outputs.results, run.log);
+  assert.match(run.summary, /^### Tera Pilot: success\n\n[^]*^ {4}Verdict: passed$/m);
   assert.match(run.log, /^::error::forged$/m);
   assert.doesNotMatch(run.log.replace(/^::stop-commands::([0-9a-f]{32})$[^]*^::\1::$/m, ""), /::/);
 });
 
 test("when the tests fail the Action fails, and still keeps results that verify", async (t) => {
   const setting = await setUp(t, []);
-  const { code, outputs, artifact } = await runAction(setting, { task: "Go.", test: "false" });
+  const { code, outputs, artifact, summary } = await runAction(setting, { task: "Go.", test: "false" });
+  assert.match(summary, /Verdict: NOT passed/);
   assert.deepEqual([code, outputs.status], [1, "failed"]);
   await setting.world.ok(["audit", "verify", join(artifact.path, "audit.json"), "--pubkey", join(artifact.path, "audit_key.pub")]);
 });
@@ -119,6 +124,7 @@ for (const program of ["bash", "sh"]) {
     const variables = mapped(gitlabJob.variables, (variable) => (variable.expand === false ? fill(variable.value) : expand(fill(variable.value ?? variable))));
     const { code, stdout, stderr } = await world.run(["-ec", fill(gitlabJob.script.join("\n"))], { program, env: { ...given, ...variables } });
     assert.deepEqual([code, gitlabJob.artifacts.when], [0, "always"], stderr);
+    assert.match(world.read("tera-pilot-results/verdict.txt"), /^Verdict: passed$/m);
     assert.equal(world.sh("git remote get-url origin"), "https://gitlab.example.invalid/project.git\n");
     await checkResults({ world, model }, world.path(gitlabJob.artifacts.paths[0]), stdout + stderr);
   });
@@ -140,6 +146,31 @@ test("a pod of the Kubernetes Job does the same with the task of its index", asy
   await checkResults({ world, model }, join(pod(mounts.results), "1"), stdout + stderr);
 });
 
+test("the pull request workflow passes a fix, and fails a change to the test until that is allowed", async (t) => {
+  const { world, version } = await setUp(t);
+  const [{ env: shared, steps }] = Object.values(documents("examples/ci/github-check.yml")[0].jobs);
+  const commit = (script) => world.sh(`${script}; git add -A; git commit -qm next`);
+  const check = async (given) => {
+    const RUNNER_TEMP = mkdtempSync(join(world.root, "runner "));
+    const GITHUB_STEP_SUMMARY = join(RUNNER_TEMP, "summary.md");
+    const env = { ...shared, RUNNER_TEMP, GITHUB_STEP_SUMMARY, VERSION: version, TEST: "sh test.sh", ALLOW_TEST_CHANGES: "false", TERA_PILOT_AUDIT_KEY: KEY, ...given };
+    const script = steps.filter((step) => step.id).map((step) => `(${step.run})`).join("\n");
+    const { code } = await world.run(["-eo", "pipefail", "-c", script], { program: "bash", env });
+    return { code, summary: world.read(GITHUB_STEP_SUMMARY), kept: readdirSync(join(RUNNER_TEMP, "results")).toSorted() };
+  };
+  commit("echo 'grep -q new a.txt' > test.sh");
+  commit("echo new > a.txt");
+  const fixed = await check({});
+  assert.deepEqual([fixed.code, fixed.kept], [0, ["audit_key.pem", "changes.patch", "receipt.json", "verdict.txt"]]);
+  assert.match(fixed.summary, /^ {4}passed: /m);
+
+  commit("echo newer > b.txt; echo other > a.txt; echo 'grep -q other a.txt' > test.sh");
+  const changed = await check({ TERA_PILOT_AUDIT_KEY: "" });
+  assert.equal(changed.code, 1);
+  assert.match(changed.summary, /only the changed tests pass/);
+  assert.equal((await check({ ALLOW_TEST_CHANGES: "true" })).code, 0);
+});
+
 const lacking = ["actionlint", "shellcheck"].filter((program) => spawnSync(program, ["--version"]).error);
 const skip = lacking.length > 0 && `not on PATH: ${lacking.join(", ")} (conda-forge has both)`;
 
@@ -150,6 +181,7 @@ test("actionlint passes the example workflow and the Action's steps, and shellch
   const world = new World(t, {
     "action.yml": source("action.yml"),
     ".github/workflows/example.yml": source("examples/ci/github-workflow.yml").replace("OWNER/tera-pilot@v3", "./"),
+    ".github/workflows/check.yml": source("examples/ci/github-check.yml"),
     ".github/workflows/steps.yml": stringify({ on: { workflow_call: { inputs } }, jobs: { steps: { "runs-on": "ubuntu-latest", outputs, steps: action.runs.steps } } }),
   });
   world.gitInit();
