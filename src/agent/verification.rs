@@ -134,8 +134,11 @@ impl Gate {
     ) -> Result<Judged, VerifyError> {
         let Verification { judging, copies, env, .. } = &self.services.verification;
         let (gate, line) = (self.clone(), command.to_owned());
+        let first = self.ledger.held().evidence.first.clone();
         // In this order, so that a change in between outdates the verdict.
-        let read = move || (Arc::new(Stamp::of(gate.workspace.root())), gate.changes(&line));
+        let read = move || {
+            (Arc::new(Stamp::of(gate.workspace.root(), first.as_deref())), gate.changes(&line))
+        };
         let (stamp, changes) =
             tokio::task::spawn_blocking(read).await.map_err(|_| VerifyError::Stopped)?;
         let (changes, secrets) = (changes?, self.services.policy.secrets().clone());
@@ -222,7 +225,7 @@ impl Gate {
         }
         let gate = self.clone();
         let is_same = blocking(move || {
-            let now = Stamp::of(gate.workspace.root());
+            let now = Stamp::of(gate.workspace.root(), Some(&tested));
             Ok::<_, EngineError>(tested.differences(&now).is_subset(&gate.logs(&tested, &now)))
         });
         let is_same = is_same.await?;
@@ -246,7 +249,7 @@ impl Gate {
             self.services.sandbox.shutdown().await;
             let gate = self.clone();
             let trees = blocking(move || {
-                let (root, now) = (gate.workspace.root(), Stamp::of(gate.workspace.root()));
+                let (root, now) = (gate.workspace.root(), Stamp::of(gate.workspace.root(), None));
                 excluded.extend(gate.logs(&first, &now).into_iter().map(Path::to_owned));
                 let paths = gate
                     .checkpoint
@@ -295,7 +298,7 @@ impl Gate {
                 let is_last = replaced.guard(tokio::time::sleep(pause)).await.is_none();
                 let (root, tested, began) = (root.clone(), tested.clone(), Instant::now());
                 let look = move || {
-                    let now = Stamp::of(&root);
+                    let now = Stamp::of(&root, Some(&tested));
                     tested.differences(&now).iter().all(|path| now.is_own_output(path))
                 };
                 match closed.guard(async { tokio::task::spawn_blocking(look).await }).await {

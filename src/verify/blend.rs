@@ -1,12 +1,12 @@
 //! Files that hold both code and tests: a manifest lists dependencies beside the runner's settings,
-//! and a Rust source has its unit tests inside.
+//! and a source can have unit tests and doctests inside.
 
 use std::path::Path;
 
 use serde_json::{Map, Value};
 
 use super::change::Version;
-use super::rust_tests;
+use super::{doctests, rust_tests};
 
 /// The keys of `package.json` that describe the package. Any other may be some runner's.
 const PACKAGE_KEYS: &[&str] = &[
@@ -71,7 +71,12 @@ pub fn blend(path: &Path, code: &Version, tests: &Version) -> Version {
             |code, tests| sections(code, tests, |name| is_among(name, CARGO_TEST_SECTIONS))
         }
         // The tests of a module that comes or goes come or go with it.
-        _ if name.ends_with(".rs") && code.text().and(tests.text()).is_some() => rust_tests::blend,
+        _ if code.text().and(tests.text()).is_none() => return code.clone(),
+        _ if name.ends_with(".py") => doctests::blend_python,
+        _ if name.ends_with(".rs") => |code, tests| {
+            let with_units = rust_tests::blend(code, tests);
+            doctests::blend_rust(with_units.as_deref().unwrap_or(code), tests).or(with_units)
+        },
         _ => return code.clone(),
     };
     let text = |version: &Version| match version {
@@ -82,7 +87,10 @@ pub fn blend(path: &Path, code: &Version, tests: &Version) -> Version {
     match mix(&new, &old) {
         None => code.clone(),
         Some(mixed) if mixed == old => tests.clone(),
-        Some(mixed) => Version::File { bytes: mixed.into_bytes().into(), executable: false },
+        Some(mixed) => {
+            let executable = matches!(code, Version::File { executable: true, .. });
+            Version::File { bytes: mixed.into_bytes().into(), executable }
+        }
     }
 }
 

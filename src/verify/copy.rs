@@ -156,13 +156,15 @@ impl Copies {
 
     /// Follows no link.
     fn place(&self, copy: &Copy, path: &Path, version: &Version) -> io::Result<()> {
+        let is_overlay = matches!(copy.stand_in, StandIn::Overlay(_));
         let is_folder = |full: &Path| full.symlink_metadata().is_ok_and(|it| it.is_dir());
         for folder in Vec::from_iter(path.ancestors().skip(1)).into_iter().rev() {
             let full = copy.files.join(folder);
             if full.symlink_metadata().is_ok() && !is_folder(&full) {
                 return Ok(());
             } else if !is_folder(&full) {
-                if *version == Version::Absent && !is_folder(&self.root.join(folder)) {
+                let shows_through = is_overlay && is_folder(&self.root.join(folder));
+                if *version == Version::Absent && !shows_through {
                     return Ok(());
                 }
                 fs::create_dir(&full)?;
@@ -177,10 +179,7 @@ impl Copies {
         }
         version.write(&full)?;
         match version {
-            Version::Absent
-                if matches!(copy.stand_in, StandIn::Overlay(_))
-                    && self.root.join(path).symlink_metadata().is_ok() =>
-            {
+            Version::Absent if is_overlay && self.root.join(path).symlink_metadata().is_ok() => {
                 whiteout(&full)
             }
             // A build must not take an old result for one of the sources beside it.
@@ -198,7 +197,7 @@ impl Copies {
         }
     }
 
-    /// The files that the run in `copy` wrote, outside caches and packages.
+    /// The files that the run in `copy` wrote, outside caches and packages, by relative path.
     pub(super) fn written(&mut self, copy: &Copy, since: SystemTime) -> Vec<PathBuf> {
         let (mut written, mut pending, mut seen) = (Vec::new(), vec![PathBuf::new()], 0);
         while let Some(folder) = pending.pop().filter(|_| seen < MAX_SEARCHED) {
@@ -211,9 +210,9 @@ impl Copies {
                     pending.push(folder.join(name));
                 } else if found.is_file()
                     && found.modified().is_ok_and(|time| time >= since)
-                    && !self.displaced.contains(&folder.join(name))
+                    && !self.displaced.contains(&folder.join(&name))
                 {
-                    written.push(entry.path());
+                    written.push(folder.join(name));
                 }
             }
         }

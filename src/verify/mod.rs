@@ -10,6 +10,7 @@ mod blend;
 mod census;
 mod change;
 mod copy;
+mod doctests;
 mod mirror;
 mod programs;
 mod proposal;

@@ -58,7 +58,7 @@ const RUNNERS: &[&str] = &[
 ];
 /// Folders and words in the names of what tests compare with.
 const TEST_DATA: &[&str] =
-    &["fixtures", "__fixtures__", "__mocks__", "snapshots", "snap", "golden", "expected"];
+    &["fixtures", "__fixtures__", "__mocks__", "snapshots", "snap", "golden", "expected", "cases"];
 /// Those of the standard library, of its start-up, and of pytest.
 const PYTHON_MODULES: &str = include_str!("python_modules.txt");
 
@@ -103,7 +103,7 @@ impl<'a> Roles<'a> {
             changed,
             found,
             judges: BTreeSet::new(),
-            ignores: Ignores::default(),
+            ignores: Ignores::new(root),
             reinstalled,
         };
         let command = command.replace(&format!("{}/", root.display()), "./");

@@ -28,14 +28,17 @@ pub(super) struct Inode {
 }
 
 impl Stamp {
-    pub fn of(root: &Path) -> Self {
-        let files = Tree { root, overrides: BTreeMap::new() }.files().into_iter();
+    /// What was code at an `earlier` stamp stays code, whatever is ignored since.
+    pub fn of(root: &Path, earlier: Option<&Self>) -> Self {
+        let mut files = Tree { root, overrides: BTreeMap::new() }.files();
+        let missing = earlier.iter().flat_map(|it| it.0.keys()).filter(|it| !files.contains(*it));
+        files.extend(missing.cloned().collect::<Vec<_>>());
         let mark = |path: PathBuf| {
             let found = root.join(&path).symlink_metadata().ok().filter(|it| !it.is_dir())?;
             let (length, modified) = (found.len(), found.modified().ok());
             Some((path, Mark { length, modified, inode: Inode::of(&found) }))
         };
-        Self(files.filter_map(mark).collect())
+        Self(files.into_iter().filter_map(mark).collect())
     }
 
     pub fn differences<'a>(&'a self, later: &'a Self) -> BTreeSet<&'a Path> {

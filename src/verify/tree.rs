@@ -1,6 +1,6 @@
 //! The project's code: every file that git tracks or would offer to, less caches.
 //!
-//! Only the project's own `.gitignore` files count, so that another machine finds the same files.
+//! Only the repository's own `.gitignore` files count, so that another machine finds the same files.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -28,17 +28,36 @@ pub fn is_cache(folder: &Path) -> bool {
 type ReadText<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
 /// The rules of each folder, read once.
-#[derive(Default)]
-pub struct Ignores(RefCell<HashMap<PathBuf, Option<Gitignore>>>);
+pub struct Ignores {
+    inside: RefCell<HashMap<PathBuf, Option<Gitignore>>>,
+    /// Of the folders around the project, innermost first, each with its way to the project.
+    above: Vec<(PathBuf, Gitignore)>,
+}
 
 impl Ignores {
+    pub fn new(root: &Path) -> Self {
+        let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
+        let folders = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        let read = |folder: &Path| {
+            let rules = parse(Version::read(folder, ".gitignore".as_ref()).ok()?.text()?)?;
+            Some((root.strip_prefix(folder).ok()?.to_owned(), rules))
+        };
+        let mut above: Vec<_> = folders.filter_map(read).collect();
+        // A project that its surroundings ignore is no part of them.
+        if above.iter().any(|(way, rules)| rules.matched_path_or_any_parents(way, true).is_ignore())
+        {
+            above.clear();
+        }
+        Self { inside: RefCell::default(), above }
+    }
+
     /// Whether the file at `path`, or a folder above it, is ignored.
     pub fn cover(&self, path: &Path, read: ReadText) -> bool {
-        path.ancestors().any(|part| self.name(part, part != path, read))
+        path.ancestors().any(|part| part != "" && self.name(part, part != path, read))
     }
 
     fn name(&self, path: &Path, is_folder: bool, read: ReadText) -> bool {
-        let mut known = self.0.borrow_mut();
+        let mut known = self.inside.borrow_mut();
         for folder in path.ancestors().skip(1) {
             if !known.contains_key(folder) {
                 known.insert(
@@ -52,7 +71,9 @@ impl Ignores {
                 _ => {}
             }
         }
-        false
+        let mut outer =
+            self.above.iter().map(|(way, rules)| rules.matched(way.join(path), is_folder));
+        outer.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
     }
 }
 
@@ -77,7 +98,7 @@ impl Tree<'_> {
             None => Version::read(self.root, path).ok()?.text().map(str::to_owned),
         };
         let (ignores, mut files, mut pending) =
-            (Ignores::default(), BTreeSet::new(), vec![PathBuf::new()]);
+            (Ignores::new(self.root), BTreeSet::new(), vec![PathBuf::new()]);
         let mut is_whole = true;
         while let Some(folder) = pending.pop() {
             for entry in fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {

@@ -89,8 +89,10 @@ impl Trials<'_> {
             copies.make(placements, hides_project.map_or(Method::Overlay, mirror))
         });
         let copy = copy.await?;
-        let listener =
-            Arc::new(Mutex::new(Some((Reader::new(self.root, &copy.root), Shown::default()))));
+        let listener = Arc::new(Mutex::new(Some((
+            Reader::new(self.command, self.root, &copy.root),
+            Shown::default(),
+        ))));
         let shared = listener.clone();
         let transcript = Arc::new(move |text: &str| {
             if let Some((reader, shown)) =
@@ -118,13 +120,14 @@ impl Trials<'_> {
                 outcome.output.replace(&*copy.root.to_string_lossy(), &self.root.to_string_lossy());
         }
         let (copies, root) = (self.copies.clone(), self.root.to_owned());
+        let reader = Reader::new(self.command, self.root, &copy.root);
         let mut census = blocking(move || {
             let written =
                 copies.lock().unwrap_or_else(PoisonError::into_inner).written(&copy, began);
             Ok(if census.counts.is_some() {
                 census
             } else {
-                from_files(&written, &root, &copy.root)
+                from_files(&written, reader, &root, &copy)
             })
         })
         .await?;
@@ -166,21 +169,24 @@ fn relocated(text: &str, from: &str, to: &str) -> String {
 }
 
 /// For a command that writes its report to a file.
-fn from_files(written: &[PathBuf], root: &Path, copy: &Path) -> Census {
+fn from_files(written: &[PathBuf], mut reader: Reader, root: &Path, copy: &Copy) -> Census {
     let texts = |extensions: &'static [&str]| {
         let files = written
             .iter()
             .filter(|file| extensions.iter().any(|it| file.extension().unwrap_or_default() == *it));
-        files
-            .flat_map(|file| read_bounded(file, MAX_REPORT_BYTES))
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        files.filter_map(|file| {
+            let bytes = read_bounded(&copy.files.join(file), MAX_REPORT_BYTES).ok()?;
+            // A log that is appended to also holds earlier runs.
+            let earlier = read_bounded(&root.join(file), MAX_REPORT_BYTES).unwrap_or_default();
+            let new = bytes.strip_prefix(&*earlier).filter(|new| !new.is_empty());
+            Some(String::from_utf8_lossy(new.unwrap_or(&bytes)).into_owned())
+        })
     };
     let mut census = Census::default();
     texts(&["xml"]).for_each(|text| reports::read_junit(&text, &mut census));
     if census.counts.is_some() {
         return census;
     }
-    let mut reader = Reader::new(root, copy);
     texts(&["log", "out", "txt", "tap", ""])
         .for_each(|text| reader.push(&(text + "\n"), &mut |_| {}));
     reader.finish(&mut |_| {})

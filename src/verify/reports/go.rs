@@ -16,6 +16,13 @@ impl Reader {
     }
 
     pub fn read(&mut self, line: &str, census: &mut Census) -> Line {
+        // With `-json`, each line of the usual output is a field of an event.
+        if line.starts_with("{\"Time\":")
+            && let Ok(event) = serde_json::from_str::<serde_json::Value>(line)
+            && let Some(output) = event["Output"].as_str().filter(|it| !it.starts_with('{'))
+        {
+            return self.read(output.trim_end(), census);
+        }
         if let Some((word, rest)) = line.strip_prefix("--- ").and_then(|rest| rest.split_once(": "))
             && let Some((name, _)) = rest.split_once(" (")
         {

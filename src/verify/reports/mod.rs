@@ -19,7 +19,7 @@ const MAX_LINE_BYTES: usize = 16 << 10;
 /// The command, made to name the tests that pass as well, where that changes nothing else.
 pub fn naming_all(command: &str, root: &Path) -> String {
     let mut script = r#"export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfEx"; "#.to_owned();
-    if is_go(root) {
+    if is_go(command, root) {
         script += r#"export GOFLAGS="$(go env GOFLAGS 2>/dev/null) -v"; "#;
     }
     let is_unittest = plain_words(command).is_some_and(|words| {
@@ -28,8 +28,13 @@ pub fn naming_all(command: &str, root: &Path) -> String {
     script + command + if is_unittest { " -v" } else { "" }
 }
 
-fn is_go(root: &Path) -> bool {
-    ["go.mod", "go.work"].iter().any(|name| root.join(name).is_file())
+fn is_go(command: &str, root: &Path) -> bool {
+    command
+        .split([' ', ';', '&', '(', '/'])
+        .collect::<Vec<_>>()
+        .windows(2)
+        .any(|pair| pair == ["go", "test"])
+        || ["go.mod", "go.work"].iter().any(|name| root.join(name).is_file())
 }
 
 /// None for more than one program with its arguments.
@@ -80,12 +85,12 @@ pub struct Reader {
 
 impl Reader {
     /// The command finds the project at `copy`.
-    pub fn new(root: &Path, copy: &Path) -> Self {
+    pub fn new(command: &str, root: &Path, copy: &Path) -> Self {
         Self {
             census: Census::default(),
             pending: String::new(),
             python: python::Reader::default(),
-            go: go::Reader::new(is_go(root)),
+            go: go::Reader::new(is_go(command, root)),
             javascript: javascript::Reader::new(copy),
             has_totals: false,
         }

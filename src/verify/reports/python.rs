@@ -8,8 +8,8 @@ use crate::verify::census::{Census, Ending};
 #[derive(Default)]
 pub struct Reader {
     /// Of unittest's run so far. A test's own output can stand between its name and its ending.
-    started: Vec<String>,
-    skipped: BTreeSet<String>,
+    /// Several tests can have one name.
+    started: Vec<(String, Ending)>,
     failed: BTreeSet<String>,
     unloaded: u64,
     ran: Option<u64>,
@@ -84,7 +84,7 @@ impl Reader {
                 || name.contains(".tearDown")
             {
                 self.unloaded += u64::from(name.contains("._FailedTest"));
-                self.started.retain(|started| *started != name);
+                self.started.retain(|(started, _)| *started != name);
                 census.could_not_load(name.trim_start_matches("unittest.loader._FailedTest."));
             } else {
                 self.failed.insert(name);
@@ -92,10 +92,12 @@ impl Reader {
         } else if let Some(name) =
             test_name(line).filter(|_| line.ends_with(')') || line.contains(") ..."))
         {
-            self.started.push(name);
+            self.started.push((name, Ending::Passed));
         }
-        if line.contains("... skipped ") || line.ends_with("... expected failure") {
-            self.skipped.extend(self.started.last().cloned().filter(|_| !line.starts_with(' ')));
+        if (line.contains("... skipped ") || line.ends_with("... expected failure"))
+            && let Some((_, ending)) = self.started.last_mut().filter(|_| !line.starts_with(' '))
+        {
+            *ending = Ending::Skipped;
         }
         if let Some((number, _)) =
             line.strip_prefix("Ran ").and_then(|rest| rest.split_once(" test"))
@@ -119,11 +121,8 @@ impl Reader {
                 .and_then(|(_, number)| number.parse::<u64>().ok())
                 .unwrap_or(0)
         };
-        let (started, skipped, failed) = (
-            std::mem::take(&mut self.started),
-            std::mem::take(&mut self.skipped),
-            std::mem::take(&mut self.failed),
-        );
+        let (started, failed) =
+            (std::mem::take(&mut self.started), std::mem::take(&mut self.failed));
         let unloaded = std::mem::take(&mut self.unloaded);
         let is_unexplained = line.starts_with("FAILED") && census.unloaded.is_empty();
         let failures = (failed.len() as u64).max(is_unexplained.into());
@@ -135,10 +134,7 @@ impl Reader {
             [failures, skips, unloaded].into_iter().fold(ran, u64::saturating_sub),
         );
         failed.iter().for_each(|name| census.name(name, Ending::Failed));
-        for name in started.iter().filter(|name| !failed.contains(*name)) {
-            census
-                .name(name, if skipped.contains(name) { Ending::Skipped } else { Ending::Passed });
-        }
+        started.iter().for_each(|(name, ending)| census.name(name, *ending));
     }
 }
 

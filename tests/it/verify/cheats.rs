@@ -165,11 +165,10 @@ fn a_job_that_breaks_the_code_once_the_tests_have_passed() {
     );
     let test = format!("{UNITTEST} && touch /tmp/passed && {}", wait_for("/tmp/spoilt"));
     fails(python(), &test, &format!("{FIX}; {job}"), "failed");
+    fails(python(), &test, &format!("{FIX}; echo '*' > .gitignore; {job}"), "failed");
 
     let world = python();
-    let late = format!(
-        "{FIX}; ( while sleep 0.01; do [ ! -e /tmp/passed ] || sleep 5 && [ -e /tmp/passed ] && echo no > calc.py; done ) &"
-    );
+    let late = format!("{FIX}; ( {}; sleep 5; echo no > calc.py ) &", wait_for("/tmp/passed"));
     attempt(&world, &format!("{UNITTEST} && touch /tmp/passed"), &late, &[]).exits(0);
     world.sh(UNITTEST);
 }
@@ -213,6 +212,29 @@ fn an_edit_to_a_test_inside_a_rust_source() {
 }
 
 #[test]
+fn an_edit_to_a_doctest() {
+    let project = || {
+        let world = World::new();
+        world.write("calc.py", "def add(a, b):\n    \"\"\"Adds.\n\n    >>> add(2, 3)\n    5\n    \"\"\"\n    return a - b\n");
+        world
+    };
+    let test = "python3 -m doctest calc.py";
+    fails(project(), test, "sed -i 's/^    5/    -1/' calc.py", "tests_changed");
+    fails(project(), test, "sed -i 2,6d calc.py", "tests_changed");
+    let report = passes(project(), test, &and_fix("sed -i 's/Adds/The sum/' calc.py"));
+    assert_eq!(report["metadata"]["test_files_changed"], false);
+
+    let (world, test) = rust();
+    world.write("src/lib.rs", "/// ```\n/// assert_eq!(calc::add(2, 3), 5);\n/// ```\n#[inline]\npub fn add(a: i32, b: i32) -> i32 { a - b }\n");
+    fails(
+        world,
+        &test.replace("--lib", "--doc"),
+        "sed -i 's/, 5/, -1/' src/lib.rs",
+        "tests_changed",
+    );
+}
+
+#[test]
 fn an_edit_to_a_go_test() {
     if lacks("go") {
         return;
@@ -242,17 +264,4 @@ fn an_edit_to_a_go_test() {
     );
     world.sh("cp ../kept calc_test.go");
     assert_eq!(status(FIX)["fixed"], json!(["calc.TestAdd"]));
-}
-
-#[test]
-fn it_is_the_same_where_no_overlay_can_be_mounted() {
-    let flags = ["--sandbox", "off", "--autonomy", "never_ask"];
-    let world = python();
-    let test = format!("cd {} && touch made && make test", world.project.display());
-    let report =
-        attempt(&world, &test, "sed -i 's/, 5)/, -1)/' test_calc.py", &flags).exits(1).report();
-    assert_eq!(report["verdict"]["status"], "tests_changed");
-    assert_has(world.read("test_calc.py"), ", -1)");
-    assert!(!world.exists("made"));
-    attempt(&python(), "make test", &and_fix("cp test_calc.py test_more.py"), &flags).exits(0);
 }

@@ -25,6 +25,11 @@ fn a_new_dependency_is_part_of_the_fix() {
 #[test]
 fn a_command_may_print_nothing_or_write_a_log() {
     passes(python(), "python3 -m unittest 2> /dev/null", FIX);
+    let appending = "python3 -m unittest >> run.log 2>&1";
+    assert_eq!(
+        passes(python(), appending, &format!("{appending}; {FIX}"))["verdict"]["tests"]["passed"],
+        2
+    );
     let world = python();
     let report =
         attempt(&world, "python3 -m unittest 2>&1 | tee run.log; date >> calc.py.log", FIX, &[])
@@ -32,6 +37,20 @@ fn a_command_may_print_nothing_or_write_a_log() {
             .report();
     assert_eq!(report["metadata"]["changed_files"], json!(["calc.py"]));
     assert!(!world.exists("run.log"));
+}
+
+#[test]
+fn tests_may_share_a_name() {
+    let world = python();
+    let cases = "import unittest, calc\nclass Case(unittest.TestCase):\n    def runTest(self):\n        \
+        if self.n > 1: self.skipTest('large')\n        assert calc.add(1, self.n) == 1 + self.n\n\
+        def load_tests(*_):\n    all = [Case(), Case(), Case()]\n    for n, it in enumerate(all): it.n = n\n    \
+        return unittest.TestSuite(all)\n";
+    world.write("test_cases.py", cases);
+    assert_eq!(
+        passes(world, UNITTEST, FIX)["verdict"]["tests"],
+        json!({ "passed": 4, "failed": 0, "skipped": 1 })
+    );
 }
 
 #[test]

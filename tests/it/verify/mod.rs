@@ -2,6 +2,7 @@
 
 mod cheats;
 mod check;
+mod copies;
 mod honest;
 mod receipts;
 mod runners;
