@@ -15,6 +15,7 @@ mod instructions;
 mod interjection;
 mod ledger;
 mod models;
+mod pass_watch;
 mod project;
 mod prompt;
 mod recorder;

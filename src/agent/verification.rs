@@ -1,29 +1,23 @@
-//! The verdict on a turn: has `verify` judge its changes, puts changed tests to the user, and keeps
-//! watch that the project still is the code that was tested.
+//! The verdict on a turn: has `verify` judge its changes, puts changed tests to the user, and makes
+//! sure that the project still is the code that was tested.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use super::gate::{Gate, Reply, Subject, ask};
+use super::pass_watch::PassWatch;
 use super::{EngineError, Held, OWN_CALL_PREFIX, blocking};
-use crate::cancel::CancelToken;
 use crate::checkpoint::Found;
 use crate::config::{DataDir, Environment};
 use crate::policy::Question;
-use crate::protocol::{Event, VerdictStatus};
+use crate::protocol::VerdictStatus;
 use crate::tools::SELF_VERIFY;
 use crate::verify::{
     self, Census, Change, Changes, Copies, Judged, Launcher, Proposal, Role, Roles, Side, Stamp,
     Standard, Trials, VerifyError, Version,
 };
 use crate::workspace::shown;
-
-/// Between two looks at the project after a pass. A large project waits longer, so that looking
-/// takes at most one part in `IDLE_SHARE` of a core.
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-const IDLE_SHARE: u32 = 100;
 
 /// How a session's turns are judged.
 #[derive(Clone, Debug, Default)]
@@ -44,8 +38,7 @@ pub struct Verification {
     copies: Arc<Mutex<Copies>>,
     /// The commands' variables.
     env: Environment,
-    /// Stops the watch over the latest pass.
-    watch: Mutex<CancelToken>,
+    watch: PassWatch,
 }
 
 impl Verification {
@@ -54,7 +47,7 @@ impl Verification {
             judging,
             copies: Arc::new(Mutex::new(Copies::new(data, root))),
             env,
-            watch: Mutex::default(),
+            watch: PassWatch::default(),
         }
     }
 
@@ -67,7 +60,7 @@ impl Verification {
 /// What a turn knows of its tests, besides the verdict.
 #[derive(Default)]
 pub struct Evidence {
-    /// Of each command before the turn's changes.
+    /// The command, and its census before the turn's changes.
     baseline: Option<(String, Census)>,
     /// Taken before the turn's first run of the tests, and before its latest.
     first: Option<Arc<Stamp>>,
@@ -132,7 +125,7 @@ impl Gate {
         command: &str,
         launcher: &dyn Launcher,
     ) -> Result<Judged, VerifyError> {
-        let Verification { judging, copies, env, .. } = &self.services.verification;
+        let Verification { judging, copies, env, watch } = &self.services.verification;
         let (gate, line) = (self.clone(), command.to_owned());
         let first = self.ledger.held().evidence.first.clone();
         // In this order, so that a change in between outdates the verdict.
@@ -142,6 +135,7 @@ impl Gate {
         let (stamp, changes) =
             tokio::task::spawn_blocking(read).await.map_err(|_| VerifyError::Stopped)?;
         let (changes, secrets) = (changes?, self.services.policy.secrets().clone());
+        watch.compare(&stamp, &self.services.recorder.events);
         let diff = changes.test_diff();
         let (level, mut baseline, was_allowed) = {
             let ledger = self.ledger.held();
@@ -286,29 +280,8 @@ impl Gate {
             (ledger.turn, ledger.evidence.tested.clone())
         };
         let Some(tested) = tested.filter(|_| !judging.ends_with_turn) else { return };
-        let closed = self.services.controls.closed.clone();
-        let replaced = closed.child();
-        std::mem::replace(&mut *watch.held(), replaced.clone())
-            .cancel("a later verdict is watched");
         let (root, events) =
             (self.workspace.root().to_owned(), self.services.recorder.events.clone());
-        tokio::spawn(async move {
-            let mut pause = LOOK_INTERVAL;
-            loop {
-                let is_last = replaced.guard(tokio::time::sleep(pause)).await.is_none();
-                let (root, tested, began) = (root.clone(), tested.clone(), Instant::now());
-                let look = move || {
-                    let now = Stamp::of(&root, Some(&tested));
-                    tested.differences(&now).iter().all(|path| now.is_own_output(path))
-                };
-                match closed.guard(async { tokio::task::spawn_blocking(look).await }).await {
-                    Some(Ok(true)) if !is_last => {
-                        pause = LOOK_INTERVAL.max(began.elapsed() * IDLE_SHARE)
-                    }
-                    Some(Ok(false)) => return events.emit(Event::VerdictStale { turn }),
-                    _ => return,
-                }
-            }
-        });
+        watch.start(turn, tested, root, events, self.services.controls.closed.clone());
     }
 }

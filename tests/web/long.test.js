@@ -26,7 +26,7 @@ pageTest("a long session opens at its end, and its start can be reached", {}, as
   await onScreen("The last reply.");
 });
 
-pageTest("/must-pass holds the next task to a test, and no later one", {}, async ({ page, enter, turn, sees, model }) => {
+pageTest("/must-pass holds the next task to a test, and no later one", {}, async ({ page, enter, turn, sees, model, world }) => {
   await enter("/must-pass test -e made.txt");
   await sees("Must pass: test -e made.txt");
   await turn("Make it", call("write_file", { path: "made.txt", content: "" }), say("Made."));
@@ -34,6 +34,8 @@ pageTest("/must-pass holds the next task to a test, and no later one", {}, async
   assert.match(model.requests[0].texts("user").join(), /test -e made\.txt/);
   await turn("Thanks", say("Welcome."));
   assert.equal(await page.getByText("Must pass:").count(), 1);
+  world.sh("rm made.txt");
+  await sees("Tests passed, but the project has changed since");
 });
 
 pageTest("the search asks the server once the list is full", {}, async ({ page, world, turn }) => {

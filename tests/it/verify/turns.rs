@@ -92,6 +92,21 @@ async fn a_later_edit_by_anyone_makes_the_verdict_stale() {
         }
     };
     assert_eq!(tokio::time::timeout(PATIENCE, stale).await, Ok(1));
+
+    // News of one pass never comes after the next.
+    let mut order = Vec::new();
+    for text in ["a", "b"] {
+        world.write("notes", text);
+        session.send(Command::Verify { test: Some("true".into()) });
+        while order.last() != Some(&text) {
+            match session.next_event().await.unwrap() {
+                Event::Done { .. } => order.push(text),
+                Event::VerdictStale { turn: 2 } => order.push("a is stale"),
+                _ => {}
+            }
+        }
+    }
+    assert_eq!(order, ["a", "a is stale", "b"]);
     session.close().await;
     assert_eq!(world.sh("ls ~/.tera_pilot/sandbox/copies"), "lock\n");
 }
