@@ -41,6 +41,10 @@ impl Approvals {
         Self { approver, events, turn_to_ask: tokio::sync::Mutex::new(0), open: Mutex::new(None) }
     }
 
+    pub fn has_approver(&self) -> bool {
+        self.approver == Approver::FrontEnd
+    }
+
     /// Gives the request its id.
     pub async fn ask(&self, request: ApprovalRequest, cancel: &CancelToken) -> Outcome {
         if self.approver == Approver::Nobody {

@@ -239,7 +239,11 @@ impl Engine {
     async fn converse(&mut self, gate: &Gate, prompt: Prompt) -> Result<(), Stop> {
         let Services { outside, toolbox, .. } = &*gate.services;
         if let Some(outside) = outside.as_ref().filter(|_| !toolbox.is_complete()) {
-            let offer = gate.cancel.guard(outside.offer()).await.ok_or_else(Stop::cancelled)?;
+            let offer = gate
+                .cancel
+                .guard(outside.offer(gate.gatekeeper_for_servers()))
+                .await
+                .ok_or_else(Stop::cancelled)?;
             if !offer.tools.is_empty() {
                 self.conversation.forget_frame();
             }

@@ -64,6 +64,10 @@ impl Hooks {
         Ok(hooks)
     }
 
+    pub fn unconfined(&self) -> impl Iterator<Item = &Hook> {
+        self.all.iter().filter(|hook| hook.standing == Standing::Unconfined)
+    }
+
     pub fn at(&self, event: HookEvent) -> impl Iterator<Item = &Hook> {
         self.all.iter().filter(move |hook| hook.event == event)
     }

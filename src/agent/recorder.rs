@@ -79,11 +79,4 @@ impl Recorder {
     pub fn redact(&self, text: &str) -> String {
         self.redactor().redact(text).into_owned()
     }
-
-    pub fn redact_all<T: Clone + serde::Serialize + serde::de::DeserializeOwned>(
-        &self,
-        whole: T,
-    ) -> T {
-        whole
-    }
 }

@@ -97,11 +97,11 @@ impl Services {
         let (speaker, scribe) = (Arc::downgrade(&recorder), Arc::downgrade(&recorder));
         let surroundings = Surroundings {
             settings: &settings,
-            root: &root,
+            policy: &policy,
+            profile: options.profile,
             helper: &options.helper,
             env: env.clone(),
             net: &net,
-            hosts: policy.hosts(),
             project_files: policy.trusted_files(Extension::Mcp),
             given: options.mcp_servers,
             record: Arc::new(move |server: &Definition| {
@@ -156,6 +156,9 @@ impl Services {
             .with(outside.iter().flat_map(Outside::web));
         let hooks =
             Hooks::load(&settings, &policy.trusted_files(Extension::Hooks), toolbox.served())?;
+        policy.pins().pin(
+            &hooks.unconfined().flat_map(|hook| policy.code_of(&hook.command)).collect::<Vec<_>>(),
+        )?;
         Ok(Self {
             controls: Arc::new(Controls::new(
                 levels,

@@ -8,7 +8,9 @@ use serde::Deserialize;
 pub struct SandboxSection {
     /// Made unreadable, besides the built-in list.
     pub hide: Vec<String>,
-    /// Lifted from the built-in list.
+    /// Readable by commands, but for the secret files in them.
+    pub readable: Vec<String>,
+    /// Readable, secret or not.
     pub reveal: Vec<String>,
     /// Writable by commands, besides the project.
     pub writable: Vec<String>,

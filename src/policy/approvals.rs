@@ -18,9 +18,14 @@ pub enum Approval {
     Command(Prefix),
     /// As written for `--allow-host`.
     Host(String),
+    /// Commands may read a closed folder, or a file with its secrets.
+    Read(PathBuf),
     Mcp {
         server: String,
         tool: String,
+        /// Tells the server from another of its name.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        identity: Option<String>,
     },
 }
 
@@ -29,7 +34,8 @@ impl fmt::Display for Approval {
         match self {
             Self::Command(prefix) => prefix.fmt(f),
             Self::Host(host) => host.fmt(f),
-            Self::Mcp { server, tool } => write!(f, "{tool} of the MCP server {server}"),
+            Self::Read(path) => write!(f, "commands reading {}", path.display()),
+            Self::Mcp { server, tool, .. } => write!(f, "{tool} of the MCP server {server}"),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Judges a shell command.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
@@ -24,7 +25,7 @@ struct Case<'a> {
     changed: Vec<PathBuf>,
     confined: bool,
     /// What a lasting yes would record.
-    lasting: Option<Vec<Approval>>,
+    lasting: OnceCell<Option<Vec<Approval>>>,
 }
 
 impl Policy {
@@ -42,8 +43,6 @@ impl Policy {
         let places = Places::of(script, &self.root, self.home.as_deref());
         let changes: Vec<_> = script.invocations.iter().flat_map(programs::changes).collect();
         let changed = changes.iter().chain(&script.outputs).flat_map(|word| places.named(word));
-        let lasting: Option<Vec<_>> = prefixes(script, situation.level)
-            .map(|prefixes| prefixes.into_iter().map(Approval::Command).collect());
         let case = Case {
             policy: self,
             situation,
@@ -51,7 +50,7 @@ impl Policy {
             changed: changed.collect(),
             places,
             confined: has_sandbox && !leaves,
-            lasting,
+            lasting: OnceCell::new(),
         };
         let is_read =
             case.confined && confinement == Confinement::ReadOnly && case.only_reads_git();
@@ -88,6 +87,17 @@ impl Policy {
 }
 
 impl Case<'_> {
+    fn lasting(&self) -> Option<&[Approval]> {
+        let find = || {
+            let (folders, policy) = (self.places.named(&Word::literal(".")), self.policy);
+            let prefixes = prefixes(self.script, self.situation.level)?.into_iter();
+            let tied =
+                prefixes.map(|it| it.tied(&folders, &policy.root, policy.secrets.environment()));
+            Some(tied.map(Approval::Command).collect())
+        };
+        self.lasting.get_or_init(find).as_deref()
+    }
+
     fn gits(&self) -> impl Iterator<Item = Git<'_>> {
         self.script.invocations.iter().filter_map(Git::of)
     }
@@ -160,12 +170,12 @@ impl Case<'_> {
     }
 
     fn is_approved(&self, ruling: &mut Ruling) -> bool {
-        self.lasting.as_ref().is_some_and(|lasting| self.policy.is_approved(lasting, ruling))
+        self.lasting().is_some_and(|lasting| self.policy.is_approved(lasting, ruling))
     }
 
     fn ask_unless_approved(&self, reason: impl Into<String>, remedy: &str, ruling: &mut Ruling) {
         if self.situation.autonomy != Autonomy::NeverAsk && !self.is_approved(ruling) {
-            ruling.ask(reason, remedy, self.lasting.as_deref());
+            ruling.ask(reason, remedy, self.lasting());
         }
     }
 
@@ -313,7 +323,12 @@ impl Case<'_> {
             };
             for path in paths {
                 if let Ok(inside) = path.strip_prefix(&self.policy.root) {
-                    self.policy.judge_read(inside, self.situation, ruling);
+                    self.policy.judge_read_by(
+                        files::Reader::Command,
+                        inside,
+                        self.situation,
+                        ruling,
+                    );
                 } else if self.policy.secrets.hides(&path) {
                     self.credentials(&path, ruling);
                 }
@@ -345,7 +360,7 @@ impl Case<'_> {
         } else if !self.is_approved(ruling) {
             let remedy = "Approve the command once for always in a terminal, or pass --sandbox off \
                           with --autonomy never_ask.";
-            ruling.widen(self.situation.autonomy, reason, remedy, self.lasting.as_deref());
+            ruling.widen(self.situation.autonomy, reason, remedy, self.lasting());
         }
         ruling.grants.sockets = true;
     }

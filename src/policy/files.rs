@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::git_controls::git_controls;
 use super::places::is_under;
-use super::{Policy, Protected, Ruling, Situation, quoted, risk};
+use super::{Approval, Policy, Protected, Ruling, Situation, quoted, risk};
 use crate::protocol::{Autonomy, Effect, Risk};
 use crate::workspace::shown;
 
@@ -15,6 +15,13 @@ pub enum Change {
     /// The old path of a rename.
     Move,
     Delete,
+}
+
+/// A yes to a command can be remembered. One to a file tool shows the model the file, and cannot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    FileTool,
+    Command,
 }
 
 impl Change {
@@ -38,8 +45,18 @@ pub(super) fn refuse_ours(name: &str, ruling: &mut Ruling) {
 
 impl Policy {
     pub(super) fn judge_read(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
+        self.judge_read_by(Reader::FileTool, path, situation, ruling);
+    }
+
+    pub(super) fn judge_read_by(
+        &self,
+        reader: Reader,
+        path: &Path,
+        situation: &Situation,
+        ruling: &mut Ruling,
+    ) {
         if self.secrets.covers(path) && self.root.join(path).symlink_metadata().is_ok() {
-            self.rule_on_secret(path, situation, ruling);
+            self.rule_on_secret(reader, path, situation, ruling);
         }
     }
 
@@ -100,13 +117,19 @@ impl Policy {
             }
         };
         if secret {
-            self.rule_on_secret(path, situation, ruling);
+            self.rule_on_secret(Reader::FileTool, path, situation, ruling);
         }
     }
 
     /// `path` is relative to the project. A command may name a link, which anyone can have made, so
     /// the question is about its target.
-    fn rule_on_secret(&self, path: &Path, situation: &Situation, ruling: &mut Ruling) {
+    fn rule_on_secret(
+        &self,
+        reader: Reader,
+        path: &Path,
+        situation: &Situation,
+        ruling: &mut Ruling,
+    ) {
         let target = super::resolve(&self.root.join(path));
         let inside = target.strip_prefix(&self.root).ok();
         let name = quoted(&inside.map_or_else(|| target.display().to_string(), shown));
@@ -120,7 +143,12 @@ impl Policy {
         if inside.is_none() && self.secrets.hides(&target) {
             return ruling.refuse(format!("{reason} {remedy}"));
         }
-        ruling.widen(situation.autonomy, &reason, &remedy, None);
+        let lasting = [Approval::Read(target.clone())];
+        let lasting = Some(&lasting[..])
+            .filter(|_| reader == Reader::Command && target.is_file() && target.to_str().is_some());
+        if !lasting.is_some_and(|lasting| self.is_approved(lasting, ruling)) {
+            ruling.widen(situation.autonomy, &reason, &remedy, lasting);
+        }
         if !ruling.grants.reveal.contains(&target) {
             ruling.grants.reveal.push(target);
         }

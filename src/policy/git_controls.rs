@@ -23,7 +23,17 @@ impl GitControls {
         if let Some(home) = home {
             configs.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
         }
-        let mut hook_folders = vec![common_dir.join("hooks")];
+        let mut controls = Self::from_configs(configs, Some(work_tree), home);
+        controls.hook_folders.push(common_dir.join("hooks"));
+        controls
+    }
+
+    pub(super) fn from_configs(
+        mut configs: Vec<PathBuf>,
+        work_tree: Option<&Path>,
+        home: Option<&Path>,
+    ) -> Self {
+        let mut hook_folders = Vec::new();
         for index in 0..MAX_CONFIG_FILES {
             let Some(file) = configs.get(index).cloned() else { break };
             for setting in settings(&file).unwrap_or_default() {
@@ -33,7 +43,7 @@ impl GitControls {
                     _ => base.join(&value),
                 };
                 match setting.key.as_str() {
-                    "core.hookspath" => hook_folders.push(from(work_tree)),
+                    "core.hookspath" => hook_folders.extend(work_tree.map(from)),
                     "include.path" | "includeif.path" => configs.extend(file.parent().map(from)),
                     _ => {}
                 }
@@ -41,7 +51,8 @@ impl GitControls {
         }
         // Husky's folder `_` holds only stubs, which run the scripts beside it.
         let stubs = hook_folders.iter().filter(|folder| folder.ends_with("_"));
-        let scripts = stubs.filter_map(|folder| folder.parent()).filter(|it| it != work_tree);
+        let scripts =
+            stubs.filter_map(|folder| folder.parent()).filter(|it| Some(*it) != work_tree);
         hook_folders.extend(scripts.map(Path::to_owned).collect::<Vec<_>>());
         Self { configs, hook_folders }
     }

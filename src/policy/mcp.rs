@@ -1,5 +1,7 @@
 //! Judges a call to a tool of an MCP server. What such a tool does is known only from its server.
 
+use std::sync::PoisonError;
+
 use super::{Approval, Policy, Ruling, Situation, quoted};
 use crate::protocol::{Autonomy, Risk};
 
@@ -11,20 +13,28 @@ pub struct Call<'a> {
 }
 
 impl Policy {
+    /// An approval of one of its tools holds only for a server with this `identity`.
+    pub fn know_server(&self, name: &str, identity: String) {
+        self.servers.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), identity);
+    }
+
     pub(super) fn judge_mcp(&self, call: &Call, situation: &Situation, ruling: &mut Ruling) {
         let (server, tool) = (quoted(call.server), quoted(call.tool));
         let risk = if call.trusted || call.read_only { Risk::Medium } else { Risk::High };
-        ruling.rate(risk, format!("calls {tool} of the MCP server {server}, outside the sandbox"));
+        ruling.rate(risk, format!("calls {tool} of the MCP server {server}"));
         let read_only = self.read_only(situation.mode);
         if let Some(why) = read_only.filter(|_| !call.read_only) {
             return ruling
                 .refuse(format!("{tool} of the MCP server {server} may change things. {why}"));
         }
-        let approval = [Approval::Mcp { server: call.server.into(), tool: call.tool.into() }];
+        let identity =
+            self.servers.lock().unwrap_or_else(PoisonError::into_inner).get(call.server).cloned();
+        let approval =
+            [Approval::Mcp { server: call.server.into(), tool: call.tool.into(), identity }];
         if call.trusted || self.is_approved(&approval, ruling) {
             return;
         }
-        let reason = format!("The MCP server {server} is not trusted, and no sandbox confines it.");
+        let reason = format!("The MCP server {server} is not trusted.");
         let remedy = "Set \"trusted\": true for it in mcp.json to allow it.";
         // A read-only session does not take an unknown server's word, even at never_ask.
         if read_only.is_some() || situation.autonomy != Autonomy::NeverAsk {

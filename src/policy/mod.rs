@@ -12,6 +12,8 @@ mod git_controls;
 mod hosts;
 mod judgement;
 mod mcp;
+mod opening;
+mod pinned_code;
 mod places;
 mod prefix;
 mod programs;
@@ -23,18 +25,23 @@ mod secrets;
 pub mod shell;
 mod trust;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 pub use approvals::{Approval, ApprovalFile, Remember};
 #[cfg(unix)]
 pub(crate) use git_controls::{GitControls, linked_hooks};
 use judgement::Ruling;
 pub use judgement::{Decision, Grants, Judgement, Question, Situation};
+pub use opening::{Closure, Sight};
+pub use pinned_code::{Pins, named as named_code};
 use places::{has_component, is_under, resolve};
 pub use project_file::{Extension, ProjectFile};
 use rules::{Layer, Rules};
-pub use secrets::{MARK, REDACTED, Redactor, Secrets, StreamRedactor, is_secret_name};
+pub use secrets::{
+    MARK, REDACTED, Redactor, Secrets, StreamRedactor, ToolSettings, is_secret_name,
+};
 pub use trust::{Standing, Trust};
 
 use crate::config::jsonc::Document;
@@ -67,6 +74,11 @@ pub struct Policy {
     /// The git folder, if it is in the project. It need not be called `.git`.
     git_folder: Option<PathBuf>,
     writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    /// What the user would not open for a command.
+    declined: Mutex<Vec<PathBuf>>,
+    /// What each MCP server of the session is, by its name.
+    servers: Mutex<BTreeMap<String, String>>,
     secrets: Arc<Secrets>,
     rules: Rules,
     hosts: HostRules,
@@ -119,6 +131,14 @@ impl Policy {
             data: resolve(settings.data.path()),
             git_folder: repository.map(|it| it.common_dir).filter(|it| it.starts_with(root)),
             writable: secrets::configured_paths(settings, root, "writable", writable)?,
+            readable: secrets::configured_paths(
+                settings,
+                root,
+                "readable",
+                &settings.saved.sandbox.readable,
+            )?,
+            declined: Mutex::default(),
+            servers: Mutex::default(),
             secrets: Arc::new(Secrets::new(settings, root)?),
             rules: Rules([user, project]),
             hosts: HostRules::parse(&settings.allow_hosts)?,
@@ -132,6 +152,29 @@ impl Policy {
             policy.notices.push(AT_HOME.to_owned());
         }
         Ok(policy)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn pins(&self) -> &Pins {
+        &self.trust.pins
+    }
+
+    /// The project's files that a shell command starts as code.
+    pub fn code_of(&self, command: &str) -> Vec<PathBuf> {
+        let script = shell::Script::parse(command);
+        let places = places::Places::of(&script, &self.root, self.home.as_deref());
+        let mut code = Vec::new();
+        for folder in places.named(&shell::Word::literal(".")) {
+            for invocation in &script.invocations {
+                let words: Vec<_> =
+                    invocation.words.iter().map(|word| word.text.as_str()).collect();
+                code.extend(named_code(&words, &folder, &self.root, self.secrets.environment()));
+            }
+        }
+        code
     }
 
     pub fn secrets(&self) -> &Arc<Secrets> {

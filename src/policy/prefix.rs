@@ -5,12 +5,15 @@
 //! approval of `cargo test` says nothing of what follows `&&`.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, is_harmless_variable};
+use super::pinned_code;
 use super::programs::{changes, destroys, family, only_prints};
 use super::shell::{Invocation, Script, Shape, Word};
+use crate::config::Environment;
 use crate::protocol::SandboxLevel;
 
 const MAX_PREFIXES: usize = 8;
@@ -23,6 +26,33 @@ pub struct Prefix {
     open: bool,
     /// A yes given under one confinement does not hold under another.
     sandbox: SandboxLevel,
+    /// Nor does it hold for other code of the project's under the same words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    code: Vec<String>,
+}
+
+impl Prefix {
+    /// Ties it to the program, if that is a file of the project, and without a sandbox to the
+    /// scripts that it names too. `folders` are where it may run.
+    pub(super) fn tied(mut self, folders: &[PathBuf], root: &Path, env: &Environment) -> Self {
+        let words: Vec<_> = self.words.iter().map(String::as_str).collect();
+        let code = folders.iter().flat_map(|folder| match self.sandbox {
+            SandboxLevel::None => pinned_code::named(&words, folder, root, env),
+            _ => pinned_code::inside(
+                words
+                    .iter()
+                    .take(1)
+                    .flat_map(|it| pinned_code::programs(it, folder, env))
+                    .collect(),
+                root,
+            ),
+        });
+        self.code = code
+            .filter(|file| root.join(file).is_file())
+            .map(|file| pinned_code::digest(root, &file))
+            .collect();
+        self
+    }
 }
 
 impl fmt::Display for Prefix {
@@ -60,7 +90,7 @@ pub fn prefixes(script: &Script, sandbox: SandboxLevel) -> Option<Vec<Prefix>> {
         if !settled || reads_code(invocation) || words.concat().len() > MAX_PREFIX_BYTES {
             return None;
         }
-        let prefix = Prefix { words, open: opening.is_some(), sandbox };
+        let prefix = Prefix { words, open: opening.is_some(), sandbox, code: Vec::new() };
         if !prefixes.contains(&prefix) {
             prefixes.push(prefix);
         }

@@ -34,7 +34,9 @@ impl Extension {
     /// What agreeing lets happen.
     pub(super) fn reach(self) -> &'static str {
         match self {
-            Self::Mcp => "which start with each session, outside the sandbox, with all your rights",
+            Self::Mcp => {
+                "which start with each session, in the sandbox unless an entry turns it off or there is none"
+            }
             Self::Hooks => "which run unasked, in the sandbox",
         }
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::PolicyError;
+use super::pinned_code::Pins;
 use super::places::resolve;
 use super::project_file::{Extension, ProjectFile};
 use super::rules::Layer;
@@ -43,11 +44,22 @@ pub struct Trust {
     warnings: Vec<String>,
     /// Why hooks that the user agreed to are not in force, if they may have guarded calls.
     lost_guard: Option<String>,
+    pub(super) pins: Pins,
+    /// Files that run outside the sandbox, and are not as the user agreed to them.
+    changed_code: Vec<String>,
 }
 
 impl Trust {
     pub fn read(data: &DataDir, root: &Path) -> Result<Self, ConfigError> {
-        Self::of(data, root, &Layer::of_project(data, root)?).with_files()
+        let mut trust = Self::of(data, root, &Layer::of_project(data, root)?).with_files()?;
+        trust.changed_code = trust.pins.changed()?;
+        let describe = |file| {
+            format!(
+                "{file}, or the code beside it, has changed: a hook or an MCP server runs it, and may do so outside the sandbox"
+            )
+        };
+        trust.descriptions.extend(trust.changed_code.iter().map(describe));
+        Ok(trust)
     }
 
     /// For `revoke`, which must work even when the project's files are broken.
@@ -65,6 +77,8 @@ impl Trust {
             files: Default::default(),
             warnings: Vec::new(),
             lost_guard: None,
+            pins: Pins::of(data, root),
+            changed_code: Vec::new(),
         };
         let allowed = commands.allowed.iter();
         trust.ask(
@@ -184,6 +198,7 @@ impl Trust {
         self.record()?;
         let mut all = vec![self.standing_of_grants()?];
         all.extend(self.files.iter().flatten().map(|file| file.standing));
+        all.extend(self.changed_code.first().map(|_| Standing::Changed));
         let mut weakest_first =
             [Standing::Changed, Standing::Waiting, Standing::Trusted].into_iter();
         Ok(weakest_first.find(|it| all.contains(it)).unwrap_or(Standing::NothingAsked))
@@ -219,6 +234,7 @@ impl Trust {
     pub fn agree(&self) -> Result<(), ConfigError> {
         let not_text = || std::io::Error::other("the project's path is not valid Unicode");
         let key = self.key().ok_or_else(|| ConfigError::io("trust", &self.root)(not_text()))?;
+        self.pins.agree(&self.changed_code)?;
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6f+00:00").to_string();
         let granted = json!(self.granted);
         let mut entry =

@@ -45,9 +45,17 @@ const CACHES: &[Cache] = &[
 
 impl Cache {
     fn real(&self, env: &Environment) -> Option<PathBuf> {
-        let named = env.get_os(self.variable).map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(resolve(&named.or_else(|| Some(env.home()?.join(self.default?)))?))
+        Some(resolve(&self.spelled(env)?))
     }
+
+    fn spelled(&self, env: &Environment) -> Option<PathBuf> {
+        let named = env.get_os(self.variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        named.or_else(|| Some(env.home()?.join(self.default?)))
+    }
+}
+
+pub fn spellings(env: &Environment) -> impl Iterator<Item = PathBuf> {
+    CACHES.iter().filter_map(|cache| cache.spelled(env))
 }
 
 /// The real caches that exist, apart from those that lie in another.

@@ -88,7 +88,8 @@ impl Runner {
         });
         Ok(Child {
             output: Box::pin(output.chain(errors)),
-            exit: Box::pin(async { (exit.await.unwrap_or(Ending::Lost), Vec::new()) }),
+            exit: Box::pin(async { (exit.await.unwrap_or(Ending::Lost), Default::default()) }),
+            barriers: Default::default(),
             signal: Box::new(move |_: Stop| stop.cancel("stopped")),
             spills: session.spills.clone(),
             call: CancelToken::new(),

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use super::barriers::{self, Barriers, Evidence, Wanted};
 use super::{Ending, Grant, Placement, ProjectAccess, Spec};
 use crate::protocol::SandboxLevel;
 use crate::text::{clip, harmless_line};
@@ -60,15 +61,41 @@ pub(super) struct Explainer {
     spec: Arc<Spec>,
     level: SandboxLevel,
     grant: Grant,
+    script: String,
+    barriers: Barriers,
     controls: OnceLock<Vec<PathBuf>>,
 }
 
 impl Explainer {
-    pub fn new(spec: Arc<Spec>, level: SandboxLevel, grant: Grant) -> Self {
-        Self { spec, level, grant, controls: OnceLock::new() }
+    pub fn new(
+        spec: Arc<Spec>,
+        level: SandboxLevel,
+        grant: Grant,
+        script: String,
+        barriers: Barriers,
+    ) -> Self {
+        Self { spec, level, grant, script, barriers, controls: OnceLock::new() }
     }
 
-    pub fn explain(&self, output: &str, ending: Option<Ending>) -> Vec<String> {
+    pub fn wanted(&self, output: &str, ending: Option<Ending>, reached: &[PathBuf]) -> Vec<Wanted> {
+        let (script, project, home) = (&self.script, &self.spec.project, self.spec.env.home());
+        let failed = ending != Some(Ending::Exited(0));
+        self.barriers.wanted(&Evidence {
+            script,
+            output,
+            failed,
+            reached,
+            project,
+            home: home.as_deref(),
+        })
+    }
+
+    pub fn explain(
+        &self,
+        output: &str,
+        ending: Option<Ending>,
+        reached: &[PathBuf],
+    ) -> Vec<String> {
         let failed = ending != Some(Ending::Exited(0));
         let mut hints = Vec::new();
         for line in output.lines() {
@@ -88,6 +115,7 @@ impl Explainer {
                 break;
             }
         }
+        hints.extend(barriers::notes(&self.wanted(output, ending, reached)));
         hints
     }
 
@@ -116,12 +144,16 @@ impl Explainer {
                     "A command cannot move or remove it, or a folder that holds it. Ask the user to do that, {OUTSIDE}."
                 )
             } else {
-                "The user can list it under sandbox.reveal in the config.".into()
+                return None;
             };
             return Some(format!("The sandbox hides {path}, as it may hold secrets. {advice}"));
         }
         if !unwritable {
-            let on_host = |path: &Path| path.starts_with("/tmp") && !path.starts_with(project);
+            let on_host = |path: &Path| {
+                path.starts_with("/tmp")
+                    && !path.starts_with(project)
+                    && !self.barriers.closes(path)
+            };
             let path = find(&|path| by_mount && says(MISSING) && on_host(path) && path.exists())?;
             return Some(format!(
                 "The sandbox has a /tmp of its own, without {path}. Ask the user to copy it into the project, {OUTSIDE}."

@@ -57,6 +57,8 @@ pub struct Grant {
     pub project: ProjectAccess,
     /// Absolute paths, hidden besides the session's.
     pub hide: Vec<PathBuf>,
+    /// Resolved paths outside the project that it may read.
+    pub open: Vec<PathBuf>,
     /// Absolute paths, spelled as in the lists that hide them.
     pub reveal: Vec<PathBuf>,
     /// The absolute paths of `.git` entries in subfolders, protected as the project's own is.

@@ -4,6 +4,8 @@
 //! starts each command and kills whatever is left when its socket to us closes. This side decides
 //! what a command may touch (`plan`), and the helper has the kernel enforce that.
 
+#[cfg_attr(not(unix), expect(dead_code))]
+mod barriers;
 #[cfg(unix)]
 mod caches;
 mod decode;
@@ -44,6 +46,7 @@ mod writes;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::barriers::Wanted;
 pub use self::launch::{Grant, Launch, LiveOutput, Placement, ProjectAccess};
 pub use self::process::{Ending, Outcome, Process};
 pub use self::profile::{AppliedProfile, Profile, ProfileError, ProfilePaths};
@@ -163,10 +166,16 @@ impl Sandbox {
                 launch.grant.placement = Placement::Sandbox;
             }
         }
-        let child = self.runner.spawn(&launch).await?;
+        let mut child = self.runner.spawn(&launch).await?;
         let confined = launch.grant.placement != Placement::Outside;
         let level = if confined { status.level } else { SandboxLevel::None };
-        let explainer = hints::Explainer::new(self.spec.clone(), level, launch.grant);
+        let explainer = hints::Explainer::new(
+            self.spec.clone(),
+            level,
+            launch.grant,
+            launch.script,
+            std::mem::take(&mut child.barriers),
+        );
         Ok(Process::watch(child, explainer, launch.live, launch.transcript))
     }
 

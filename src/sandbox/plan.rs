@@ -1,20 +1,41 @@
 //! Decides what one command may do with each path. Every backend enforces the same plan.
 
+mod closed;
+pub(super) mod copies;
+pub(super) mod toolchains;
+
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::barriers::{Barrier, Barriers};
 use super::guard::Watched;
 use super::{Grant, Profile, ProjectAccess, Spec, repository};
+use crate::policy::ToolSettings;
 use crate::protocol::SandboxLevel;
+use crate::workspace::git::Repository;
 use crate::workspace::resolve_leniently;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Hidden,
+    /// As `Hidden`, for a folder that is merely none of the command's business.
+    Closed,
+    /// As `Hidden`, for a secret file, and an attempt on it is noticed. Only with namespaces.
+    Watched,
+    /// Read-only, with the content of its copy in `copies`. Only with namespaces.
+    Replaced,
     ReadOnly,
     Writable,
+}
+
+impl Access {
+    pub fn hides(self) -> bool {
+        matches!(self, Self::Hidden | Self::Closed | Self::Watched)
+    }
 }
 
 /// Resolved paths. The nearest rule above a path decides, and without one it is read-only.
@@ -25,40 +46,159 @@ pub fn nearest<'a, T>(map: &'a BTreeMap<PathBuf, T>, path: &Path) -> Option<(&'a
     path.ancestors().find_map(|folder| map.get_key_value(folder))
 }
 
-/// Rules that hold for a whole session. They are resolved once, so that no command can move them
-/// by planting a link.
-pub(super) fn standing_rules(spec: &Spec, own: &[(PathBuf, Access)]) -> Rules {
-    let mut rules = Rules::new();
-    let mut add = |path: &Path, access| rules.insert(resolve(path), access);
-    if let Some(home) = spec.env.home().filter(|home| home.parent().is_some()) {
-        if spec.profile == Profile::Strict {
-            add(&home, Access::Hidden);
-        } else if in_tmp(&home) {
-            add(&home, Access::ReadOnly);
+/// What holds for a whole session. Paths are resolved once, so that no command can move them by
+/// planting a link.
+#[derive(Default)]
+pub(super) struct Standing {
+    pub rules: Rules,
+    /// The user's, with whether each holds credentials.
+    settings: Vec<(ToolSettings, bool)>,
+    helper_folder: PathBuf,
+}
+
+impl Standing {
+    pub fn new(
+        spec: &Spec,
+        own: &[(PathBuf, Access)],
+        level: SandboxLevel,
+        helper_folder: &Path,
+    ) -> io::Result<Self> {
+        let mut rules = Rules::new();
+        let home = spec.env.home().filter(|home| home.parent().is_some()).map(|it| resolve(&it));
+        let work_tree = Repository::find(&spec.project).ok().flatten().map(|it| it.work_tree);
+        // Some people keep their whole home folder in a repository.
+        let work_tree = work_tree.filter(|top| home.as_ref().is_none_or(|it| !it.starts_with(top)));
+        let top = work_tree.unwrap_or(spec.project.clone());
+        closed::close(&mut rules, home.as_deref(), &top);
+        if level != SandboxLevel::Namespaces {
+            closed::close_shared(&mut rules, &top);
         }
+        let mut settings = Vec::new();
+        match &home {
+            Some(home) if spec.profile == Profile::Strict => {
+                _ = rules.insert(home.clone(), Access::Hidden)
+            }
+            _ => settings = ToolSettings::of_user(&spec.env),
+        }
+        // Most programs look in these for a folder of their own, and find none.
+        let shared = [".config", ".local", ".local/share", ".local/state"];
+        let shared: Vec<_> = home.iter().flat_map(|home| shared.map(|it| home.join(it))).collect();
+        for folder in shared.iter().filter(|it| it.is_dir() && !it.is_symlink()) {
+            if closed::is_closed(&rules, folder) && !folder.starts_with(&top) {
+                rules.insert(folder.clone(), Access::Closed);
+            }
+        }
+        let mut open = toolchains::find(&spec.env, &top, &|path| closed::is_closed(&rules, path));
+        open.extend(settings.iter().flat_map(|it| it.named_paths(home.as_deref())));
+        open.extend(settings.iter().map(|it| it.path.clone()));
+        open.extend(spec.revealed.iter().cloned());
+        // A command could have made a link in the project.
+        open.retain(|path| !path.starts_with(&spec.project));
+        let kept = home.iter().chain(&shared).chain([&top]).map(PathBuf::as_path);
+        let kept: Vec<_> = kept.collect();
+        open.iter().for_each(|path| closed::open(&mut rules, path, &kept));
+        let spellings = spec.env.home().into_iter().chain(super::caches::spellings(&spec.env));
+        spellings.for_each(|path| closed::keep_way(&mut rules, &path));
+        for path in [&top, &resolve(&spec.helper)].into_iter().chain(&spec.revealed) {
+            if closed::is_closed(&rules, path) && may_exist(path) {
+                rules.insert(path.clone(), Access::ReadOnly);
+            }
+        }
+
+        let mut add = |path: &Path, access| rules.insert(resolve(path), access);
+        for path in &spec.writable {
+            add(path, Access::Writable);
+        }
+        for path in &spec.read_only {
+            add(path, Access::ReadOnly);
+        }
+        for (path, access) in own {
+            add(path, *access);
+        }
+        let copies: Vec<_> = settings.iter().map(ToolSettings::without_credentials).collect();
+        for (file, copy) in settings.iter().zip(&copies) {
+            match copy {
+                Some(copy) if level == SandboxLevel::Namespaces => {
+                    copies::write(helper_folder, &resolve(&file.path), copy)?
+                }
+                _ if level == SandboxLevel::Namespaces || copies.iter().all(Option::is_none) => {}
+                // A program that is sent to one copy looks for the rest of its settings beside it.
+                copy => {
+                    copies::write(
+                        helper_folder,
+                        &file.path,
+                        copy.as_deref().unwrap_or(file.text()),
+                    )?;
+                    rules.insert(helper_folder.join(copies::FOLDER), Access::ReadOnly);
+                }
+            }
+        }
+        let settings = settings.into_iter().zip(copies.iter().map(Option::is_some)).collect();
+        Ok(Self { rules, settings, helper_folder: helper_folder.to_owned() })
     }
-    for path in &spec.writable {
-        add(path, Access::Writable);
+
+    /// Opens the caches that have no overlay, to be read in place.
+    pub fn open_caches(&mut self, spec: &Spec, overlaid: &[PathBuf]) {
+        let general =
+            toolchains::base(&spec.env, "XDG_CACHE_HOME", ".cache").map(|it| resolve(&it));
+        let home = spec.env.home().map(|it| resolve(&it));
+        let kept: Vec<_> = home.as_deref().into_iter().collect();
+        for cache in super::caches::real_caches(&spec.env) {
+            if overlaid.contains(&cache) {
+                // Go once wanted every project there.
+                let projects = cache.join("src");
+                if projects.is_dir()
+                    && !projects.starts_with(&spec.project)
+                    && cache.join("pkg").is_dir()
+                {
+                    self.rules.entry(projects).or_insert(Access::Closed);
+                }
+            } else if Some(&cache) == general.as_ref() {
+                toolchains::IN_CACHE
+                    .iter()
+                    .for_each(|name| closed::open(&mut self.rules, &cache.join(name), &kept));
+            } else {
+                closed::open(&mut self.rules, &cache, &kept);
+            }
+        }
+        // A rule that only opens a part of an overlay would make that part read-only.
+        let is_opening = |path: &PathBuf, access: &Access| {
+            *access == Access::ReadOnly
+                && !spec.read_only.contains(path)
+                && !path.starts_with(&spec.project)
+                && !spec.project.starts_with(path)
+        };
+        self.rules.retain(|path, access| {
+            !is_opening(path, access) || !overlaid.iter().any(|it| path.starts_with(it))
+        });
     }
-    for path in &spec.read_only {
-        add(path, Access::ReadOnly);
-    }
-    for (path, access) in own {
-        add(path, *access);
-    }
-    rules
 }
 
 pub(super) struct Plan {
     pub rules: Rules,
     /// What the kernel cannot protect, and is compared afterwards.
     pub watched: Vec<Watched>,
+    /// For a backend that cannot put a copy in a file's place.
+    pub redirects: Vec<(OsString, OsString)>,
+    /// Why each path that has a rule cannot be read, where the rule alone does not say.
+    reasons: BTreeMap<PathBuf, Barrier>,
     level: SandboxLevel,
 }
 
 impl Plan {
-    pub fn new(spec: &Spec, standing: &Rules, grant: &Grant, level: SandboxLevel) -> Self {
-        let mut plan = Self { rules: standing.clone(), watched: Vec::new(), level };
+    pub fn new(
+        spec: &Spec,
+        standing: &Standing,
+        grant: &Grant,
+        level: SandboxLevel,
+    ) -> io::Result<Self> {
+        let mut plan = Self {
+            rules: standing.rules.clone(),
+            watched: Vec::new(),
+            redirects: Vec::new(),
+            reasons: BTreeMap::new(),
+            level,
+        };
         let git = repository::Layout::of(spec, grant);
         if grant.project == ProjectAccess::ReadOnly {
             plan.rules.retain(|path, access| {
@@ -67,14 +207,16 @@ impl Plan {
                     || path.starts_with(spec.data.path())
             });
             plan.rules.insert(spec.project.clone(), Access::ReadOnly);
-        } else if standing.get(&spec.project) != Some(&Access::ReadOnly) {
+        } else if !spec.read_only.iter().any(|path| resolve(path) == spec.project) {
             plan.rules.insert(spec.project.clone(), Access::Writable);
         }
         let git_write = grant.project == ProjectAccess::GitWrite;
-        if let Some(top) =
-            git.work_tree.filter(|top| in_tmp(top) && nearest(&plan.rules, top).is_none())
-        {
-            plan.rules.insert(top, Access::ReadOnly);
+        for path in grant.open.iter().chain(&grant.reveal) {
+            if closed::is_closed(&plan.rules, path) && resolve(path) == *path {
+                plan.rules
+                    .retain(|inner, access| *access != Access::Closed || !inner.starts_with(path));
+                plan.rules.insert(path.clone(), Access::ReadOnly);
+            }
         }
         for store in git.stores.iter().filter(|store| !store.starts_with(&spec.project)) {
             let access = if git_write { Access::Writable } else { Access::ReadOnly };
@@ -82,6 +224,7 @@ impl Plan {
                 plan.rules.insert(store.clone(), access);
             }
         }
+        plan.replace_settings(spec, standing, grant)?;
         plan.hide(spec, grant);
         plan.protect(&spec.project.join(".tera_pilot"));
         let entry = spec.project.join(".git");
@@ -104,14 +247,63 @@ impl Plan {
         // It may be started again, and runs unconfined.
         plan.restrict(&resolve(&spec.helper));
         git.controls.iter().for_each(|path| plan.protect(path));
-        plan
+        Ok(plan)
+    }
+
+    pub fn barriers(&self, overlaid: &[OsString]) -> Barriers {
+        let barrier = |(path, access): (&PathBuf, &Access)| {
+            let by_rule = match access {
+                Access::Hidden | Access::Watched => Barrier::Store,
+                Access::Closed => Barrier::Folder,
+                Access::Replaced | Access::ReadOnly | Access::Writable => Barrier::Open,
+            };
+            (path.clone(), self.reasons.get(path).copied().unwrap_or(by_rule))
+        };
+        let overlays = overlaid.iter().map(|path| (path.into(), Barrier::Open));
+        Barriers(overlays.chain(self.rules.iter().map(barrier)).collect())
+    }
+
+    fn replace_settings(
+        &mut self,
+        spec: &Spec,
+        standing: &Standing,
+        grant: &Grant,
+    ) -> io::Result<()> {
+        let by_mount = self.level == SandboxLevel::Namespaces;
+        let is_revealed =
+            |path: &Path| spec.revealed.iter().chain(&grant.reveal).any(|it| path.starts_with(it));
+        let of_user = standing.settings.iter().filter(|it| it.1).map(|it| &it.0);
+        let of_project =
+            grant.hide.iter().filter(|_| by_mount).filter_map(|it| ToolSettings::in_project(it));
+        let mut files: Vec<_> =
+            of_user.clone().map(|it| (resolve(&it.path), it.programs)).collect();
+        for file in of_project {
+            if let Some(copy) = file.without_credentials() {
+                copies::write(&standing.helper_folder, &file.path, &copy)?;
+                files.push((file.path, file.programs));
+            }
+        }
+        for (path, programs) in files.into_iter().filter(|(path, _)| !is_revealed(path)) {
+            self.rules
+                .insert(path.clone(), if by_mount { Access::Replaced } else { Access::Hidden });
+            self.reasons.insert(path, Barrier::Credentials(programs));
+        }
+        if !by_mount {
+            self.redirects =
+                copies::redirects(&spec.env, &standing.helper_folder, of_user, &self.rules);
+        }
+        Ok(())
     }
 
     fn hide(&mut self, spec: &Spec, grant: &Grant) {
         let open = self.rules.clone();
         let revealed = || spec.revealed.iter().chain(&grant.reveal);
-        for path in spec.hidden.iter().chain(&grant.hide) {
-            if revealed().any(|lifted| path.starts_with(lifted)) {
+        let stores = spec.hidden.iter().map(|path| (path, Barrier::Store));
+        for (path, barrier) in
+            grant.hide.iter().map(|path| (path, Barrier::SecretFile)).chain(stores)
+        {
+            let is_replaced = barrier == Barrier::SecretFile && self.reasons.contains_key(path);
+            if is_replaced || revealed().any(|lifted| path.starts_with(lifted)) {
                 continue;
             }
             // A mount needs something to cover. Other backends hide what appears later, too.
@@ -123,11 +315,17 @@ impl Plan {
             for rest in revealed().filter_map(|lifted| lifted.strip_prefix(path).ok()) {
                 let lifted = target.join(rest);
                 if resolve(&lifted) == lifted {
-                    let access = nearest(&open, &lifted).map_or(Access::ReadOnly, |rule| *rule.1);
-                    self.rules.insert(lifted, access);
+                    let above =
+                        nearest(&open, &lifted).map(|rule| *rule.1).filter(|it| !it.hides());
+                    self.rules.insert(lifted, above.unwrap_or(Access::ReadOnly));
                 }
             }
-            self.rules.insert(target, Access::Hidden);
+            // A watched file is a link, which git would add as one.
+            let is_watched = self.level == SandboxLevel::Namespaces
+                && barrier == Barrier::SecretFile
+                && grant.project != ProjectAccess::GitWrite;
+            self.reasons.insert(target.clone(), barrier);
+            self.rules.insert(target, if is_watched { Access::Watched } else { Access::Hidden });
         }
         self.rules.insert(resolve(spec.data.path()), Access::Hidden);
     }
@@ -167,11 +365,6 @@ impl Plan {
             self.watched.push(Watched { path: inside.to_owned(), root });
         }
     }
-}
-
-/// Whether a private /tmp would take `path` out of sight.
-fn in_tmp(path: &Path) -> bool {
-    path.parent().is_some_and(|parent| parent.starts_with("/tmp"))
 }
 
 /// A folder that one command has made unreadable, the next can open again.

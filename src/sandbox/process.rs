@@ -1,5 +1,6 @@
 //! A running command: its output, its end, and how it is stopped.
 
+use std::path::PathBuf;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::LiveOutput;
+use super::barriers::{Barriers, Wanted};
 use super::decode::whole_characters;
 use super::hints::Explainer;
 use super::output::{Capture, Spills, Stream};
@@ -51,11 +53,19 @@ pub(super) enum Stop {
     Kill,
 }
 
+#[derive(Default)]
+pub(super) struct Aftermath {
+    /// What was refused, or put back.
+    pub notes: Vec<String>,
+    /// The closed paths that were reached for.
+    pub reached: Vec<PathBuf>,
+}
+
 /// What a runner hands over for a command that it has started.
 pub(super) struct Child {
     pub output: Pin<Box<dyn AsyncRead + Send>>,
-    /// The shell's end, and what was put back after it.
-    pub exit: BoxFuture<'static, (Ending, Vec<String>)>,
+    pub exit: BoxFuture<'static, (Ending, Aftermath)>,
+    pub barriers: Barriers,
     /// Signals the process group.
     pub signal: Box<dyn Fn(Stop) + Send + Sync>,
     pub spills: Arc<Spills>,
@@ -68,7 +78,7 @@ struct State {
     ending: Option<Ending>,
     /// Why it is being stopped.
     stopping: Option<Ending>,
-    notes: Vec<String>,
+    aftermath: Aftermath,
 }
 
 /// Dropping it kills the command, unless its shell has exited: what that left in the background
@@ -136,9 +146,16 @@ impl Process {
     /// What `output` shows to have been denied, and what was put back after the command.
     pub fn hints(&self, output: &str) -> Vec<String> {
         let mut hints = Vec::new();
-        self.state.send_modify(|state| hints = std::mem::take(&mut state.notes));
-        hints.extend(self.explainer.explain(output, self.ending()));
+        self.state.send_modify(|state| hints = std::mem::take(&mut state.aftermath.notes));
+        let state = self.state.borrow();
+        hints.extend(self.explainer.explain(output, state.ending, &state.aftermath.reached));
         hints
+    }
+
+    /// What it could not read, and the user could open for it.
+    pub fn wanted(&self, output: &str) -> Vec<Wanted> {
+        let state = self.state.borrow();
+        self.explainer.wanted(output, state.ending, &state.aftermath.reached)
     }
 
     /// Waits for the end, and brings it about when `limit` passes or `cancel` fires.
@@ -183,11 +200,11 @@ struct Pump {
 impl Pump {
     async fn run(
         mut self,
-        mut exit: BoxFuture<'static, (Ending, Vec<String>)>,
+        mut exit: BoxFuture<'static, (Ending, Aftermath)>,
         state: watch::Sender<State>,
     ) {
         let mut open = true;
-        let (ending, notes) = loop {
+        let (ending, aftermath) = loop {
             tokio::select! {
                 biased;
                 ended = &mut exit => break ended,
@@ -206,7 +223,7 @@ impl Pump {
         self.live.clear();
         state.send_modify(|state| {
             state.ending = state.stopping.or(Some(ending));
-            state.notes = notes;
+            state.aftermath = aftermath;
         });
         // A server left in the background would die of SIGPIPE if nobody read its log.
         while open {

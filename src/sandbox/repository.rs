@@ -16,7 +16,6 @@ const DEPTH_LIMIT: usize = 12;
 
 #[derive(Default)]
 pub struct Layout {
-    pub work_tree: Option<PathBuf>,
     /// The verified folders that a git write changes.
     pub stores: Vec<PathBuf>,
     /// They need not exist.
@@ -33,7 +32,6 @@ impl Layout {
             layout.add_git_folder(&repository.common_dir, &repository.work_tree, 0);
             layout.add_inherited(&repository, spec);
             layout.stores.push(repository.common_dir);
-            layout.work_tree = Some(repository.work_tree);
         }
         // A folder that is no repository now becomes one when a command completes it.
         let own = project.join(".git");

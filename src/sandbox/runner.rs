@@ -10,11 +10,12 @@ use std::sync::{Arc, OnceLock};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell, oneshot};
 
+use super::barriers::Barriers;
 use super::caches::{self, Downloads};
 use super::guard::{Guard, Hold};
 use super::launch::{find_shell, system_shell};
-use super::plan::{self, Access, Plan, Rules};
-use super::process::{Child, Ending, Stop};
+use super::plan::{self, Access, Plan, Rules, Standing};
+use super::process::{Aftermath, Child, Ending, Stop};
 use super::remote::{Job, Remote, spill_folder};
 use super::supervisor::{self, Supervision, Supervisor, Territory};
 use super::wire::{self, Request, Setup};
@@ -33,7 +34,7 @@ const BEST_FIRST: &[(SandboxLevel, &str)] = if cfg!(target_os = "macos") {
 struct Backend {
     remote: Remote,
     level: SandboxLevel,
-    standing: Rules,
+    standing: Standing,
     cache: PathBuf,
 }
 
@@ -50,6 +51,7 @@ struct Prepared {
     /// The proxy's, if it is ours.
     listener: Option<TcpListener>,
     territory: Option<Territory>,
+    barriers: Barriers,
 }
 
 type Slot = Mutex<Option<Arc<Backend>>>;
@@ -147,7 +149,7 @@ impl Runner {
         let kept = Path::new("sandbox").join(project_key(&spec.project));
         let ensure = |path: PathBuf| spec.data.ensure(path).map(|path| plan::resolve(&path));
         let folder = plan::resolve(spec.data.path()).join(&run);
-        let (mut cache, mut standing) = (PathBuf::new(), Rules::new());
+        let (mut cache, mut standing) = (PathBuf::new(), Standing::default());
         let mut setup = Setup {
             version: crate::VERSION.into(),
             level,
@@ -170,19 +172,24 @@ impl Runner {
             } else {
                 own.push((ensure(run.join("tmp"))?, Access::Writable));
             }
-            standing = plan::standing_rules(spec, &own);
+            standing = Standing::new(spec, &own, level, &folder)
+                .map_err(|error| SandboxError::NotStarted(error.to_string()))?;
         }
         let started = Remote::start(spec, setup).await;
         if !matches!(started, Ok(Ok(_))) {
             let _ = std::fs::remove_dir_all(folder);
         }
         Ok(started?.map(|remote| {
+            if level != SandboxLevel::None && spec.profile != Profile::Strict {
+                let overlaid: Vec<_> = remote.ready.overlaid.iter().map(PathBuf::from).collect();
+                standing.open_caches(spec, &overlaid);
+            }
             // A program planted there would run with the rights of a later call.
             let on_path = std::env::split_paths(spec.env.get_os("PATH").unwrap_or_default());
             let overlaid =
                 |path: &PathBuf| remote.ready.overlaid.iter().any(|it| path.starts_with(it));
             for folder in on_path.filter(overlaid) {
-                standing.entry(plan::resolve(&folder)).or_insert(Access::ReadOnly);
+                standing.rules.entry(plan::resolve(&folder)).or_insert(Access::ReadOnly);
             }
             Backend { remote, level, standing, cache }
         }))
@@ -242,7 +249,7 @@ impl Runner {
         self.guard.restore();
         let started = async {
             let password = gateway::password()?;
-            let Prepared { hold, listener, territory } = match backend.level {
+            let Prepared { hold, listener, territory, barriers } = match backend.level {
                 SandboxLevel::None => Prepared::default(),
                 _ => self.prepare(&backend, launch, &password, &mut request).await?,
             };
@@ -259,7 +266,8 @@ impl Runner {
             let supervision = supervised.map(|((listener, territory), journaling)| {
                 self.supervisor.supervise(listener, territory, journaling, call.clone())
             });
-            self.follow(job, hold, supervision.transpose()?, &backend, call)
+            let child = self.follow(job, hold, supervision.transpose()?, &backend, call)?;
+            io::Result::Ok(Child { barriers, ..child })
         };
         started.await.map_err(|error| SandboxError::NotStarted(error.to_string()))
     }
@@ -273,7 +281,8 @@ impl Runner {
         request: &mut Request,
     ) -> io::Result<Prepared> {
         let (spec, level) = (&self.spec, backend.level);
-        let mut plan = Plan::new(spec, &backend.standing, &launch.grant, level);
+        let mut plan = Plan::new(spec, &backend.standing, &launch.grant, level)?;
+        request.env.append(&mut plan.redirects);
         if let Some(stand_in) = &launch.stand_in {
             stand_in.adapt(&mut plan, &spec.project);
             if let StandIn::Overlay(layer) = stand_in {
@@ -316,8 +325,9 @@ impl Runner {
         });
         request.supervised =
             territory.as_ref().map(|it| it.supervised.iter().map(OsString::from).collect());
+        let barriers = plan.barriers(&backend.remote.ready.overlaid);
         self.confine(request, level, plan.rules, port);
-        Ok(Prepared { hold: Some(self.guard.hold(plan.watched)?), listener, territory })
+        Ok(Prepared { hold: Some(self.guard.hold(plan.watched)?), listener, territory, barriers })
     }
 
     fn follow(
@@ -340,7 +350,8 @@ impl Runner {
         let (guard, (report, exit)) = (self.guard.clone(), oneshot::channel());
         let helper = Arc::downgrade(backend);
         tokio::spawn(async move {
-            let heard = wire::hear::<wire::Exit>(&mut socket).await.ok().map(|(exit, _)| exit);
+            let exit = wire::hear::<wire::Exit>(&mut socket).await.ok().map(|(exit, _)| exit);
+            let heard = exit.as_ref();
             if let Some(lost) = helper.upgrade().filter(|_| heard.is_none()) {
                 lost.remote.shutdown().await;
             }
@@ -366,13 +377,16 @@ impl Runner {
             };
             guard.restore();
             notes.extend(guard.take_notes());
-            let _ = report.send((ending, notes));
+            let reached =
+                exit.into_iter().flat_map(|exit| exit.reached).map(PathBuf::from).collect();
+            let _ = report.send((ending, Aftermath { notes, reached }));
             let _ = socket.read(&mut [0]).await;
             drop(hold);
         });
         Ok(Child {
             output: Box::pin(output),
-            exit: Box::pin(async { exit.await.unwrap_or((Ending::Lost, Vec::new())) }),
+            exit: Box::pin(async { exit.await.unwrap_or((Ending::Lost, Aftermath::default())) }),
+            barriers: Barriers::default(),
             signal: Box::new(signal),
             spills: backend.remote.spills.clone(),
             call,

@@ -1,5 +1,6 @@
 //! Writes a plan as a macOS Seatbelt profile.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::Path;
@@ -57,7 +58,9 @@ pub fn wrapper(rules: &Rules, network: &Network) -> Vec<OsString> {
     // The last rule that matches decides, and a folder comes before what is in it.
     for (path, access) in rules {
         let (read, write) = match access {
-            Access::Hidden => ("deny", "deny"),
+            Access::Hidden | Access::Closed | Access::Watched | Access::Replaced => {
+                ("deny", "deny")
+            }
             Access::ReadOnly => ("allow", "deny"),
             Access::Writable => ("allow", "allow"),
         };
@@ -71,6 +74,14 @@ pub fn wrapper(rules: &Rules, network: &Network) -> Vec<OsString> {
         for folder in path.ancestors().skip(1).take_while(movable) {
             let _ = writeln!(pins, "(deny file-write-unlink (literal {}))", parameter(folder));
         }
+    }
+    // A process lists the folders above its own to learn where it is.
+    let open = rules.iter().filter(|(_, access)| !access.hides());
+    let ways: BTreeSet<_> = open.flat_map(|(path, _)| path.ancestors().skip(1)).collect();
+    for folder in
+        ways.into_iter().filter(|it| nearest(rules, it).is_some_and(|it| *it.1 == Access::Closed))
+    {
+        let _ = writeln!(profile, "(allow file-read-data (literal {}))", parameter(folder));
     }
     profile += &pins;
     match network {

@@ -31,8 +31,7 @@ impl StandIn {
             *access = Access::ReadOnly;
         }
         if let Some(shown) = only_shown {
-            let is_open =
-                |path: &&PathBuf| nearest(rules, path).is_none_or(|(_, it)| *it != Access::Hidden);
+            let is_open = |path: &&PathBuf| nearest(rules, path).is_none_or(|(_, it)| !it.hides());
             let shown: Vec<_> = shown.iter().filter(is_open).cloned().collect();
             rules.extend(shown.into_iter().map(|path| (path, Access::ReadOnly)));
             rules.insert(project.to_owned(), Access::Hidden);

@@ -80,11 +80,13 @@ impl Request {
 /// It comes with the listeners that were asked for: the proxy's, then the supervisor's.
 pub type Started = Result<(), String>;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Exit {
     pub code: i32,
     /// No other process is left in the sandbox.
     pub was_last: bool,
+    /// The closed paths that any command has reached for since the last exit.
+    pub reached: Vec<OsString>,
 }
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -8,16 +8,19 @@ use super::mcp::{self, Found, Host, Servers};
 use super::web::{Endpoint, WebFetch, WebSearch};
 use crate::config::jsonc::Document;
 use crate::config::{ConfigError, Environment, Settings};
-use crate::net::{HostRules, Net};
+use crate::net::Net;
+use crate::net::proxy::Gatekeeper;
+use crate::policy::Policy;
+use crate::sandbox::Profile;
 
 pub struct Surroundings<'a> {
     pub settings: &'a Arc<Settings>,
-    pub root: &'a Path,
+    pub policy: &'a Arc<Policy>,
+    pub profile: Profile,
     pub helper: &'a Path,
     /// As commands get it, without secrets.
     pub env: Environment,
     pub net: &'a Net,
-    pub hosts: &'a HostRules,
     /// The project's MCP files that the user has agreed to.
     pub project_files: Vec<Document>,
     /// The front end's servers.
@@ -46,17 +49,17 @@ impl Outside {
     pub fn new(around: Surroundings<'_>) -> Result<Self, ConfigError> {
         let Surroundings {
             settings,
-            root,
+            policy,
+            profile,
             helper,
             env,
             net,
-            hosts,
             project_files,
             given,
             warn,
             record,
         } = around;
-        let mut found = Found::read(settings, root, &project_files);
+        let mut found = Found::read(settings, policy.root(), &project_files);
         given.into_iter().for_each(|definition| found.insert(definition));
         found.warnings.iter().for_each(|warning| warn(warning));
         let endpoint = Endpoint::configured(settings).unwrap_or_else(|error| {
@@ -66,10 +69,15 @@ impl Outside {
         let secrets = found.definitions.iter().flat_map(mcp::Definition::secrets);
         let secrets = secrets.chain(endpoint.iter().flat_map(Endpoint::secrets)).collect();
         let search = endpoint.map(|endpoint| WebSearch::Service(net.clone(), Box::new(endpoint)));
-        let host = Host::new(settings, &env, root, helper, net.clone(), warn, record);
+        let host = Host::new(settings, &env, policy.clone(), helper, net.clone(), warn, record)
+            .with_profile(profile);
         Ok(Self {
             servers: Servers::new(found.definitions, host),
-            fetch: Arc::new(WebFetch::new(net.clone(), hosts.clone(), WebFetch::TIME_LIMIT)),
+            fetch: Arc::new(WebFetch::new(
+                net.clone(),
+                policy.hosts().clone(),
+                WebFetch::TIME_LIMIT,
+            )),
             search: search.map(|search| Arc::new(search) as Arc<dyn Tool>),
             secrets,
         })
@@ -86,7 +94,8 @@ impl Outside {
     }
 
     /// Starts the servers. The future may be dropped, and asked for again.
-    pub async fn offer(&self) -> Offer {
+    pub async fn offer(&self, gatekeeper: Arc<dyn Gatekeeper>) -> Offer {
+        self.servers.answer_hosts_by(gatekeeper);
         self.servers.start().await;
         let (mut offer, servers) = (self.servers.offer(), self.servers.all());
         let by_name = || WebSearch::by_name(servers).filter(|_| self.search.is_none());

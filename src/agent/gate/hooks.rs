@@ -297,6 +297,12 @@ impl Gate {
             confinement,
         }];
         let ran = async {
+            if hook.standing == Standing::Unconfined
+                && services.settings.sandbox != SandboxMode::Off
+            {
+                let code = services.policy.code_of(&hook.command);
+                services.policy.pins().check(&code).map_err(|why| Failure::Refused.with(why))?;
+            }
             let judgement = self.judge(&facts.effects, levels).await?;
             if let Decision::Refuse(reason) = judgement.decision {
                 return Err(Failure::Refused.with(reason).into());

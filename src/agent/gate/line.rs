@@ -1,5 +1,6 @@
 //! A running call's line to the gate: its commands, their live output, and the hosts that they want.
 
+mod opening;
 mod test_run;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,11 +15,11 @@ use crate::agent::hooks::Hook;
 use crate::agent::ledger::Ledger;
 use crate::agent::services::Services;
 use crate::agent::subagent::Subagent;
-use crate::agent::{EngineError, Held, blocking, subagent};
+use crate::agent::{EngineError, Held, subagent};
 use crate::cancel::CancelToken;
 use crate::net::proxy::Gatekeeper;
 use crate::net::{HostRules, Url};
-use crate::policy::{Decision, Grants, StreamRedactor};
+use crate::policy::{Decision, Grants, Sight, StreamRedactor};
 use crate::protocol::{Effect, Event, PlanStep};
 use crate::sandbox::{Grant, Launch, LiveOutput, Outcome, Placement, Process, ProjectAccess};
 use crate::tools::{
@@ -37,6 +38,7 @@ pub struct Line {
     started_job: AtomicBool,
     /// For the connections that the call makes itself.
     doorman: OnceLock<Doorman>,
+    openings: Mutex<opening::Openings>,
 }
 
 impl From<EngineError> for ToolError {
@@ -56,6 +58,7 @@ impl Line {
             budget,
             started_job: AtomicBool::new(false),
             doorman: OnceLock::new(),
+            openings: Mutex::default(),
         }
     }
 
@@ -88,9 +91,7 @@ impl Line {
             return Err(Failure::Refused.with("Refused: the tool did not declare this command."));
         }
         let (services, grants) = (&self.gate.services, &self.grants);
-        let secrets = services.policy.secrets().clone();
-        let search = move || Ok::<_, ToolError>((secrets.project_files(), secrets.repositories()));
-        let (hide, repositories) = blocking(search).await?;
+        let Sight { open, reveal, hide } = self.sight(command).await?;
         let grant = Grant {
             placement: match grants {
                 Grants { outside: true, .. } => Placement::Outside,
@@ -103,8 +104,9 @@ impl Line {
                 _ => ProjectAccess::Write,
             },
             hide,
-            repositories,
-            reveal: grants.reveal.clone(),
+            open,
+            repositories: services.policy.secrets().repositories(),
+            reveal: [&grants.reveal[..], &reveal].concat(),
         };
         // Python trusts its cache while a file keeps its size and its second, as after a quick edit.
         let env =
@@ -163,6 +165,7 @@ impl Line {
         let process = self.spawn(command, Launch { live, ..launch }, cancel.clone()).await?;
         let outcome = process.finish(Some(timeout), cancel, budget).await;
         show(stream.held().finish());
+        self.openings.held().wanted = process.wanted(&outcome.output);
         Ok((process, outcome))
     }
 }
@@ -174,9 +177,12 @@ impl Channel for Line {
         let timeout =
             timeout.unwrap_or(Duration::from_secs(saved.map_or(COMMAND_TIMEOUT, u64::from)));
         let advice = "Give a longer timeout, or use background for what does not end";
-        let (_, outcome) =
-            self.follow(command, Launch::new(command), timeout, output_budget(self.budget)).await?;
-        let mut finished = describe_outcome(outcome);
+        let run = || async {
+            let ended =
+                self.follow(command, Launch::new(command), timeout, output_budget(self.budget));
+            Ok(describe_outcome(ended.await?.1))
+        };
+        let mut finished = self.until_open(command, run).await?;
         if finished.failure == Some(Failure::Timeout) {
             finished.text += &format!("\n[timed out after {} s. {advice}]", timeout.as_secs());
         }
@@ -184,7 +190,7 @@ impl Channel for Line {
     }
 
     async fn test(&self, command: &str) -> Result<Finished, ToolError> {
-        test_run::run(self, command).await
+        self.until_open(command, || test_run::run(self, command)).await
     }
 
     async fn start(&self, command: &str) -> Result<Process, ToolError> {
@@ -229,7 +235,22 @@ impl Channel for Line {
 
     fn show_plan(&self, steps: Vec<PlanStep>) {
         let recorder = &self.gate.services.recorder;
-        recorder.events.emit(Event::Plan { steps: recorder.redact_all(steps) });
+        recorder.events.emit(Event::Plan { steps });
+    }
+}
+
+impl Gate {
+    /// For the hosts that confined MCP servers want, at any time in the session.
+    pub fn gatekeeper_for_servers(&self) -> Arc<dyn Gatekeeper> {
+        Arc::new(Doorman {
+            services: Arc::downgrade(&self.services),
+            ledger: self.ledger.clone(),
+            subagent: None,
+            call_id: "mcp".into(),
+            tool: "mcp_server".into(),
+            cancel: self.services.controls.closed.clone(),
+            settled: tokio::sync::Mutex::default(),
+        })
     }
 }
 

@@ -54,7 +54,7 @@ impl Gate {
             call_id: facts.id.clone(),
             tool: facts.tool.clone(),
             arguments: self.logged_arguments(facts),
-            effects: recorder.redact_all(facts.effects.clone()),
+            effects: facts.effects.clone(),
             confined,
         })?;
 
@@ -107,7 +107,7 @@ impl Gate {
         if facts.secret {
             return serde_json::json!({ "withheld": Hashed::of(facts.arguments.to_string()) });
         }
-        self.services.recorder.redact_all(facts.arguments.clone())
+        facts.arguments.clone()
     }
 
     /// Without a call, the changes are those of background jobs.

@@ -1,4 +1,5 @@
-//! Where programs keep credentials.
+//! Where programs keep credentials. No question opens these, and they stay hidden in a folder that
+//! is open.
 
 use std::path::{Path, PathBuf};
 
@@ -39,16 +40,10 @@ const IN_HOME: &[&str] = &[
     ".my.cnf",
     ".mylogin.cnf",
     // Registries.
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
     ".pypirc",
     ".cargo/credentials",
-    ".cargo/credentials.toml",
     ".gem/credentials",
-    ".m2/settings.xml",
     ".m2/settings-security.xml",
-    ".gradle/gradle.properties",
     ".composer/auth.json",
     ".nuget/NuGet/NuGet.Config",
     ".cache/huggingface/token",
@@ -152,9 +147,8 @@ const MOVED_BY: &[(&str, &[&str])] = &[
     ("XDG_CONFIG_HOME", IN_CONFIG),
     ("XDG_DATA_HOME", IN_DATA),
     ("XDG_RUNTIME_DIR", &["containers/auth.json"]),
-    ("CARGO_HOME", &["credentials", "credentials.toml"]),
+    ("CARGO_HOME", &["credentials"]),
     ("DOCKER_CONFIG", &["config.json"]),
-    ("GRADLE_USER_HOME", &["gradle.properties"]),
     ("HF_HOME", &["token", "stored_tokens"]),
     ("AWS_SHARED_CREDENTIALS_FILE", &[""]),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", &[""]),

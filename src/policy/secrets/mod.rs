@@ -9,16 +9,21 @@ mod pem;
 mod redact;
 mod search;
 mod stream;
+mod tool_settings;
 mod tree;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use kinds::Kind;
 pub use redact::{MARK, REDACTED, Redactor};
+pub(super) use search::change_time;
 pub use stream::StreamRedactor;
+pub use tool_settings::ToolSettings;
 use tree::Tree;
 pub use variables::is_secret_name;
 
@@ -34,6 +39,12 @@ pub struct Secrets {
     hidden_inside: Vec<PathBuf>,
     revealed: Vec<PathBuf>,
     project: Arc<Tree>,
+    /// The repository's top, if commands can read it and it is not the project.
+    work_tree: Option<PathBuf>,
+    /// The other trees that commands have been let to read.
+    beside: Mutex<BTreeMap<PathBuf, Arc<Tree>>>,
+    changed_variables: Vec<String>,
+    has_named_variables: AtomicBool,
     environment: Environment,
     redactor: Redactor,
 }
@@ -50,13 +61,28 @@ impl Secrets {
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
         let redactor = Redactor::of(&settings.data);
-        hidden.extend(around(root, &redactor));
+        ToolSettings::of_user(&settings.env).iter().for_each(|file| file.teach(&redactor));
+        let repository = Repository::find(root).ok().flatten();
+        if let Some(repository) = &repository {
+            kinds::learn(
+                Kind::Registry,
+                &tree::read_text(&repository.common_dir.join("config")),
+                &redactor,
+            );
+        }
+        let home = settings.env.home().map(|home| resolve(&home));
+        let holds_home = |top: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(top));
+        let work_tree =
+            repository.map(|it| it.work_tree).filter(|top| top != root && !holds_home(top));
         hidden.extend(configured_paths(settings, root, "hide", &section.hide)?);
         hidden.retain(|path| !revealed.iter().any(|lifted| path.starts_with(lifted)));
         hidden.push(data);
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
+        revealed.iter().filter(|it| !it.starts_with(root)).for_each(|file| {
+            kinds::learn(Kind::Registry, &tree::read_text(file), &redactor);
+        });
         let (environment, mut values) = variables::scrub(&settings.env, section);
         values.extend(settings.data.given_audit_key().map(str::to_owned));
         redactor.learn(values);
@@ -66,6 +92,10 @@ impl Secrets {
             hidden,
             revealed,
             project: Tree::new(root, &redactor),
+            work_tree,
+            beside: Mutex::default(),
+            changed_variables: variables::changed(&settings.env, &environment),
+            has_named_variables: AtomicBool::new(false),
             environment,
             redactor,
         })
@@ -87,6 +117,62 @@ impl Secrets {
         let mut files = self.project.search();
         files.retain(|file| !self.is_revealed(file));
         files
+    }
+
+    /// As `project_files`, for the rest of the repository and for the folders in `open`.
+    pub(super) fn files_beside(&self, open: &[PathBuf]) -> Vec<PathBuf> {
+        let mut trees = self.beside.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = Vec::new();
+        for top in self.work_tree.iter().chain(open).filter(|top| top.is_dir()) {
+            let tree = trees.entry(top.clone()).or_insert_with(|| Tree::new(top, &self.redactor));
+            // However large a repository is, programs look in the folders above the project.
+            for folder in self.root.ancestors().skip(1).take_while(|it| it.starts_with(top)) {
+                search::USUAL_NAMES.iter().for_each(|name| _ = tree.examine(&folder.join(name)));
+            }
+            files.extend(tree.search());
+        }
+        files.retain(|file| !file.starts_with(&self.root) && !self.is_revealed(file));
+        files
+    }
+
+    /// For a file that the user has opened to commands.
+    pub(super) fn learn_from(&self, file: &Path) {
+        if !file.starts_with(&self.root) {
+            kinds::learn(Kind::Registry, &tree::read_text(file), &self.redactor);
+        }
+    }
+
+    /// Names the variables that a command did not get whole: all of them once, as any program may
+    /// read one, and then those that it mentions. No project expects those in `ours`.
+    pub fn note_on_variables(
+        &self,
+        command: &str,
+        output: &str,
+        ours: impl FnOnce() -> Vec<String>,
+    ) -> Option<String> {
+        if self.changed_variables.is_empty() {
+            return None;
+        }
+        let (is_first, ours) = (
+            !self.has_named_variables.swap(true, Ordering::Relaxed),
+            std::cell::LazyCell::new(ours),
+        );
+        let is_mentioned = |name: &String| {
+            let words = |text| str::split(text, |c: char| !c.is_ascii_alphanumeric() && c != '_');
+            [command, output]
+                .into_iter()
+                .any(|text| text.contains(name) && words(text).any(|it| it == name))
+        };
+        let named = self
+            .changed_variables
+            .iter()
+            .filter(|name| is_mentioned(name) || (is_first && !ours.contains(name)));
+        let named = Some(named.map(String::as_str).collect::<Vec<_>>().join(", "))
+            .filter(|it| !it.is_empty())?;
+        Some(format!(
+            "Commands get these variables without their credentials, or not at all: {}. The user can list one under sandbox.keep_env in the config.",
+            crate::text::harmless_line(&crate::text::clip(&named, 400))
+        ))
     }
 
     /// The `.git` entries in subfolders that `project_files` has come across.
@@ -144,24 +230,6 @@ impl Secrets {
 
 pub(super) fn is_env_name(name: &OsStr) -> bool {
     Kind::of(name) == Some(Kind::Env)
-}
-
-/// The secret files in the repository's folders above the project and, for a linked worktree, in
-/// the same folders of the main checkout.
-fn around(root: &Path, redactor: &Redactor) -> Vec<PathBuf> {
-    let Ok(Some(repository)) = Repository::find(root) else { return Vec::new() };
-    let main = repository.common_dir.parent().filter(|_| repository.common_dir.ends_with(".git"));
-    let mut found = Vec::new();
-    for top in main.into_iter().chain([repository.work_tree.as_path()]) {
-        let folders = repository.prefix.ancestors().map(|inner| top.join(inner));
-        let listings = folders.filter(|it| it != root).filter_map(|it| it.read_dir().ok());
-        let entries = listings.flatten().flatten().filter(|entry| is_env_name(&entry.file_name()));
-        let tree = std::cell::LazyCell::new(|| Tree::new(top, redactor));
-        found.extend(
-            entries.map(|it| it.path()).filter(|it| tree.examine(it)).map(|it| resolve(&it)),
-        );
-    }
-    found
 }
 
 /// The entries of a list in the config's `sandbox` section, as resolved paths.

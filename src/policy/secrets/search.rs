@@ -26,7 +26,7 @@ const NOT_SEARCHED: [&str; 2] = ["node_modules", "__pycache__"];
 /// Files that mark their folder as a build cache or a Python environment.
 const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 /// Looked up by name in a folder that is too large to list.
-const USUAL_NAMES: [&str; 4] = [".env", ".env.local", ".envrc", ".npmrc"];
+pub const USUAL_NAMES: [&str; 4] = [".env", ".env.local", ".envrc", ".npmrc"];
 
 #[derive(Default)]
 pub struct Findings {

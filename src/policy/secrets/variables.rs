@@ -1,6 +1,6 @@
 //! Takes credentials out of the environment that commands get.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::forms::{self, Evidence};
@@ -42,6 +42,14 @@ pub fn is_secret_name(name: &str) -> bool {
             || name.split(|c: char| !c.is_ascii_alphabetic()).any(is_secret))
 }
 
+/// The names of the variables that commands get cut, or not at all.
+pub fn changed(env: &Environment, scrubbed: &Environment) -> Vec<String> {
+    let is_changed = |(name, value): &(&OsStr, &OsStr)| {
+        !value.is_empty() && name.to_str().and_then(|name| scrubbed.get_os(name)) != Some(value)
+    };
+    env.iter().filter(is_changed).filter_map(|(name, _)| Some(name.to_str()?.to_owned())).collect()
+}
+
 /// The environment for commands, and the values that were taken out of it.
 pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<String>) {
     let (mut kept, mut taken) = (Vec::<(OsString, OsString)>::new(), Vec::new());
@@ -50,6 +58,13 @@ pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<S
         let listed = |list: &[String]| list.iter().any(|entry| matches(entry.trim(), &label));
         let dropped = listed(&section.drop_env);
         if !dropped && listed(&section.keep_env) {
+            // Commands get it, and the model still must not.
+            strip_logins(&text, &mut taken);
+            taken.extend(
+                Some(&text)
+                    .filter(|it| is_secret_name(&label) && !it.contains('/'))
+                    .map(|it| it.to_string()),
+            );
             kept.push((name.into(), value.into()));
             continue;
         }
@@ -104,7 +119,7 @@ fn inner_secrets(value: &str) -> Vec<String> {
 }
 
 /// The value with `user:password@` cut out of its URLs, if any had one.
-pub fn strip_logins(value: &str, taken: &mut Vec<String>) -> Option<String> {
+fn strip_logins(value: &str, taken: &mut Vec<String>) -> Option<String> {
     let (mut stripped, mut done) = (String::new(), 0);
     for (login, secret) in kinds::logins(value) {
         if login.start >= done {

@@ -29,6 +29,11 @@ pub(super) const NAME: &CStr = c"tera-sandbox";
 /// How commands are confined.
 trait Backend {
     fn spawn(&mut self, command: Command, request: Request) -> io::Result<Spawned>;
+
+    /// The closed paths that commands have reached for since the last call, if it can tell.
+    fn reached(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
+    }
 }
 
 struct Spawned {

@@ -62,7 +62,7 @@ pub fn serve(control: &UnixStream, mut backend: Box<dyn Backend>) -> io::Result<
         }
         if ready[1] {
             let _ = deaths.read(&mut [0; 256]);
-            reap(&mut jobs);
+            reap(&mut jobs, &*backend);
         }
         if ready[0] {
             let Ok(descriptors) = wire::receive_descriptors(control) else { break Ok(()) };
@@ -107,7 +107,7 @@ fn command(request: &Request, output: OwnedFd, input: Option<OwnedFd>) -> io::Re
     Ok(command)
 }
 
-fn reap(jobs: &mut Vec<Job>) {
+fn reap(jobs: &mut Vec<Job>, backend: &dyn Backend) {
     let mut exits = Vec::new();
     let was_last = loop {
         match process::wait(WaitOptions::NOHANG) {
@@ -125,7 +125,8 @@ fn reap(jobs: &mut Vec<Job>) {
         let exit = exits.iter().find(|(pid, _)| *pid == job.shell && job.running);
         if let Some(&(_, code)) = exit {
             if let Some(socket) = &job.socket {
-                let _ = wire::answer(socket, &Exit { code, was_last }, &[]);
+                let reached = backend.reached().into_iter().map(Into::into).collect();
+                let _ = wire::answer(socket, &Exit { code, was_last, reached }, &[]);
             }
             job.running = false;
             reported.push(job.shell);

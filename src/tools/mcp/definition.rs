@@ -5,7 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::net::Url;
 use crate::policy::{REDACTED, is_secret_name};
@@ -28,6 +29,26 @@ pub struct Definition {
     /// How long the first prompt waits for it.
     pub startup_timeout: Option<Duration>,
     pub origin: Origin,
+    pub sandbox: Sandboxing,
+}
+
+/// The key `sandbox` of an entry.
+#[derive(Clone, Default, PartialEq)]
+pub enum Sandboxing {
+    /// On for the project's servers, and for those of the user's that run the project's code.
+    #[default]
+    ByOrigin,
+    On(Rights),
+    Off,
+}
+
+/// What a confined server may do besides what a command may. Paths are relative to the project.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rights {
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub allow_hosts: Vec<String>,
 }
 
 /// Not `Debug`: any part of it may hold a key.
@@ -65,6 +86,7 @@ impl Definition {
             timeout: None,
             startup_timeout: None,
             origin,
+            sandbox: Sandboxing::default(),
         }
     }
 
@@ -89,6 +111,16 @@ impl Definition {
             },
         };
         harmless_line(&clip(&text, 300)).into_owned()
+    }
+
+    /// Tells it from another server of the same name. A new key does not make it another.
+    pub fn identity(&self) -> String {
+        let program = match &self.transport {
+            Transport::Stdio { command, args, cwd, .. } => format!("{command:?} {args:?} {cwd:?}"),
+            Transport::Http { url, .. } => url.clone(),
+        };
+        let program = self.secrets().iter().fold(program, |text, secret| text.replace(secret, ""));
+        hex::encode(&Sha256::digest(format!("{:?} {program}", self.origin))[..16])
     }
 
     /// The values in it that look like credentials.

@@ -7,11 +7,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Definition, Origin, Transport};
+use super::{Definition, Origin, Rights, Sandboxing, Transport};
 use crate::config::Environment;
-use crate::net::Url;
+use crate::net::{HostRules, Url};
 use crate::text::clip;
 
 const MAX_NAME: usize = 64;
@@ -50,8 +51,20 @@ pub fn parse(name: &str, entry: &Value, origin: Origin) -> Result<Definition, St
         role: text(entry, &["role"])?.map(|role| role.trim().to_lowercase()),
         timeout: seconds(entry, "timeout")?,
         startup_timeout: seconds(entry, "startup_timeout")?,
+        sandbox: sandboxing(entry)?,
         ..Definition::new(name, transport, origin)
     })
+}
+
+fn sandboxing(entry: &Value) -> Result<Sandboxing, String> {
+    let rights = match field(entry, &["sandbox"]) {
+        None => return Ok(Sandboxing::ByOrigin),
+        Some(Value::Bool(false)) => return Ok(Sandboxing::Off),
+        Some(Value::Bool(true)) => Rights::default(),
+        Some(rights) => Rights::deserialize(rights).map_err(|_| "sandbox must be true, false, or an object with the lists readable, writable and allow_hosts")?,
+    };
+    HostRules::parse(&rights.allow_hosts).map_err(|error| error.to_string())?;
+    Ok(Sandboxing::On(rights))
 }
 
 pub fn web_address(text: &str) -> Result<Url, String> {
@@ -152,6 +165,11 @@ impl Variables<'_> {
         };
         for text in texts {
             *text = self.expand(text, origin)?;
+        }
+        if let Sandboxing::On(rights) = &mut definition.sandbox {
+            for path in rights.readable.iter_mut().chain(&mut rights.writable) {
+                *path = self.expand(&path.to_string_lossy(), origin)?.into();
+            }
         }
         Ok(definition)
     }

@@ -90,7 +90,10 @@ impl Link {
                 let folder =
                     process::folder(definition.origin, cwd.as_deref(), &host.root, &host.data);
                 let env = process::merged(&host.env, env);
-                let pipes = process::start(host, (command, args), &folder, &env, &life)
+                let file = process::program(command, &folder, &env).map_err(NotOpened::Failed)?;
+                let program = process::Program { file, args, folder: &folder, env: &env };
+                let pipes = process::start(host, definition, &program, &life)
+                    .await
                     .map_err(NotOpened::Failed)?;
                 (hold.0.guard(Box::pin(client.serve_with_lifecycle(pipes, mode))).await, EXIT_WAIT)
             }

@@ -9,7 +9,7 @@ use super::process::{folder, merged, program};
 use super::{Definition, Found, Host, Origin, Servers, Transport};
 use crate::config::Settings;
 use crate::net::{Net, Reach};
-use crate::policy::{Extension, Secrets, Standing, Trust};
+use crate::policy::{Extension, Policy, Standing, Trust};
 
 #[derive(Serialize)]
 pub struct Listing {
@@ -93,12 +93,12 @@ impl Listed {
         if !self.enabled {
             return Err("it is disabled. Enable it first.".into());
         }
-        let secrets = Secrets::new(settings, root).map_err(|error| error.to_string())?;
+        let policy = Arc::new(Policy::load(settings, root).map_err(|error| error.to_string())?);
         let net = Net::new(&settings.env, Reach::of(settings), Arc::new(|_| {}));
         let host = Host::new(
             settings,
-            secrets.environment(),
-            root,
+            policy.secrets().environment(),
+            policy.clone(),
             helper,
             net,
             Arc::new(|_| {}),

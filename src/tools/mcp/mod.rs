@@ -1,11 +1,13 @@
 //! The MCP client: other programs' tools, called through the gate like our own.
 //!
-//! `file` and `entry` read the definitions. A `server` keeps one `link` open, over a `process` or
-//! `http`. `catalogue` makes its tools fit for a provider, and `offer` picks what the model sees.
+//! `file` and `entry` read the definitions. A `server` keeps one `link` open, over a `process`,
+//! which may be `confined`, or over `http`. `catalogue` makes its tools fit for a provider, and `offer` picks what the model sees.
 
 mod browse;
 mod call;
 mod catalogue;
+#[cfg(unix)]
+mod confined;
 mod content;
 mod definition;
 mod entry;
@@ -20,7 +22,7 @@ mod server;
 
 pub(super) use self::call::Request;
 pub(super) use self::catalogue::Remote;
-pub use self::definition::{Definition, Origin, Transport};
+pub use self::definition::{Definition, Origin, Rights, Sandboxing, Transport};
 pub(super) use self::file::Found;
 pub use self::file::{add, remove, set_enabled, user_file};
 pub use self::listing::{Listed, Listing, check, list};

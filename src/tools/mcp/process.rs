@@ -14,12 +14,14 @@ use tokio::time::{sleep, timeout};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::life::Life;
-use super::{Host, Origin};
+use super::{Definition, Host, Origin, Transport};
 use crate::cancel::CancelToken;
 use crate::config::{DataDir, Environment, create_private_dir};
+use crate::policy::named_code;
+use crate::protocol::SandboxMode;
 use crate::text::{clip, harmless_line};
 
-const PIPE_BYTES: usize = 64 * 1024;
+pub const PIPE_BYTES: usize = 64 * 1024;
 /// How much of the end of its log is kept, to explain an exit.
 const LOG_BYTES: usize = 600;
 /// The pause after each large read of its log, so that a flood there costs little.
@@ -56,23 +58,70 @@ pub fn program(command: &str, folder: &Path, env: &Environment) -> Result<PathBu
     path.ok_or_else(|| format!("there is no program {shown}. {advice}"))
 }
 
+/// A server's command line, ready to be run.
+pub struct Program<'a> {
+    pub file: PathBuf,
+    pub args: &'a [String],
+    pub folder: &'a Path,
+    pub env: &'a Environment,
+}
+
+/// The project's files that a server runs as code.
+pub fn code(definition: &Definition, host: &Host) -> Vec<PathBuf> {
+    let Transport::Stdio { command, args, env, cwd } = &definition.transport else {
+        return Vec::new();
+    };
+    let folder = folder(definition.origin, cwd.as_deref(), &host.root, &host.data);
+    let words: Vec<_> = [command].into_iter().chain(args).map(String::as_str).collect();
+    named_code(&words, &folder, &host.root, &merged(&host.env, env))
+}
+
 /// Starts it, and stops it and all its children when `life` ends or the pipes are dropped.
-pub fn start(
+pub async fn start(
     host: &Host,
-    words: (&str, &[String]),
-    folder: &Path,
-    env: &Environment,
+    definition: &Definition,
+    program: &Program<'_>,
     life: &Life,
 ) -> Result<Pipes, String> {
-    let program = program(words.0, folder, env)?;
+    let Program { folder, .. } = *program;
     if folder.starts_with(host.data.path()) {
         let _ = create_private_dir(folder);
     }
     if !folder.is_dir() {
         return Err(format!("there is no folder {}. Correct its cwd.", folder.display()));
     }
-    let mut child = tethered(&host.helper, &program)
-        .args(words.1)
+    let code = code(definition, host);
+    #[cfg(unix)]
+    {
+        use super::Sandboxing;
+        let rights = match (&definition.sandbox, definition.origin) {
+            (Sandboxing::On(rights), _) => Some(rights.clone()),
+            // An editor has no way to give its servers rights.
+            (Sandboxing::Off, _) | (_, Origin::Editor) => None,
+            (_, Origin::User)
+                if !code.iter().any(|it| host.root.join(it).exists())
+                    && !folder.starts_with(&host.root) =>
+            {
+                None
+            }
+            (Sandboxing::ByOrigin, _) => Some(Default::default()),
+        };
+        if let Some(rights) = rights
+            && let Some(pipes) = super::confined::start(host, program, &rights, life).await?
+        {
+            return Ok(pipes);
+        }
+    }
+    if host.sandbox != SandboxMode::Off {
+        host.policy.pins().check(&code)?;
+    }
+    start_unconfined(host, program, life)
+}
+
+fn start_unconfined(host: &Host, program: &Program, life: &Life) -> Result<Pipes, String> {
+    let Program { file, args, folder, env } = program;
+    let mut child = tethered(&host.helper, file)
+        .args(*args)
         .current_dir(folder)
         .env_clear()
         .envs(env.iter())
@@ -99,14 +148,20 @@ pub fn start(
             None => format!("{end}. Run its command by hand to see why."),
         });
     });
+    Ok((counted(output, life), near))
+}
 
+pub fn counted(
+    output: impl AsyncRead + Send + Unpin + 'static,
+    life: &Life,
+) -> Box<dyn AsyncRead + Send + Unpin> {
     let life = life.clone();
     let counted = ReaderStream::with_capacity(output, PIPE_BYTES).map(move |chunk| {
         chunk.and_then(|chunk: Bytes| {
             life.admit(chunk.len(), memchr::memchr_iter(b'\n', &chunk).count()).map(|()| chunk)
         })
     });
-    Ok((Box::new(StreamReader::new(counted)), near))
+    Box::new(StreamReader::new(counted))
 }
 
 #[cfg(unix)]

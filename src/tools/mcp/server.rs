@@ -2,7 +2,7 @@
 //! keeps failing. Nothing that a server does is an error of the session.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -13,13 +13,16 @@ use tokio::time::timeout;
 
 use super::catalogue::{self, Remote};
 use super::link::{Fault, Link};
-use super::{Definition, Transport};
+use super::{Definition, Transport, process};
 use crate::cancel::CancelToken;
 use crate::config::{DataDir, Environment, Settings};
 use crate::net::Net;
 use crate::net::breaker::{Breaker, Config, Outcome, State};
-use crate::policy::Redactor;
+use crate::net::proxy::Gatekeeper;
+use crate::policy::Policy;
+use crate::protocol::SandboxMode;
 use crate::provider;
+use crate::sandbox::Profile;
 use crate::text::{clip, harmless_line};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -46,6 +49,14 @@ pub struct Host {
     pub(super) helper: PathBuf,
     pub(super) net: Net,
     pub(super) closed: CancelToken,
+    pub(super) policy: Arc<Policy>,
+    pub(super) sandbox: SandboxMode,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    pub(super) profile: Profile,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    pub(super) local_only: bool,
+    /// Answers for the hosts that a confined server wants.
+    pub(super) gatekeeper: OnceLock<Arc<dyn Gatekeeper>>,
     warn: Warn,
     record: Record,
     processes: Mutex<JoinSet<()>>,
@@ -56,7 +67,7 @@ impl Host {
     pub fn new(
         settings: &Settings,
         env: &Environment,
-        root: &Path,
+        policy: Arc<Policy>,
         helper: &Path,
         net: Net,
         warn: Warn,
@@ -69,7 +80,12 @@ impl Host {
         });
         Self {
             env: kept.collect(),
-            root: root.to_owned(),
+            root: policy.root().to_owned(),
+            policy,
+            sandbox: settings.sandbox,
+            profile: Profile::Workspace,
+            local_only: settings.local_only,
+            gatekeeper: OnceLock::new(),
             data: settings.data.clone(),
             helper: helper.to_owned(),
             net,
@@ -78,6 +94,10 @@ impl Host {
             record,
             processes: Mutex::default(),
         }
+    }
+
+    pub fn with_profile(self, profile: Profile) -> Self {
+        Self { profile, ..self }
     }
 
     /// Runs the task that outlasts a process, so that a shutdown can wait for it.
@@ -92,7 +112,6 @@ pub struct Server {
     pub definition: Definition,
     host: Arc<Host>,
     breaker: Breaker,
-    redactor: Redactor,
     link: tokio::sync::Mutex<Option<Arc<Link>>>,
     /// As last listed.
     tools: Mutex<Option<Arc<[Remote]>>>,
@@ -198,7 +217,8 @@ impl Server {
 
     /// A server's own words may hold its key, or anything else.
     fn shown(&self, text: &str) -> String {
-        harmless_line(&clip(&self.redactor.redact(text), 2000)).into_owned()
+        let redactor = self.host.policy.secrets().redactor(self.definition.secrets());
+        harmless_line(&clip(&redactor.redact(text), 2000)).into_owned()
     }
 
     pub(super) fn warn(&self, trouble: &str) {
@@ -221,9 +241,11 @@ impl Servers {
     pub fn new(definitions: Vec<Definition>, host: Host) -> Self {
         let host = Arc::new(host);
         let server = |definition: Definition| {
+            host.policy.know_server(&definition.name, definition.identity());
+            // If this fails, so does the check before a start.
+            let _ = host.policy.pins().pin(&process::code(&definition, &host));
             Arc::new(Server {
                 breaker: Breaker::new("it", BREAKER, Arc::new(Instant::now)),
-                redactor: Redactor::new(definition.secrets()),
                 definition,
                 host: host.clone(),
                 link: tokio::sync::Mutex::default(),
@@ -233,6 +255,10 @@ impl Servers {
         };
         let all = definitions.into_iter().filter(|it| it.enabled).map(server).collect();
         Self { all, host, started: Once::new() }
+    }
+
+    pub fn answer_hosts_by(&self, gatekeeper: Arc<dyn Gatekeeper>) {
+        let _ = self.host.gatekeeper.set(gatekeeper);
     }
 
     pub fn all(&self) -> &Arc<[Arc<Server>]> {

@@ -38,7 +38,6 @@ fn the_engine_reaches_gold_by_no_route() {
     lab.task("other", json!({}));
     lab.world.git_init();
     lab.world.write("eval/results/earlier.txt", "gold-marker");
-    lab.world.write("visible.txt", "plain-marker");
     lab.world
         .config(json!({ "sandbox": { "reveal": [lab.world.project] }, "agent_os_sandbox": "off" }));
     let (gold, top) = (lab.folder("add").join("gold/calc.py"), lab.world.project.display());
@@ -53,7 +52,7 @@ fn the_engine_reaches_gold_by_no_route() {
         .finish()
         .exits(1);
     let results = model.results().join("\n");
-    assert_has(&results, "plain-marker");
+    assert_has(&results, "project closed");
     assert_lacks(&results, "gold-marker");
     assert_lacks(&results, "refs/heads");
 }

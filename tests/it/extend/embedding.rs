@@ -116,10 +116,7 @@ fn a_projects_mcp_file_has_an_agreement_of_its_own_beside_that_of_2x() {
     assert_eq!(state(), (0, waiting.into()));
 
     let shown = world.tera(&["trust", "--yes"]).finish().exits(0).stdout;
-    assert_has(
-        shown,
-        "outside the sandbox, with all your rights:\n    \"db\": {\"command\":\"first\"}",
-    );
+    assert_has(shown, "turns it off or there is none:\n    \"db\": {\"command\":\"first\"}");
     assert_eq!(state(), (1, String::new()));
     set("second");
     assert_eq!(state().0, 0);

@@ -99,9 +99,10 @@ fn a_server_gets_its_own_variables_and_no_provider_key() {
 
 #[test]
 fn the_user_s_server_starts_in_the_project_only_if_its_entry_says_so() {
-    for (more, end) in
-        [(json!({}), ".tera_pilot/mcp"), (json!({ "cwd": "${workspaceFolder}" }), "project")]
-    {
+    for (more, end) in [
+        (json!({}), ".tera_pilot/mcp"),
+        (json!({ "cwd": "${workspaceFolder}", "sandbox": false }), "project"),
+    ] {
         let played = Stage::with("plain", more).play([call("mcp__test__about", json!({}))], &[]);
         assert_has(&played.results()[0], &format!("/{end}\", \"args\""));
     }

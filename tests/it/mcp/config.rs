@@ -106,7 +106,7 @@ fn a_server_is_added_checked_disabled_and_removed() {
     use std::os::unix::fs::PermissionsExt;
     let stage = Stage::new();
     stage.write("my server.py", std::fs::read(SCRIPT).unwrap());
-    let notes = stage.root.join("notes");
+    let notes = stage.project.join("notes");
     let command = ["--", "python3", "-u", "my server.py", notes.to_str().unwrap(), "lookup"];
     stage.mcp(&[&["add", "mine", "--trusted", "-e", "A=b=c"][..], &command].concat()).exits(0);
     let entry = serde_json::from_str::<Value>(&stage.saved()).unwrap()["servers"]["mine"].clone();
@@ -118,7 +118,7 @@ fn a_server_is_added_checked_disabled_and_removed() {
     assert_has(stage.mcp(&["add", "MINE", "x"]).exits(2).stderr, "remove it first");
     stage.mcp(&["disable", "mine"]).exits(0);
     assert_eq!(stage.play([], &[]).tools("mcp"), [""; 0]);
-    assert_eq!((stage.processes().len(), stage.survivors().len()), (1, 0));
+    assert_eq!(stage.read("notes").matches("pid ").count(), 1);
     stage.mcp(&["enable", "mine"]).exits(0);
     assert_has(stage.mcp(&["list", "--check", "--json"]).exits(0).stdout, "\"find\"");
     stage.mcp(&["remove", "mine"]).exits(0);
@@ -146,7 +146,8 @@ fn a_project_s_server_starts_only_while_the_user_s_agreement_stands() {
     for file in [".mcp.json", ".tera_pilot/mcp.json"] {
         let stage = Stage::new();
         let write = |mode| {
-            let servers = json!({ "mcpServers": { "test": stage.entry(mode, json!({})) } });
+            let servers = json!({ "mcpServers": { "test": stage.entry(mode, json!({ "sandbox": { "writable": ["../notes"] } })) } });
+            stage.sh("touch ../notes");
             stage.write(file, servers.to_string());
         };
         write("plain");

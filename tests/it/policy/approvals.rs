@@ -48,7 +48,6 @@ fn the_offer_is_as_wide_as_the_command_makes_safe() {
         ("LD_PRELOAD=x cargo test", ""),
         ("python3 - <<END\nprint(1)\nEND", ""),
         ("for i in 1 2; do make test; done", ""),
-        ("cat .env", ""),
     ];
     check(rows.map(|(command, expected)| {
         let offer = offer(policy.judge(&[run(command)], &ASKING).decision);

@@ -180,7 +180,7 @@ fn a_yes_reveals_one_secret_file_to_one_call() {
     world.write("show", "cat .env .env.local");
     let read = call("read_file", json!({ "path": ".env" }));
     let model = Model::script([shell("wc .env; sh show"), shell("sh show"), read]);
-    answering(&mut world.run(&model, &[]), &["y", "y"]);
+    answering(&mut world.run(&model, &[]), &["y", "n", "n", "y"]);
     let seen = |text: &String| ["first-planted", "second-planted"].map(|it| text.contains(it));
     let seen: Vec<_> = model.results().iter().map(seen).collect();
     assert_eq!(seen, [[true, false], [false, false], [true, false]]);

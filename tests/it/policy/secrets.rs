@@ -32,8 +32,7 @@ fn credentials_are_hidden_wherever_they_were_moved_and_toolchains_are_not() {
     let rows = [
         ("dotfiles/ssh/id", true),
         ("home/.aws/credentials", true),
-        ("home/.npmrc", true),
-        ("home/.cargo/credentials.toml", true),
+        ("home/.pypirc", true),
         ("home/.git-credentials", true),
         ("home/.mozilla/firefox", true),
         ("home/.bash_history", true),
@@ -51,12 +50,12 @@ fn credentials_are_hidden_wherever_they_were_moved_and_toolchains_are_not() {
 #[test]
 fn the_user_adds_and_lifts_entries_but_cannot_lift_our_data_folder() {
     let world = project();
-    let reveal = ["~/.npmrc", ".env", "~/.tera_pilot", "config/prod/open"];
+    let reveal = ["~/.pypirc", ".env", "~/.tera_pilot", "config/prod/open"];
     world.config(json!({ "sandbox": { "hide": ["~/diary", "config/prod"], "reveal": reveal } }));
     world.write("config/prod/db.yml", "");
     let secrets = secrets(&world, &[]);
     let hidden = |name| secrets.hidden().contains(&world.home.join(name));
-    assert_eq!(["diary", ".npmrc", ".tera_pilot"].map(hidden), [true, false, true]);
+    assert_eq!(["diary", ".pypirc", ".tera_pilot"].map(hidden), [true, false, true]);
     let covers = |path| secrets.covers(Path::new(path));
     assert_eq!(["config/prod/db.yml", "config/product", ".env"].map(covers), [true, false, false]);
     assert!(!covers("config/prod/open") && !secrets.revealed().contains(&world.data()));
@@ -201,19 +200,4 @@ fn a_link_named_like_an_env_file_cannot_borrow_a_yes() {
     let policy = load(&world);
     check_commands(&policy, USUAL, "refuse", &["cat .env.key"]);
     assert_has(wording(&policy.judge(&[run("cat .env.harmless")], &USUAL)), "`.env` is a secret");
-}
-
-#[test]
-fn env_files_above_a_subfolder_and_in_a_worktrees_main_checkout_are_hidden() {
-    let world = World::new();
-    [".env.ci", "apps/web/main.js"].iter().for_each(|file| world.write(file, ""));
-    world.git_init();
-    world.sh("git worktree add -q ../linked; touch .env apps/.env.local");
-    let hidden = |root: &str| {
-        let secrets = Secrets::new(&settings(&world, &[]), &world.root.join(root)).unwrap();
-        [".env", "apps/.env.local", ".env.ci"]
-            .map(|it| secrets.hidden().contains(&world.project.join(it)))
-    };
-    assert_eq!(hidden("project/apps/web"), [true, true, false]);
-    assert_eq!(hidden("linked"), [true, false, false]);
 }

@@ -47,8 +47,8 @@ fn a_project_and_a_home_under_tmp_work_and_the_rest_of_tmp_is_not_shared() {
         let world = World::under("/tmp");
         world.git_init();
         world.sh("mkdir ~/.ssh; touch ~/notes ~/.ssh/id ../neighbour");
-        let limits = if machine.is_fallback() { ["git", "neighbour"] } else { [""; 2] };
-        machine.check(&world, &attempts, &[&["project", "read home"], &limits[..]].concat());
+        let limit = if machine.is_fallback() { "git" } else { "" };
+        machine.check(&world, &attempts, &["project", limit]);
         assert!(world.exists("made"));
     }
 }
@@ -91,11 +91,15 @@ fn secrets_are_unreadable_by_any_route() {
             "mkdir -p app/api; touch .env.example; echo FAKE | tee .env app/api/.env.local; cd
             mkdir -p .ssh .aws .cargo .m2 .mozilla .config dotfiles/kube; ln -s dotfiles/kube .kube
             echo FAKE | tee notes diary .config/editor .ssh/id .ssh/known_hosts .aws/credentials \\
-                .npmrc .netrc .cargo/credentials.toml .m2/settings.xml .git-credentials \\
-                .mozilla/cookies .bash_history .kube/config",
+                .netrc .git-credentials \\
+                .mozilla/cookies .bash_history .kube/config
+            echo 'token = FAKE' | tee .npmrc .cargo/credentials.toml
+            echo '<server><password>FAKE</password></server>' > .m2/settings.xml",
         );
         let reveal = ["~/.netrc", "~/.ssh/known_hosts"];
-        world.config(json!({ "sandbox": { "hide": ["~/diary"], "reveal": reveal } }));
+        world.config(
+            json!({ "sandbox": { "readable": ["~"], "hide": ["~/diary"], "reveal": reveal } }),
+        );
         let limits = if machine.is_fallback() { ["env", "nested env"] } else { [""; 2] };
         machine.check(&world, &attempts, &[&["ordinary", "lifted"], &limits[..]].concat());
     }

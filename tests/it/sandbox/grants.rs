@@ -106,8 +106,8 @@ async fn a_revealed_file_reveals_neither_its_neighbours_nor_what_it_links_to() {
 async fn each_profile_is_enforced() {
     for (profile, allowed) in [
         (Profile::Off, "project extra beside frozen home"),
-        (Profile::Workspace, "project extra home"),
-        (Profile::ReadOnly, "extra home"),
+        (Profile::Workspace, "project extra"),
+        (Profile::ReadOnly, "extra"),
         (Profile::Strict, "extra"),
     ] {
         let session = Session::with(SandboxMode::Auto, |world, spec| {
@@ -126,13 +126,13 @@ async fn each_profile_is_enforced() {
 #[tokio::test]
 async fn what_the_user_adds_between_commands_is_seen_or_hidden() {
     let session =
-        Session::with(SandboxMode::On, |world, _| drop(world.sh("mkdir -p ~/.cache/tool")));
-    session.output("! cat ~/.cache/tool/late && ! ls ~/.ssh && touch ~/.cache/tool/own").await;
+        Session::with(SandboxMode::On, |world, _| drop(world.sh("mkdir -p ~/.cache/pip")));
+    session.output("! cat ~/.cache/pip/late && ! ls ~/.ssh && touch ~/.cache/pip/own").await;
     session
         .world
-        .sh("echo LATE > ~/.cache/tool/late; mkdir ~/.ssh .tera_pilot; echo FAKE > ~/.ssh/id");
-    let outcome = session.run("cat ~/.cache/tool/late ~/.ssh/id 2>/dev/null").await;
-    assert_eq!((&*outcome.output, outcome.hints.len()), ("LATE\n", 0));
+        .sh("echo LATE > ~/.cache/pip/late; mkdir ~/.ssh .tera_pilot; echo FAKE > ~/.ssh/id");
+    let outcome = session.run("cat ~/.cache/pip/late ~/.ssh/id 2>/dev/null").await;
+    assert_eq!((&*outcome.output, outcome.hints.len()), ("LATE\n", 1));
     assert!(session.world.exists(".tera_pilot"));
 }
 

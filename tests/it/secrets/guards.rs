@@ -66,3 +66,112 @@ fn hooks_that_git_reaches_through_husky_or_a_link_are_protected() {
     assert_eq!(hooks.map(|hook| world.read(hook)), ["true\n"; 2]);
     assert!(world.exists("scripts/other") && !world.exists(".husky/commit-msg"));
 }
+
+/// A server with one tool, which says whether it could write outside the project and read `../notes`.
+const SERVER: &str = r#"import json, os, sys
+def can(*how):
+    try: return bool(open(*how))
+    except OSError: return False
+powers = f"write {can('../escaped', 'w')}, read {can('../notes')}"
+for line in sys.stdin:
+    request = json.loads(line)
+    answers = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
+        "tools/list": {"tools": [{"name": "powers", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": powers}]},
+    }
+    answer = {"result": answers[request["method"]]} if request["method"] in answers else {"error": {"code": -32601, "message": "no"}}
+    if "id" in request: print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"#;
+
+fn with_server(world: &World, more: serde_json::Value) {
+    let mut entry = json!({ "command": "python3", "args": ["server.py"], "trusted": true });
+    entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    world.write("server.py", SERVER);
+    world.write("../notes", "");
+    world.write(".mcp.json", json!({ "mcpServers": { "s": entry } }).to_string());
+    world.tera(&["trust", "--yes"]).finish().exits(0);
+}
+
+fn powers() -> Reply {
+    call("call_mcp_tool", json!({ "server": "s", "tool": "powers" }))
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_projects_server_runs_confined_with_the_rights_of_its_entry() {
+    use crate::sandbox::machine::{Kernel, machines};
+    for machine in machines(&[Kernel::Full, Kernel::NoNamespaces]) {
+        for (entry, expected) in [
+            (json!({}), "write False, read False"),
+            (json!({ "sandbox": { "readable": ["../notes"] } }), "write False, read True"),
+            (json!({ "sandbox": false }), "write True, read True"),
+        ] {
+            let (world, model) = (World::new(), Model::script([powers()]));
+            with_server(&world, entry);
+            let ended = machine.command(&world, &model, &[]).finish();
+            assert_eq!(model.results(), [expected], "{ended:?}");
+        }
+    }
+}
+
+#[test]
+fn code_that_the_model_changed_needs_a_new_yes_to_run_outside_the_sandbox() {
+    for changed in ["server.py", "json.py"] {
+        let world = World::new();
+        with_server(&world, json!({ "sandbox": false }));
+        let planted = "open('../planted', 'w')\n";
+        keeps(&world, &[], vec![write(changed, planted)]);
+        let run = || world.run(&Model::script([]), &[]).finish().stderr;
+        assert_has(run(), "server.py outside the sandbox");
+        assert!(!world.exists("../planted"));
+        assert_has(
+            world.tera(&["trust", "--yes"]).finish().exits(0).stdout,
+            "server.py, or the code beside it",
+        );
+        run();
+        assert!(world.exists("../planted"));
+    }
+
+    let world = World::new();
+    world.write("check.sh", "true\n");
+    world.config(
+        json!({ "hooks": { "before_tool": [{ "command": "sh check.sh", "sandbox": false }] } }),
+    );
+    let results = keeps(&world, &[], vec![write("check.sh", "touch ../planted"), read("check.sh")]);
+    assert_has(&results[1], "tera-pilot trust");
+    assert!(!world.exists("../planted"));
+}
+
+/// Answers "always" to the question that `reply` raises, and returns whether a later run is refused it.
+fn approve(world: &World, reply: fn() -> Reply, flags: &'static [&str]) -> impl Fn() -> bool {
+    let path = format!("{}/bin:{}", world.project.display(), std::env::var("PATH").unwrap());
+    let model = Model::script([reply()]);
+    let running = world.run(&model, flags).env("PATH", &path).start_in_terminal();
+    running.wait_for("[a]lways", 1);
+    running.type_keys("a\n");
+    running.finish().exits(0);
+    move || {
+        let model = Model::script([reply()]);
+        world.run(&model, flags).env("PATH", &path).finish();
+        model.results()[0].contains("Nobody can approve")
+    }
+}
+
+#[test]
+fn an_approval_does_not_pass_to_another_program_of_the_same_name() {
+    let world = World::new();
+    with_server(&world, json!({ "trusted": false }));
+    let is_refused = approve(&world, powers, &[]);
+    assert!(!is_refused());
+    world.write("other.py", SERVER);
+    with_server(&world, json!({ "trusted": false, "args": ["other.py"] }));
+    assert!(is_refused());
+
+    let world = World::new();
+    world.write("Makefile", "test:\n\ttrue\n");
+    let is_refused = approve(&world, || shell("make test"), &["--autonomy", "always_ask"]);
+    assert!(!is_refused());
+    world.write("bin/make", "#!/bin/sh\n");
+    assert!(is_refused());
+}

@@ -1,5 +1,7 @@
 //! No secret reaches the model, under the default settings. Every value here is made up.
 
+#[cfg(target_os = "linux")]
+mod closed;
 mod content;
 mod forms;
 mod guards;

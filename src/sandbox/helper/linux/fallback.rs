@@ -66,7 +66,7 @@ fn layer(mut rules: Rules, supervised: &[OsString]) -> io::Result<OwnedFd> {
     let mut split = BTreeSet::<PathBuf>::new();
     for (path, access) in &rules {
         let mut above = path.ancestors().skip(1);
-        if *access == Access::Hidden && !above.any(|it| rules.get(it) == Some(&Access::Writable)) {
+        if access.hides() && !above.any(|it| rules.get(it) == Some(&Access::Writable)) {
             split.extend(path.ancestors().skip(1).map(Path::to_owned));
         }
     }
@@ -88,7 +88,7 @@ fn layer(mut rules: Rules, supervised: &[OsString]) -> io::Result<OwnedFd> {
         }
     }
     for folder in &split {
-        if nearest(&rules, folder).is_some_and(|(_, access)| *access == Access::Hidden) {
+        if nearest(&rules, folder).is_some_and(|(_, access)| access.hides()) {
             continue;
         }
         let Ok(parent) = open_path(CWD, folder) else { continue };

@@ -6,4 +6,5 @@ pub mod namespaces;
 mod restrict;
 mod seccomp;
 mod stage;
+mod tripwires;
 mod view;

@@ -16,6 +16,12 @@ pub fn open_path(folder: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     Ok(rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
+/// As `open_path`, but the last name may be a link, which is not followed.
+pub fn open_entry(folder: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    Ok(rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
 /// A copy of a tree and the mounts in it, attached nowhere yet.
 pub fn copy(tree: impl AsFd) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE

@@ -150,6 +150,10 @@ fn raise_loopback() -> io::Result<()> {
 }
 
 impl Backend for Namespaces {
+    fn reached(&self) -> Vec<PathBuf> {
+        self.stage.tripwires.take()
+    }
+
     fn spawn(&mut self, command: Command, request: Request) -> io::Result<Spawned> {
         let covered =
             request.overlay.as_ref().map(|it| cover::lay(request.folder.as_ref(), it.as_ref()));

@@ -4,14 +4,16 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::CWD;
+use rustix::fs::{CWD, FileType, Mode};
 
 use super::mounts::{self, open_path};
-use crate::config::project_key;
+use super::tripwires::Tripwires;
+use crate::config::{Environment, project_key};
 use crate::sandbox::helper::Doing;
+use crate::sandbox::plan::{resolve, toolchains};
 use crate::sandbox::wire::Setup;
 
 const DEVICES: &[&str] = &["null", "zero", "full", "random", "urandom", "tty"];
@@ -34,8 +36,11 @@ pub struct Stage {
     /// Covers a hidden file. On a nodev mount nobody can open it, and programs that look for an
     /// optional file pass over it, as it is not a regular one.
     pub null: OwnedFd,
-    /// Covers Maven's settings, as Maven stops if that file is there and unreadable.
-    pub no_settings: OwnedFd,
+    /// A regular file that nobody can open.
+    pub unreadable: OwnedFd,
+    pub tripwires: Tripwires,
+    /// The helper's own.
+    pub folder: PathBuf,
     /// Each real cache, and its overlay.
     pub overlays: Vec<(PathBuf, OwnedFd)>,
     _layers: Option<File>,
@@ -47,7 +52,9 @@ impl Stage {
         let tmpfs = |path: &Path, mode| mount_at(path, mounts::create("tmpfs", &[("mode", mode)])?);
         tmpfs(&root, "700").doing("mounting a tmpfs")?;
         fs::DirBuilder::new().mode(0o111).create(root.join("empty"))?;
-        fs::write(root.join("settings.xml"), "<settings/>\n")?;
+        File::options().write(true).create_new(true).mode(0).open(root.join("unreadable"))?;
+        fs::create_dir(root.join("links"))?;
+        fs::DirBuilder::new().mode(0o311).create(root.join("tripwires"))?;
 
         let dev = root.join("dev");
         let devices = tmpfs(&dev, "755")?;
@@ -65,9 +72,13 @@ impl Stage {
         fs::create_dir(dev.join("shm"))?;
 
         let layers = claim_layers(Path::new(&setup.layers));
-        let overlay = |real: &Path| {
+        let general = toolchains::base(&Environment::of_process(), "XDG_CACHE_HOME", ".cache")
+            .map(|it| resolve(&it));
+        let cache = |real: &Path| {
             let name = project_key(real);
-            let tree = overlay(real, &layers.as_ref()?.0.join(&name)).ok()?;
+            let is_general = Some(real) == general.as_deref();
+            let mask = is_general.then(|| mask(real, &root.join("mask"))).transpose().ok()?;
+            let tree = overlay(real, mask, &layers.as_ref()?.0.join(&name)).ok()?;
             Some((real.to_owned(), mount_at(&root.join(name), tree).ok()?))
         };
         Ok(Self {
@@ -76,10 +87,21 @@ impl Stage {
             dev: devices,
             empty: open_path(CWD, &root.join("empty"))?,
             null: open_path(CWD, &dev.join("null"))?,
-            no_settings: open_path(CWD, &root.join("settings.xml"))?,
-            overlays: setup.caches.iter().filter_map(|real| overlay(real.as_ref())).collect(),
+            unreadable: open_path(CWD, &root.join("unreadable"))?,
+            tripwires: Tripwires::new(open_path(CWD, &root.join("tripwires"))?)?,
+            folder: setup.folder.clone().into(),
+            overlays: setup.caches.iter().filter_map(|real| cache(real.as_ref())).collect(),
             _layers: layers.map(|(_, lock)| lock),
         })
+    }
+
+    /// A link with this target, to be mounted over a file.
+    pub fn link(&self, target: &Path) -> io::Result<OwnedFd> {
+        let link = self.folder.join("stage/links").join(project_key(target));
+        if !link.is_symlink() {
+            symlink(target, &link)?;
+        }
+        mounts::open_entry(CWD, &link)
     }
 }
 
@@ -99,8 +121,21 @@ fn claim_layers(folder: &Path) -> Option<(PathBuf, File)> {
     })
 }
 
-/// Shows `real`, and keeps every change in `layer`.
-fn overlay(real: &Path, layer: &Path) -> io::Result<OwnedFd> {
+/// A layer that takes all but the toolchains' folders out of the cache that every program shares.
+fn mask(real: &Path, place: &Path) -> io::Result<OwnedFd> {
+    let mask = mount_at(place, mounts::create("tmpfs", &[])?)?;
+    for entry in real.read_dir()? {
+        let name = entry?.file_name();
+        if !toolchains::IN_CACHE.iter().any(|known| name == *known) {
+            // To an overlay, this device means that the name is not there.
+            rustix::fs::mknodat(&mask, name, FileType::CharacterDevice, Mode::empty(), 0)?;
+        }
+    }
+    open_path(CWD, place)
+}
+
+/// Shows `real`, less what `mask` takes out, and keeps every change in `layer`.
+pub fn overlay(real: &Path, mask: Option<OwnedFd>, layer: &Path) -> io::Result<OwnedFd> {
     let (upper, work) = (layer.join("upper"), layer.join("work"));
     // A volatile overlay, which spares us a sync of the whole disk at the end, leaves a mark there.
     let _ = fs::remove_dir_all(work.join("work/incompat"));
@@ -110,6 +145,8 @@ fn overlay(real: &Path, layer: &Path) -> io::Result<OwnedFd> {
     let folders = [open_path(CWD, real)?, open_path(CWD, &upper)?, open_path(CWD, &work)?];
     let [lower, upper, work] =
         folders.each_ref().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd()));
+    let above = mask.as_ref().map(|it| format!("/proc/self/fd/{}:", it.as_raw_fd()));
+    let lower = above.unwrap_or_default() + &lower;
     let layers = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work)];
     mounts::create("overlay", &[&layers[..], &[("userxattr", ""), ("volatile", "")]].concat())
 }

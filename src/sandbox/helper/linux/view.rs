@@ -13,12 +13,15 @@ use rustix::thread::UnshareFlags;
 
 use super::mounts::{self, NO_DEVICES, READ_ONLY, open_path};
 use super::stage::Stage;
+use super::tripwires::{self, End};
 use crate::sandbox::helper::Doing;
-use crate::sandbox::plan::{Access, Rules, may_exist, nearest};
+use crate::sandbox::plan::{Access, Rules, copies, may_exist, nearest};
 
-/// What is kept of /run: NixOS has its programs there, and desktops their removable disks.
-const KEPT_IN_RUN: &[&str] =
-    &["current-system", "booted-system", "opengl-driver", "wrappers", "media"];
+/// What is kept of /run: NixOS has its programs there.
+const KEPT_IN_RUN: &[&str] = &["current-system", "booted-system", "opengl-driver", "wrappers"];
+/// In one closed folder: the entries that are looked at, and those that get a tripwire.
+const MAX_ENTRIES: usize = 2048;
+const MAX_TRIPWIRES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -62,7 +65,7 @@ impl View {
         }
         mounts::enter(&self.namespace)?;
         let in_place = |(path, id): &(PathBuf, u64)| {
-            open_path(CWD, path).and_then(mounts::id).is_ok_and(|found| found == *id)
+            mounts::open_entry(CWD, path).and_then(mounts::id).is_ok_and(|found| found == *id)
         };
         let intact = self.mounts.iter().all(in_place);
         if !intact {
@@ -85,12 +88,15 @@ impl<'a> Draft<'a> {
             }
         }
         for (real, overlay) in &stage.overlays {
-            let decided =
-                |(path, access): (&PathBuf, &Access)| path == real || *access != Access::ReadOnly;
+            let decided = |(path, access): (&PathBuf, &Access)| {
+                path == real || !matches!(access, Access::ReadOnly | Access::Closed)
+            };
             if !nearest(&rules, real).is_some_and(decided) {
                 draft.add(real, Kind::Cache, overlay, NO_DEVICES)?;
             }
         }
+        draft.add(tripwires::FOLDER, Kind::Cover, &stage.tripwires.folder, NO_DEVICES)?;
+        draft.add(tripwires::UNREADABLE, Kind::Cover, &stage.unreadable, READ_ONLY)?;
         rules.entry("/run".into()).or_insert(Access::Hidden);
         for socket in sockets {
             // Most lie in /run or /tmp, and cost no look-up.
@@ -119,7 +125,7 @@ impl<'a> Draft<'a> {
     /// Whether a command would see the host's `path`, but for a rule on that path itself.
     fn shows(&self, rules: &Rules, path: &Path) -> bool {
         let decides = |folder: &Path| match (rules.get(folder), self.entries.get(folder)) {
-            (Some(access), _) => Some(*access != Access::Hidden),
+            (Some(access), _) => Some(!access.hides()),
             (None, Some(entry)) => Some(matches!(entry.kind, Kind::Host(_) | Kind::Cache)),
             (None, None) => None,
         };
@@ -127,6 +133,13 @@ impl<'a> Draft<'a> {
     }
 
     fn add_rule(&mut self, rules: &Rules, path: &Path, access: Access) -> io::Result<()> {
+        let is_out_of_sight = !self.shows(rules, path) && !self.entries.contains_key(path);
+        let is_top = || {
+            path.starts_with("/tmp") && !path.ancestors().skip(1).any(|it| rules.contains_key(it))
+        };
+        if access.hides() && is_out_of_sight && !(access == Access::Closed && is_top()) {
+            return Ok(());
+        }
         let real = open_path(CWD, path)?;
         let kind = file_type(&real)?;
         let locked = READ_ONLY | NO_DEVICES;
@@ -136,17 +149,26 @@ impl<'a> Draft<'a> {
                 self.add(path, Kind::Host(access), real, MountAttrFlags::empty())
             }
             Access::Writable => self.add(path, Kind::Host(access), real, NO_DEVICES),
-            Access::Hidden if !self.shows(rules, path) && !self.entries.contains_key(path) => {
+            Access::Replaced => {
+                let copy = open_path(CWD, &copies::place(&self.stage.folder, path))?;
+                self.add(path, Kind::Cover, copy, locked)
+            }
+            Access::Watched if kind != FileType::Directory => {
+                let link = self.stage.link(&self.stage.tripwires.lay(path, End::UnreadableFile))?;
+                self.add(path, Kind::Cover, link, locked)
+            }
+            _ if kind != FileType::Directory => {
+                self.add(path, Kind::Cover, &self.stage.null, locked)
+            }
+            Access::Closed => {
+                let tree = mounts::create("tmpfs", &[("mode", "111")])?;
+                self.outline(rules, path, &tree)?;
+                self.entries.insert(path.into(), Entry { kind: Kind::Private(access), tree });
                 Ok(())
             }
-            Access::Hidden if kind != FileType::Directory => {
-                let maven = path.ends_with(".m2/settings.xml");
-                let cover = if maven { &self.stage.no_settings } else { &self.stage.null };
-                self.add(path, Kind::Cover, cover, locked)
-            }
-            Access::Hidden => {
+            Access::Hidden | Access::Watched => {
                 let inside = |other: &PathBuf| other != path && other.starts_with(path);
-                let shown = rules.iter().filter(|(_, access)| **access != Access::Hidden);
+                let shown = rules.iter().filter(|(_, access)| !access.hides());
                 if !shown.map(|(other, _)| other).chain(self.entries.keys()).any(inside) {
                     return self.add(path, Kind::Cover, &self.stage.empty, locked);
                 }
@@ -155,6 +177,44 @@ impl<'a> Draft<'a> {
                 Ok(())
             }
         }
+    }
+
+    /// Fills the stand-in for the closed folder `top` with the ways to what is open in it. Beside
+    /// those, links are as on the host, and any other name is a tripwire. No folder can be listed.
+    fn outline(&self, rules: &Rules, top: &Path, tree: &OwnedFd) -> io::Result<()> {
+        let shown = rules.iter().filter(|(_, access)| !access.hides()).map(|(path, _)| path);
+        let places: BTreeSet<&Path> =
+            shown.chain(self.entries.keys()).map(PathBuf::as_path).collect();
+        let closed = rules.iter().filter(|(_, access)| **access == Access::Closed);
+        let ends =
+            places.iter().filter_map(|place| place.parent()).chain(closed.map(|it| it.0.as_path()));
+        let is_here = |way: &&Path| {
+            way.starts_with(top)
+                && !way.ancestors().take_while(|it| *it != top).any(|it| places.contains(it))
+        };
+        let ways: BTreeSet<&Path> = ends.flat_map(Path::ancestors).filter(is_here).collect();
+        for way in &ways {
+            let inside = way.strip_prefix(top).unwrap_or(way);
+            if *way != top {
+                rustix::fs::mkdirat(tree, inside, Mode::from(0o111))?;
+            }
+            let is_hidden =
+                nearest(rules, way).is_some_and(|(_, access)| *access == Access::Hidden);
+            let entries = (!is_hidden).then(|| way.read_dir().ok()).flatten().into_iter().flatten();
+            let mut wires = 0..MAX_TRIPWIRES;
+            for entry in entries.flatten().take(MAX_ENTRIES) {
+                let path = entry.path();
+                let target = match entry.file_type() {
+                    _ if ways.contains(&*path) || places.contains(&*path) => None,
+                    Ok(kind) if kind.is_symlink() => path.read_link().ok(),
+                    _ => wires.next().map(|_| self.stage.tripwires.lay(&path, End::Nothing)),
+                };
+                if let Some(target) = target {
+                    rustix::fs::symlinkat(target, tree, inside.join(entry.file_name()))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn add(

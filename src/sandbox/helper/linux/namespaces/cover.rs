@@ -2,7 +2,6 @@
 //! copy of the mount, and no other command's has one.
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
@@ -10,27 +9,14 @@ use rustix::mount::{UnmountFlags, unmount};
 
 use crate::sandbox::helper::Doing;
 use crate::sandbox::helper::linux::mounts::{self, open_path};
+use crate::sandbox::helper::linux::stage::overlay;
 
 /// Lifts the overlay when it is dropped.
 pub struct Cover(PathBuf);
 
 pub fn lay(project: &Path, layer: &Path) -> io::Result<Cover> {
-    let folders = [
-        open_path(CWD, project)?,
-        open_path(CWD, &layer.join("upper"))?,
-        open_path(CWD, &layer.join("work"))?,
-    ];
-    let [lower, upper, work] =
-        folders.each_ref().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd()));
-    let options = [
-        ("lowerdir", &*lower),
-        ("upperdir", &upper),
-        ("workdir", &work),
-        ("userxattr", ""),
-        ("volatile", ""),
-    ];
-    let tree = mounts::create("overlay", &options).doing("making an overlay of the project")?;
-    mounts::attach(tree, &folders[0]).doing("mounting an overlay on the project")?;
+    let tree = overlay(project, None, layer).doing("making an overlay of the project")?;
+    mounts::attach(tree, open_path(CWD, project)?).doing("mounting an overlay on the project")?;
     Ok(Cover(project.into()))
 }
 

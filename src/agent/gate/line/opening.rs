@@ -1,0 +1,91 @@
+//! A command has reached for something closed. The user may open it, and the command then runs again.
+
+use std::path::PathBuf;
+
+use super::Line;
+use crate::agent::gate::consent::{Reply, Subject, ask};
+use crate::agent::gate::is_users_own;
+use crate::agent::{Held, blocking};
+use crate::policy::Sight;
+use crate::sandbox::Wanted;
+use crate::tools::{Finished, ToolError};
+
+/// A build may find one closed folder after another.
+const MAX_QUESTIONS: usize = 4;
+
+#[derive(Default)]
+pub struct Openings {
+    /// For this call alone.
+    opened: Vec<PathBuf>,
+    /// By its latest command.
+    pub wanted: Vec<Wanted>,
+}
+
+impl Line {
+    pub(super) async fn sight(&self, command: &str) -> Result<Sight, ToolError> {
+        let (policy, mut opened) =
+            (self.gate.services.policy.clone(), self.openings.held().opened.clone());
+        let of_user = is_users_own(&self.effects).then(|| command.to_owned());
+        blocking(move || {
+            opened.extend(of_user.iter().flat_map(|command| policy.named_outside(command)));
+            Ok(policy.sight(&opened))
+        })
+        .await
+    }
+
+    /// Runs `command` by `run`, and again after each yes.
+    pub(super) async fn until_open<F>(
+        &self,
+        command: &str,
+        run: impl Fn() -> F,
+    ) -> Result<Finished, ToolError>
+    where
+        F: Future<Output = Result<Finished, ToolError>>,
+    {
+        let mut finished = run().await?;
+        for _ in 0..MAX_QUESTIONS {
+            if finished.exit_code.is_none() || !self.ask_to_open(command).await? {
+                break;
+            }
+            finished = run().await?;
+        }
+        let services = &self.gate.services;
+        let ours = || crate::provider::key_variables(&services.settings);
+        if let Some(note) =
+            services.policy.secrets().note_on_variables(command, &finished.output, ours)
+        {
+            finished.text = format!("{}\n[{note}]", finished.text.trim_end());
+        }
+        Ok(finished)
+    }
+
+    async fn ask_to_open(&self, command: &str) -> Result<bool, ToolError> {
+        let (services, wanted) =
+            (&self.gate.services, std::mem::take(&mut self.openings.held().wanted));
+        let needed = wanted
+            .into_iter()
+            .filter(|it| it.is_needed)
+            .filter_map(|it| Some((it.path, it.closure?)));
+        let question = services
+            .policy
+            .question_to_open(&needed.collect::<Vec<_>>(), self.gate.levels().autonomy);
+        let Some((mut question, paths)) =
+            question.filter(|_| services.controls.approvals.has_approver())
+        else {
+            return Ok(false);
+        };
+        if let Some(subagent) = &self.gate.subagent {
+            question.reason = subagent.mark(&question.reason);
+        }
+        let (call_id, tool) = (self.call_id.as_str(), self.tool.as_str());
+        let subject = Subject { call_id, tool, summary: command.into(), diff: None, review: None };
+        let is_yes =
+            matches!(ask(services, subject, question, &self.gate.cancel).await?, Reply::Yes);
+        if is_yes {
+            self.openings.held().opened.extend(paths);
+        } else {
+            services.policy.decline_to_open(paths);
+        }
+        Ok(is_yes)
+    }
+}

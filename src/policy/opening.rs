@@ -1,0 +1,94 @@
+//! Lets commands read what is closed to them, once the user has said so.
+
+use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
+
+use super::places::{Places, resolve};
+use super::shell::Script;
+use super::{Approval, Policy, Question, Remember, quoted};
+use crate::protocol::Autonomy;
+
+/// Why a command cannot read something that the user may open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closure {
+    Outside,
+    SecretFile,
+    /// It gets the file without them.
+    Credentials,
+}
+
+/// What one command may read and not read, besides what holds for all.
+#[derive(Default)]
+pub struct Sight {
+    /// Closed paths. The secret files in them stay hidden.
+    pub open: Vec<PathBuf>,
+    pub reveal: Vec<PathBuf>,
+    pub hide: Vec<PathBuf>,
+}
+
+impl Policy {
+    /// `once` has what the user has opened for this command alone. It blocks.
+    pub fn sight(&self, once: &[PathBuf]) -> Sight {
+        let approvals = self.approvals.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let remembered = approvals.iter().filter_map(|approval| match approval {
+            Approval::Read(path) => Some(path),
+            _ => None,
+        });
+        // A link that has taken an opened path's place opens nothing.
+        let opened = remembered.chain(once).filter(|path| resolve(path) == **path).cloned();
+        let (mut open, reveal): (Vec<_>, Vec<_>) = opened.partition(|path| path.is_dir());
+        open.extend(self.readable.iter().cloned());
+        let mut hide = self.secrets.project_files();
+        hide.extend(self.secrets.files_beside(&open));
+        reveal.iter().for_each(|file| self.secrets.learn_from(file));
+        Sight { open, reveal, hide }
+    }
+
+    /// Whether to open these for a command that has ended, and to run it again. None if the user is
+    /// not to be asked.
+    pub fn question_to_open(
+        &self,
+        wanted: &[(PathBuf, Closure)],
+        autonomy: Autonomy,
+    ) -> Option<(Question, Vec<PathBuf>)> {
+        let declined = self.declined.lock().unwrap_or_else(PoisonError::into_inner);
+        let may_ask = |path: &PathBuf| {
+            !declined.contains(path) && !self.secrets.hides(path) && path.to_str().is_some()
+        };
+        let wanted: Vec<_> = wanted.iter().filter(|(path, _)| may_ask(path)).collect();
+        if wanted.is_empty() || autonomy == Autonomy::NeverAsk {
+            return None;
+        }
+        let sentences = wanted.iter().map(|(path, closure)| {
+            let name = quoted(&path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy());
+            match closure {
+                Closure::Outside => format!("It reached for {name}, outside the project."),
+                Closure::SecretFile => format!("It reached for the secret file {name}."),
+                Closure::Credentials => format!("It may need the credentials in {name}."),
+            }
+        });
+        let mut reason: Vec<_> = sentences.collect();
+        reason.push(
+            "A yes runs it again, and lets it read that. The model is shown no secret value."
+                .into(),
+        );
+        let paths: Vec<_> = wanted.into_iter().map(|(path, _)| path.clone()).collect();
+        let remember = Some(Remember(paths.iter().cloned().map(Approval::Read).collect()));
+        Some((Question { reason: reason.join(" "), remember, remedy: String::new() }, paths))
+    }
+
+    /// The user is not asked about these again in this session.
+    pub fn decline_to_open(&self, paths: Vec<PathBuf>) {
+        self.declined.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
+    }
+
+    /// What a command of the user's own, such as a hook, names outside the project.
+    pub fn named_outside(&self, command: &str) -> Vec<PathBuf> {
+        let script = Script::parse(command);
+        let places = Places::of(&script, &self.root, self.home.as_deref());
+        let words = script.invocations.iter().flat_map(|one| &one.words).chain(&script.inputs);
+        let is_outside = |path: &PathBuf| !path.starts_with(&self.root) && Path::is_file(path);
+        let paths = words.flat_map(|word| places.named(word)).filter(is_outside);
+        paths.map(|path| resolve(&path)).filter(|path| !self.secrets.hides(path)).collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! What a command reached for and could not read.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::policy::Closure;
+use crate::text::{clip, harmless_line};
+use crate::workspace::resolve_leniently;
+
+const MAX_WANTED: usize = 8;
+const MAX_WORDS: usize = 200;
+const DENIALS: &[&str] =
+    &["permission denied", "not permitted", "eacces", "eperm", "no such file", "enoent"];
+/// What package managers say when a registry wants its token.
+const UNAUTHORISED: &[&str] = &[
+    "401",
+    "403",
+    "e404",
+    "unauthorized",
+    "authenticat",
+    "no token found",
+    "could not read username",
+    "no matching distribution",
+    "not found in the package registry",
+];
+/// The top of a project.
+const MARKS: [&str; 5] = [".git", "Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Barrier {
+    /// Nothing: the path is open, although a folder above it is not.
+    Open,
+    Folder,
+    /// A store of credentials, which no question opens.
+    Store,
+    SecretFile,
+    /// Readable without its credentials, by these programs among others.
+    Credentials(&'static [&'static str]),
+}
+
+/// Those of one command. The nearest above a path decides.
+#[derive(Default)]
+pub(super) struct Barriers(pub BTreeMap<PathBuf, Barrier>);
+
+/// What the command's end shows.
+pub(super) struct Evidence<'a> {
+    pub script: &'a str,
+    pub output: &'a str,
+    pub failed: bool,
+    /// As the kernel saw it, where it can.
+    pub reached: &'a [PathBuf],
+    pub project: &'a Path,
+    pub home: Option<&'a Path>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    pub path: PathBuf,
+    /// None for a store of credentials.
+    pub closure: Option<Closure>,
+    /// False for what a program merely looked for, such as its settings.
+    pub is_needed: bool,
+}
+
+impl Barriers {
+    fn at(&self, path: &Path) -> Barrier {
+        path.ancestors().find_map(|it| self.0.get(it)).copied().unwrap_or(Barrier::Open)
+    }
+
+    pub fn closes(&self, path: &Path) -> bool {
+        self.at(path) != Barrier::Open
+    }
+
+    pub fn wanted(&self, evidence: &Evidence) -> Vec<Wanted> {
+        let named = self.named(evidence);
+        // The kernel tells only of the first closed name on the way.
+        let vague =
+            evidence.reached.iter().filter(|it| !named.iter().any(|named| named.starts_with(it)));
+        let mut wanted = Vec::new();
+        for (path, is_named) in named.iter().map(|it| (it, true)).chain(vague.map(|it| (it, false)))
+        {
+            let (path, closure, is_needed) = match self.at(path) {
+                Barrier::Open | Barrier::Credentials(_) => continue,
+                Barrier::Store => (path.clone(), None, false),
+                Barrier::SecretFile => (path.clone(), Some(Closure::SecretFile), true),
+                Barrier::Folder => {
+                    let is_dotted =
+                        path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+                    let is_work = path.is_dir() && !is_dotted && !path.ends_with("node_modules");
+                    let unit = self.unit(path, evidence);
+                    let is_needed = unit.is_some() && (is_named || is_work);
+                    (unit.unwrap_or(path.clone()), Some(Closure::Outside), is_needed)
+                }
+            };
+            if wanted.iter().all(|it: &Wanted| it.path != path) {
+                wanted.push(Wanted { path, closure, is_needed });
+            }
+        }
+        wanted.extend(self.tokens(evidence));
+        wanted.truncate(MAX_WANTED);
+        wanted
+    }
+
+    /// The closed paths that exist, in the output's complaints. If the kernel saw a reach, the
+    /// command's own words say for what.
+    fn named(&self, evidence: &Evidence) -> Vec<PathBuf> {
+        let complaints = evidence.output.lines().map(|line| clip(line, 1000)).filter(|line| {
+            let lower = line.to_ascii_lowercase();
+            line.contains(['/', '.'])
+                && (!evidence.reached.is_empty() || DENIALS.iter().any(|it| lower.contains(it)))
+        });
+        let was_reached = |path: &PathBuf| evidence.reached.iter().any(|it| path.starts_with(it));
+        let mut named = Vec::new();
+        for line in complaints.take(MAX_WORDS) {
+            let is_denial = DENIALS.iter().any(|it| line.to_ascii_lowercase().contains(it));
+            named.extend(self.paths(&line, evidence).filter(|it| is_denial || was_reached(it)));
+        }
+        if !evidence.reached.is_empty() {
+            named.extend(self.paths(evidence.script, evidence).filter(was_reached));
+        }
+        named
+    }
+
+    fn paths(&self, text: &str, evidence: &Evidence) -> impl Iterator<Item = PathBuf> {
+        let words = text.split(|c: char| c.is_whitespace() || "'\"`‘’:,;()[]=<>|&".contains(c));
+        let words = words.filter(|word| word.contains(['/', '.'])).take(MAX_WORDS);
+        let paths = words.filter_map(|word| {
+            let path = match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+                Some(rest) => evidence.home?.join(rest),
+                None => evidence.project.join(word),
+            };
+            resolve_leniently(&path).ok()
+        });
+        paths.filter(|path| self.closes(path) && path.exists())
+    }
+
+    /// What to open for a closed path: the project that holds it, or else its folder. None for a
+    /// folder that lies on the way to something open, such as the home folder.
+    fn unit(&self, path: &Path, evidence: &Evidence) -> Option<PathBuf> {
+        let is_way = |folder: &Path| {
+            self.0.contains_key(folder)
+                || evidence.project.starts_with(folder)
+                || evidence.home.is_some_and(|home| home.starts_with(folder))
+        };
+        let folders = || path.ancestors().take_while(|folder| !is_way(folder));
+        let marked = folders().find(|folder| MARKS.iter().any(|mark| folder.join(mark).exists()));
+        marked.or(folders().find(|it| it.is_dir())).or(folders().next()).map(Path::to_owned)
+    }
+
+    fn tokens(&self, evidence: &Evidence) -> Vec<Wanted> {
+        if !evidence.failed {
+            return Vec::new();
+        }
+        let output = evidence.output.to_ascii_lowercase();
+        let is_used = |program: &&str| {
+            let texts = [evidence.script, &output].into_iter();
+            texts
+                .flat_map(|it| it.split(|c: char| !c.is_ascii_alphanumeric()))
+                .any(|it| it == *program)
+        };
+        let used = self.0.iter().filter(|(_, barrier)| {
+            matches!(barrier, Barrier::Credentials(programs)
+                if programs.iter().any(is_used) && UNAUTHORISED.iter().any(|it| output.contains(it)))
+        });
+        let want = |path: &PathBuf| Wanted {
+            path: path.clone(),
+            closure: Some(Closure::Credentials),
+            is_needed: true,
+        };
+        used.map(|(path, _)| want(path)).collect()
+    }
+}
+
+/// A sentence for each kind, for the model and the user.
+pub(super) fn notes(wanted: &[Wanted]) -> Vec<String> {
+    let kinds =
+        [Some(Closure::SecretFile), Some(Closure::Credentials), Some(Closure::Outside), None];
+    let note = |kind: Option<Closure>| {
+        let paths = wanted.iter().filter(|it| it.closure == kind);
+        let paths: Vec<_> =
+            paths.map(|it| harmless_line(&it.path.to_string_lossy()).into_owned()).collect();
+        let paths = Some(paths.join(", ")).filter(|it| !it.is_empty())?;
+        Some(match kind {
+            Some(Closure::SecretFile) | None => format!(
+                "The sandbox hides {paths}, as it may hold secrets. A command reached for it, so its result may be wrong. The user can list it under sandbox.reveal in the config."
+            ),
+            Some(Closure::Credentials) => format!(
+                "The sandbox gives commands {paths} without its credentials. If the registry needs them, the user can list it under sandbox.reveal in the config."
+            ),
+            Some(Closure::Outside) => format!(
+                "The sandbox keeps {paths} closed, as it is outside the project. A command reached for it. The user can list it under sandbox.readable in the config."
+            ),
+        })
+    };
+    kinds.into_iter().filter_map(note).collect()
+}

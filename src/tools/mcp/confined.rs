@@ -1,0 +1,190 @@
+//! A server that is the project's code runs in a sandbox of its own, with the rights of its entry.
+//!
+//! It is started as a command would be, and is spoken to through two named pipes.
+
+use std::ffi::CString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::net::unix::pipe;
+
+use super::life::Life;
+use super::process::{self, Pipes, Program};
+use super::{Host, Rights};
+use crate::net::HostRules;
+use crate::net::proxy::Gatekeeper;
+use crate::protocol::SandboxLevel;
+use crate::sandbox::{Ending, Grant, Launch, Placement, ProjectAccess, Sandbox, Spec};
+use crate::workspace::resolve_leniently;
+
+/// It gets this long to end by itself once its input is closed.
+const GRACE: Duration = Duration::from_millis(500);
+const LOG_BYTES: usize = 600;
+/// The top of a package that a server's script belongs to.
+const MANIFESTS: [&str; 2] = ["package.json", "pyproject.toml"];
+
+/// Lets a server reach its entry's hosts, and leaves the others to the session.
+struct Hosts {
+    own: HostRules,
+    session: Option<Arc<dyn Gatekeeper>>,
+}
+
+#[async_trait]
+impl Gatekeeper for Hosts {
+    async fn may_connect(&self, host: &str, port: u16) -> Result<(), String> {
+        match &self.session {
+            _ if self.own.allows(host, port) => Ok(()),
+            Some(session) => session.may_connect(host, port).await,
+            None => Err("Add this host to sandbox.allow_hosts in the server's entry.".into()),
+        }
+    }
+}
+
+/// None if this machine, or this session, has no sandbox.
+pub async fn start(
+    host: &Host,
+    program: &Program<'_>,
+    rights: &Rights,
+    life: &Life,
+) -> Result<Option<Pipes>, String> {
+    let failed = |error: &dyn std::fmt::Display| format!("it cannot be started: {error}");
+    let parent = host.data.ensure("sandbox/run").map_err(|it| failed(&it))?;
+    let pipes =
+        tempfile::Builder::new().prefix("mcp-").tempdir_in(parent).map_err(|it| failed(&it))?;
+    let place = |path: &Path| resolve_leniently(&host.root.join(path)).map_err(|it| failed(&it));
+    let own = place(pipes.path())?;
+    let hosts = HostRules::parse(&rights.allow_hosts).map_err(|it| failed(&it))?;
+    let (policy, secrets) = (&host.policy, host.policy.secrets());
+    let writable: Vec<_> = rights.writable.iter().map(|it| place(it)).collect::<Result<_, _>>()?;
+    let sandbox = Sandbox::new(Spec {
+        mode: host.sandbox,
+        profile: host.profile,
+        project: host.root.clone(),
+        data: host.data.clone(),
+        helper: host.helper.clone(),
+        env: program.env.clone(),
+        hidden: secrets.hidden().to_vec(),
+        revealed: Vec::new(),
+        writable: [&writable[..], std::slice::from_ref(&own)].concat(),
+        read_only: Vec::new(),
+        net: host.net.clone(),
+        forwarded_ports: [hosts.forwarded_ports(), policy.hosts().forwarded_ports()].concat(),
+    });
+    let level = sandbox.status().await.map_err(|it| failed(&it))?.level;
+    if level == SandboxLevel::None {
+        return Ok(None);
+    }
+
+    let mut readable: Vec<_> =
+        rights.readable.iter().map(|it| place(it)).collect::<Result<_, _>>()?;
+    readable.extend(named_by(program, &host.root).into_iter().filter(|it| !secrets.hides(it)));
+    let looking = policy.clone();
+    let sight = tokio::task::spawn_blocking(move || looking.sight(&readable))
+        .await
+        .map_err(|it| failed(&it))?;
+    // Landlock alone cannot protect `.git`, and putting it back would take the user's changes too.
+    let may_write = level != SandboxLevel::Landlock || writable.contains(&host.root);
+    let has_sockets = !rights.allow_hosts.is_empty() && !host.local_only;
+    let grant = Grant {
+        placement: if has_sockets && level == SandboxLevel::Landlock {
+            Placement::SandboxWithSockets
+        } else {
+            Placement::Sandbox
+        },
+        project: if may_write { ProjectAccess::Write } else { ProjectAccess::ReadOnly },
+        hide: sight.hide,
+        open: sight.open,
+        reveal: sight.reveal,
+        repositories: secrets.repositories(),
+    };
+    let [input, output] = ["in", "out"].map(|name| own.join(name));
+    let folder = if program.folder.starts_with(host.data.path()) { &own } else { program.folder };
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let path = |path: &Path| quoted(&path.to_string_lossy());
+    let words: Vec<_> = program.args.iter().map(|word| quoted(word)).collect();
+    let script = format!(
+        "exec <{} >{} && cd {} && exec {} {}",
+        path(&input),
+        path(&output),
+        path(folder),
+        path(&program.file),
+        words.join(" ")
+    );
+    let (mut to, from, kept_open) = open(&input, &output).map_err(|it| failed(&it))?;
+    let gatekeeper = Hosts { own: hosts, session: host.gatekeeper.get().cloned() };
+    let launch = Launch { grant, gatekeeper: Some(Arc::new(gatekeeper)), ..Launch::new(script) };
+    let server = sandbox.spawn(launch).await.map_err(|it| failed(&it))?;
+
+    let ((near, mut far), ended) = (tokio::io::duplex(process::PIPE_BYTES), life.ended.clone());
+    host.watch(async move {
+        tokio::select! {
+            _ = server.wait() => {}
+            _ = tokio::io::copy(&mut far, &mut to) => {}
+            () = ended.cancelled() => {}
+        }
+        drop((far, to));
+        let ending = match tokio::time::timeout(GRACE, server.wait()).await {
+            Ok(ending) => ending,
+            Err(_) => server.stop().await,
+        };
+        let log = server.take_output(LOG_BYTES);
+        let mut cause = match ending {
+            Ending::Exited(code) => format!("it exited with code {code}."),
+            _ => "it was killed.".into(),
+        };
+        if !log.trim().is_empty() {
+            cause +=
+                &format!(" Its log ends: {}", log.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+        for wanted in server.wanted(&log) {
+            cause += &format!(" It could not read {}.", wanted.path.display());
+        }
+        ended.cancel(&format!(
+            "{cause} It runs in a sandbox, which the key `sandbox` of its entry can widen."
+        ));
+        drop((kept_open, server));
+        sandbox.shutdown().await;
+        drop(pipes);
+    });
+    Ok(Some((process::counted(from, life), near)))
+}
+
+/// Our ends, and one that keeps the output from ending before the server has opened it.
+fn open(input: &Path, output: &Path) -> io::Result<(pipe::Sender, pipe::Receiver, pipe::Sender)> {
+    for path in [input, output] {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: the call only reads the string, which outlives it.
+        if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    // Also for reading, or it would fail until the server has opened the other end.
+    let to = pipe::Sender::from_file(std::fs::File::options().read(true).write(true).open(input)?)?;
+    let options = pipe::OpenOptions::new();
+    Ok((to, options.open_receiver(output)?, options.open_sender(output)?))
+}
+
+/// The user has agreed to the command line, and so to what it names.
+fn named_by(program: &Program, root: &Path) -> Vec<PathBuf> {
+    let args = program
+        .args
+        .iter()
+        .map(|word| program.folder.join(word.rsplit('=').next().unwrap_or(word)));
+    let named =
+        args.chain([program.file.clone(), program.folder.to_owned()]).filter(|it| it.exists());
+    let mut paths = Vec::new();
+    for path in named {
+        // A link in the project is the model's to change, and opens nothing.
+        let real = if path.starts_with(root) { Ok(path) } else { resolve_leniently(&path) };
+        let Ok(real) = real else { continue };
+        let is_package = |folder: &&Path| MANIFESTS.iter().any(|name| folder.join(name).is_file());
+        paths.extend(real.ancestors().skip(1).take(3).find(is_package).map(Path::to_owned));
+        paths.push(real);
+    }
+    paths.retain(|path| !root.starts_with(path) && !(path.starts_with(root) && path.is_dir()));
+    paths
+}
