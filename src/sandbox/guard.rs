@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
-use super::LiveOutput;
 use super::repository::{CONTROLS, is_pristine};
+use super::{LiveOutput, Loss, Write, WriteJournal};
 use crate::text::harmless_line;
 
 const ASIDE: &str = ".refused";
@@ -58,6 +58,8 @@ struct State {
     holders: usize,
     notes: Vec<String>,
     listener: Option<LiveOutput>,
+    /// What is set aside is the command's work, which undo removes.
+    journal: Option<Weak<dyn WriteJournal>>,
 }
 
 #[derive(Clone, Default)]
@@ -87,6 +89,10 @@ impl Guard {
 
     pub fn report_to(&self, listener: LiveOutput) {
         self.state().listener = Some(listener);
+    }
+
+    pub fn record_in(&self, journal: &Arc<dyn WriteJournal>) {
+        self.state().journal = Some(Arc::downgrade(journal));
     }
 
     pub fn restore(&self) {
@@ -120,9 +126,9 @@ impl Drop for Hold {
 
 impl State {
     fn restore(&mut self) {
-        let mut adopted = Vec::new();
+        let (mut adopted, journal) = (Vec::new(), self.journal.as_ref().and_then(Weak::upgrade));
         for (entry, saved) in &mut self.saved {
-            let note = match entry.restore(saved) {
+            let note = match entry.restore(saved, journal.as_deref()) {
                 Ok(Found::Unchanged) => continue,
                 Ok(Found::NewRepository) => {
                     *saved = Saved::Repository;
@@ -168,7 +174,7 @@ impl Watched {
         CONTROLS.iter().map(part).filter_map(|part| part.read().ok().map(|saved| (part, saved)))
     }
 
-    fn restore(&self, saved: &Saved) -> io::Result<Found> {
+    fn restore(&self, saved: &Saved, journal: Option<&dyn WriteJournal>) -> io::Result<Found> {
         // A command may have taken away our access, to keep its change in place.
         let mut folder = self.root.clone();
         for part in &self.path {
@@ -187,8 +193,26 @@ impl Watched {
             }
             (Saved::Repository, Some(Saved::Absent)) => Ok(Found::Unchanged),
             _ if now.as_ref() == Some(saved) => Ok(Found::Unchanged),
-            _ => put_back(&self.open_root()?, &self.path, saved, now.as_ref())
-                .map(|()| Found::Changed),
+            _ => {
+                let root = self.open_root()?;
+                let set_aside = |from: &Path, to: &Path| {
+                    let mut result = Ok(());
+                    let mut rename = || {
+                        result = root.rename(from, &root, to);
+                        None
+                    };
+                    let [from, to] = [from, to].map(|path| self.root.join(path));
+                    let write = Write::Rename { from: &from, to: &to };
+                    if journal
+                        .is_none_or(|it| it.around(write, Loss::Allowed, &mut rename).is_err())
+                    {
+                        rename();
+                    }
+                    result
+                };
+                put_back(&root, &self.path, saved, now.as_ref(), &set_aside)
+                    .map(|()| Found::Changed)
+            }
         }
     }
 }
@@ -257,7 +281,13 @@ impl Reader<'_> {
 }
 
 /// `now` is None for something that cannot be read.
-fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::Result<()> {
+fn put_back(
+    root: &Dir,
+    path: &Path,
+    saved: &Saved,
+    now: Option<&Saved>,
+    set_aside: &dyn Fn(&Path, &Path) -> io::Result<()>,
+) -> io::Result<()> {
     if now == Some(saved) {
         return Ok(());
     }
@@ -266,14 +296,14 @@ fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::
         root.set_permissions(path, Permissions::from_mode(mode | 0o700))?;
         for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let [was, is] = [before, after].map(|map| map.get(name).unwrap_or(&Saved::Absent));
-            put_back(root, &path.join(name), was, Some(is))?;
+            put_back(root, &path.join(name), was, Some(is), set_aside)?;
         }
         return Ok(());
     }
     if now != Some(&Saved::Absent) {
         let mut aside = path.as_os_str().to_owned();
         aside.push(format!(".{:08x}{ASIDE}", fastrand::u32(..)));
-        root.rename(path, root, aside)?;
+        set_aside(path, aside.as_ref())?;
     }
     match saved {
         Saved::File { mode, bytes } => {
@@ -285,7 +315,7 @@ fn put_back(root: &Dir, path: &Path, saved: &Saved, now: Option<&Saved>) -> io::
         Saved::Link(target) => root.symlink_contents(target, path)?,
         Saved::Folder(_) => {
             root.create_dir(path)?;
-            put_back(root, path, saved, Some(&Saved::Folder(BTreeMap::new())))?;
+            put_back(root, path, saved, Some(&Saved::Folder(BTreeMap::new())), set_aside)?;
         }
         Saved::Absent | Saved::Other { .. } | Saved::Repository => {}
     }

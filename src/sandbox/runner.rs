@@ -245,6 +245,9 @@ impl Runner {
         if let Some(listener) = &launch.warn {
             self.guard.report_to(listener.clone());
         }
+        if let Some(journaling) = &launch.journaling {
+            self.guard.record_in(&journaling.journal);
+        }
         // Undoes what a background job has done since, before this command can act on it.
         self.guard.restore();
         let started = async {
@@ -321,7 +324,12 @@ impl Runner {
             let rules = (!own_network).then(|| {
                 [(shared_memory, Access::Writable)].into_iter().chain(plan.rules.clone()).collect()
             });
-            Territory::new(journaling.journal.folders(), &writable, rules)
+            Territory::new(
+                journaling.journal.folders(),
+                &writable,
+                rules,
+                backend.remote.ready.landlock,
+            )
         });
         request.supervised =
             territory.as_ref().map(|it| it.supervised.iter().map(OsString::from).collect());

@@ -19,7 +19,7 @@ pub struct Territory {
 }
 
 impl Territory {
-    pub fn new(supervised: Vec<PathBuf>, _: &[PathBuf], _: Option<Rules>) -> Self {
+    pub fn new(supervised: Vec<PathBuf>, _: &[PathBuf], _: Option<Rules>, _: u32) -> Self {
         Self { supervised }
     }
 }

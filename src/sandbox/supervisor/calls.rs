@@ -30,7 +30,8 @@ pub const OPENING: &[(c_long, u32)] = &[
     (libc::SYS_open, 1),
 ];
 
-pub const STOPPED: &[c_long] = &[
+/// Always stopped. Landlock judges these too.
+pub const CHANGING: &[c_long] = &[
     libc::SYS_openat2,
     libc::SYS_truncate,
     libc::SYS_unlinkat,
@@ -40,19 +41,6 @@ pub const STOPPED: &[c_long] = &[
     libc::SYS_symlinkat,
     libc::SYS_linkat,
     libc::SYS_mknodat,
-    libc::SYS_fchmod,
-    libc::SYS_fchmodat,
-    FCHMODAT2,
-    libc::SYS_setxattr,
-    libc::SYS_lsetxattr,
-    libc::SYS_fsetxattr,
-    SETXATTRAT,
-    libc::SYS_removexattr,
-    libc::SYS_lremovexattr,
-    libc::SYS_fremovexattr,
-    REMOVEXATTRAT,
-    libc::SYS_utimensat,
-    libc::SYS_umask,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_creat,
     #[cfg(target_arch = "x86_64")]
@@ -69,6 +57,23 @@ pub const STOPPED: &[c_long] = &[
     libc::SYS_link,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_mknod,
+];
+
+/// Always stopped. Landlock has no say in these.
+pub const SETTING: &[c_long] = &[
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    FCHMODAT2,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    SETXATTRAT,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    REMOVEXATTRAT,
+    libc::SYS_utimensat,
+    libc::SYS_umask,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chmod,
     #[cfg(target_arch = "x86_64")]

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,8 @@ use crate::sandbox::writes::Closing;
 const BATCH: Duration = Duration::from_millis(2);
 /// In less time than this, nobody else is taken to have opened and closed the file.
 const MOMENT: Duration = Duration::from_millis(20);
-const DESCRIPTORS_SEARCHED: usize = 1024;
+/// A shell moves the file of a redirection to one of these numbers.
+const REDIRECTED: std::ops::Range<i32> = 0..10;
 
 #[derive(Default)]
 pub struct Closes {
@@ -34,7 +36,8 @@ struct Open {
     watch: Option<i32>,
     /// The command of each opening that has not been closed.
     commands: Vec<u64>,
-    thread: u32,
+    /// The thread that opened it last, and the descriptor that it got.
+    holder: Option<(u32, i32)>,
     since: Instant,
 }
 
@@ -44,7 +47,7 @@ impl Closes {
         self.inotify.clone()
     }
 
-    pub fn opened(&mut self, file: &OwnedFd, inode: u64, command: u64, thread: u32) {
+    pub fn opened(&mut self, file: &OwnedFd, inode: u64, command: u64) {
         if self.inotify.is_none() {
             let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
             self.inotify = inotify::init(flags).ok().map(Arc::new);
@@ -53,10 +56,13 @@ impl Closes {
             let add = |it| inotify::add_watch(it, path_to(file), WatchFlags::CLOSE_WRITE).ok();
             let watch = self.inotify.as_ref().and_then(add);
             self.inodes.extend(watch.map(|watch| (watch, inode)));
-            Open { watch, commands: Vec::new(), thread, since: Instant::now() }
+            Open { watch, commands: Vec::new(), holder: None, since: Instant::now() }
         });
         open.commands.push(command);
-        open.thread = thread;
+    }
+
+    pub fn given(&mut self, inode: u64, thread: u32, descriptor: i32) {
+        self.open.entry(inode).and_modify(|open| open.holder = Some((thread, descriptor)));
     }
 
     /// Whether the news should be taken before a call on the file with this inode, or on a new one.
@@ -79,7 +85,7 @@ impl Closes {
                 open.commands.clear();
             } else if open.commands.len() == 1
                 && open.since.elapsed() > MOMENT
-                && is_writing(open.thread, inode)
+                && open.holder.is_some_and(|holder| is_writing(holder, inode))
             {
                 news.push(Closing::Shared(inode));
             } else {
@@ -117,10 +123,11 @@ impl Closes {
 }
 
 /// The mode of a descriptor's link in /proc says how it was opened.
-fn is_writing(thread: u32, inode: u64) -> bool {
-    let links = std::fs::read_dir(format!("/proc/{thread}/fd")).into_iter().flatten().flatten();
-    links.take(DESCRIPTORS_SEARCHED).any(|link| {
-        link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
-            && link.path().metadata().is_ok_and(|file| file.is_file() && file.ino() == inode)
+fn is_writing((thread, descriptor): (u32, i32), inode: u64) -> bool {
+    let numbers =
+        if REDIRECTED.contains(&descriptor) { REDIRECTED } else { descriptor..descriptor + 1 };
+    numbers.map(|number| PathBuf::from(format!("/proc/{thread}/fd/{number}"))).any(|link| {
+        link.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
+            && link.metadata().is_ok_and(|file| file.is_file() && file.ino() == inode)
     })
 }

@@ -5,7 +5,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-use super::calls::{OPENING, STOPPED, WRITE_FLAGS};
+use super::calls::{CHANGING, OPENING, SETTING, WRITE_FLAGS};
 
 /// The offset of the first argument's low half in `seccomp_data`.
 const ARGUMENTS: u32 = if cfg!(target_endian = "little") { 16 } else { 20 };
@@ -22,7 +22,7 @@ fn program() -> Vec<sock_filter> {
         let writes = step(BPF_JMP | BPF_JSET | BPF_K, 0, 1, WRITE_FLAGS.bits());
         program.extend([unless(number, 4), load(ARGUMENTS + 8 * flags), writes, stop, allow]);
     }
-    program.extend(STOPPED.iter().flat_map(|&number| [unless(number, 1), stop]));
+    program.extend(CHANGING.iter().chain(SETTING).flat_map(|&number| [unless(number, 1), stop]));
     program.push(allow);
     program
 }

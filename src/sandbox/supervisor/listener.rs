@@ -11,6 +11,9 @@ const SYNC_WAKE_UP: usize = 1;
 const PAGE: usize = 4096;
 const FIRST_READ: usize = 256;
 
+/// No call on files has this error. Here it means that we may not see what a path leads to.
+pub const BLIND: Errno = Errno::NOTRECOVERABLE;
+
 pub struct Listener(OwnedFd);
 
 /// A thread that is stopped in a system call.
@@ -79,7 +82,7 @@ impl Listener {
 
     /// Makes `file` the result of the caller's `open`, which had these flags. A program cannot be run
     /// while it is open for writing, so a caller that may do so waits until our copy is closed.
-    pub fn give(&self, caller: &Caller, file: OwnedFd, flags: OFlags, mode: Mode) {
+    pub fn give(&self, caller: &Caller, file: OwnedFd, flags: OFlags, mode: Mode) -> Option<i32> {
         let may_be_run = mode.intersects(Mode::XUSR | Mode::XGRP | Mode::XOTH);
         let addition = libc::seccomp_notif_addfd {
             id: caller.id,
@@ -101,6 +104,7 @@ impl Listener {
             Ok(_) => {}
             Err(errno) => self.reply(caller, Err(errno)),
         }
+        added.ok()
     }
 }
 
@@ -125,7 +129,7 @@ impl Caller {
         let theirs = libc::iovec { iov_base: address as _, iov_len: length };
         // SAFETY: the kernel writes at most `length` bytes, to `bytes`.
         match unsafe { libc::process_vm_readv(self.thread as _, &ours, 1, &theirs, 1, 0) } {
-            ..0 => Err(last_error()),
+            ..0 => Err(if last_error() == Errno::PERM { BLIND } else { last_error() }),
             read if read as usize == length => Ok(bytes),
             _ => Err(Errno::FAULT),
         }
@@ -150,7 +154,8 @@ impl Caller {
     /// A handle on what one of the links in the caller's folder of /proc leads to.
     pub fn open(&self, link: std::fmt::Arguments) -> Result<OwnedFd> {
         let path = format!("/proc/{}/{link}", self.thread);
-        rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        let opened = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        opened.map_err(|errno| if errno == Errno::ACCESS { BLIND } else { errno })
     }
 
     /// One line of what the kernel says about the caller.

@@ -8,11 +8,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{
+    self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat, StatxAttributes, StatxFlags,
+};
 use rustix::io::{Errno, Result};
 
 use super::calls::Name;
-use super::listener::Caller;
+use super::listener::{BLIND, Caller};
 
 const LINK_LIMIT: usize = 40;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -50,6 +52,35 @@ pub struct File {
 impl Entry {
     pub fn exists(&self) -> bool {
         fs::statat(&self.folder, trim(&self.name), AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    }
+
+    /// `None` if nothing is there. The kernel keeps only those who share a mount's namespace from
+    /// taking away what it lies on, so we have to refuse that ourselves.
+    pub fn kind_unless_mounted(&self) -> Result<Option<FileType>> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+        match fs::statx(&self.folder, trim(&self.name), flags, StatxFlags::TYPE) {
+            Ok(found) if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => {
+                Err(Errno::BUSY)
+            }
+            Ok(found) => Ok(Some(FileType::from_raw_mode(found.stx_mode.into()))),
+            Err(Errno::NOENT) => Ok(None),
+            Err(errno) => Err(errno),
+        }
+    }
+
+    /// Whether the caller has a mount at or below this entry, even one that another covers.
+    pub fn holds_mount(&self, caller: &Caller) -> Result<bool> {
+        let table = std::fs::read(format!("/proc/{}/mountinfo", caller.thread));
+        let escape = |&byte: &u8| match byte {
+            b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
+            _ => vec![byte],
+        };
+        let path: Vec<u8> =
+            self.path.as_os_str().as_encoded_bytes().iter().flat_map(escape).collect();
+        Ok(table.map_err(|_| Errno::BUSY)?.split(|&byte| byte == b'\n').any(|line| {
+            let place = line.split(|&byte| byte == b' ').nth(4).unwrap_or_default();
+            matches!(place.strip_prefix(&path[..]), Some([] | [b'/', ..]))
+        }))
     }
 }
 
@@ -160,7 +191,9 @@ impl View {
 fn base_of(caller: &Caller, name: &Name) -> Result<OwnedFd> {
     match name.base {
         libc::AT_FDCWD => caller.open(format_args!("cwd")),
-        number => caller.open(format_args!("fd/{number}")).map_err(|_| Errno::BADF),
+        number => caller
+            .open(format_args!("fd/{number}"))
+            .map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }),
     }
 }
 
@@ -253,7 +286,7 @@ impl Walk<'_> {
         }
         let path = PathBuf::from(OsString::from_vec(self.view.path_of(folder)?));
         if ![process, thread].iter().any(|own| path.starts_with(Path::new("/proc").join(own))) {
-            return Err(Errno::ACCESS);
+            return Err(BLIND);
         }
         fs::openat(folder, name, HANDLE, Mode::empty()).map(Followed::File)
     }
@@ -269,7 +302,7 @@ impl Walk<'_> {
             };
             self.numbers = number("NStgid").zip(number("NSpid")).map(Into::into);
         }
-        self.numbers.clone().ok_or(Errno::ACCESS)
+        self.numbers.clone().ok_or(BLIND)
     }
 }
 

@@ -27,7 +27,7 @@ use tokio::sync::oneshot;
 
 use self::calls::Call;
 use self::closes::Closes;
-use self::listener::{Caller, Listener};
+use self::listener::{BLIND, Caller, Listener};
 use self::lookup::View;
 use self::perform::{Answer, Performer};
 use self::rights::{Capabilities, Umasks};
@@ -110,9 +110,7 @@ pub fn try_out(listener: OwnedFd) -> io::Result<()> {
     let _capabilities = Capabilities::give_up();
     let looked = Call::read(&caller).and_then(|_| View::of(&caller));
     listener.let_go_on(&caller);
-    looked
-        .map(drop)
-        .map_err(|cause| io::Error::other(format!("commands cannot be traced: {cause}")))
+    looked.map(drop).map_err(|_| io::Error::other("commands may not be traced here"))
 }
 
 struct Command {
@@ -164,7 +162,7 @@ impl Command {
     fn answer(&mut self, caller: Caller) {
         let call = match Call::read(&caller) {
             Ok(call) => call,
-            Err(errno) => return self.listener.reply(&caller, Err(errno)),
+            Err(errno) => return self.reply(&caller, Err(errno)),
         };
         loop {
             match self.attempt(&caller, &call) {
@@ -193,8 +191,8 @@ impl Command {
             (_, Some(view)) => Some(&*view),
             (_, view @ None) => match View::of(caller) {
                 Ok(opened) => Some(&*view.insert(opened)),
-                Err(_) => {
-                    self.listener.reply(caller, Err(Errno::PERM));
+                Err(errno) => {
+                    self.reply(caller, Err(errno));
                     return Ok(());
                 }
             },
@@ -216,13 +214,27 @@ impl Command {
             umasks: &mut self.umasks,
             closes,
         };
-        match performer.perform(call) {
+        let answer = performer.perform(call);
+        match answer {
             Answer::Unkept(unkept) => return Err(unkept),
             Answer::GoOn => self.listener.let_go_on(caller),
-            Answer::Done(result) => self.listener.reply(caller, result),
+            Answer::Done(result) => self.reply(caller, result),
             Answer::Given => {}
         }
         Ok(())
+    }
+
+    /// A call that we cannot see into may go on only if Landlock would keep it from the project.
+    fn reply(&self, caller: &Caller, result: Result<(), Errno>) {
+        match result {
+            Err(BLIND)
+                if self.territory.has_landlock && !calls::SETTING.contains(&caller.number) =>
+            {
+                self.listener.let_go_on(caller)
+            }
+            Err(BLIND) => self.listener.reply(caller, Err(Errno::PERM)),
+            result => self.listener.reply(caller, result),
+        }
     }
 
     fn note(&self, Unkept { path, cause }: &Unkept, why: &str) {

@@ -188,7 +188,11 @@ impl Performer<'_> {
         if matches!(zone, Zone::Journaled(_)) && how.intersects(OFlags::RWMODE) {
             self.watch(&file, stat.st_ino);
         }
-        self.listener.give(caller, file, flags, Mode::from_raw_mode(stat.st_mode));
+        if let Some(number) =
+            self.listener.give(caller, file, flags, Mode::from_raw_mode(stat.st_mode))
+        {
+            self.closes.given(stat.st_ino, caller.thread, number);
+        }
         Err(Answer::Given)
     }
 
@@ -200,7 +204,7 @@ impl Performer<'_> {
         if !news.is_empty() {
             self.capabilities.with_own(|| self.journal.hear(&news));
         }
-        self.closes.opened(file, inode, self.command, self.caller.thread);
+        self.closes.opened(file, inode, self.command);
     }
 
     /// Landlock would judge a deleted file by the folder that it was in.
@@ -231,7 +235,7 @@ impl Performer<'_> {
                 }
             };
             match opened.and_then(|end| fs::fcntl_setfl(&end, flags).map(|()| end)) {
-                Ok(end) => listener.give(&caller, end, flags, Mode::empty()),
+                Ok(end) => drop(listener.give(&caller, end, flags, Mode::empty())),
                 Err(errno) => listener.reply(&caller, Err(errno)),
             }
         };
@@ -320,9 +324,7 @@ impl Performer<'_> {
         let entry = self.entry(name)?;
         let zone = self.claim(self.territory.zone_of_leaving(&entry.path))?;
         let remove = || fs::unlinkat(&entry.folder, &entry.name[..], flags);
-        if !entry.exists() {
-            Err(Errno::NOENT)?;
-        }
+        entry.kind_unless_mounted()?.ok_or(Errno::NOENT)?;
         self.change(zone, Write::Remove(&entry.path), remove)
     }
 
@@ -330,10 +332,15 @@ impl Performer<'_> {
         let (from, to) = (self.entry(from)?, self.entry(to)?);
         let zone_of = |entry: &Entry| self.territory.zone_of_leaving(&entry.path);
         let zone = self.common_zone(zone_of(&from)?, zone_of(&to)?)?;
-        if !from.exists() {
-            Err(Errno::NOENT)?;
-        } else if flags.contains(RenameFlags::NOREPLACE) && to.exists() {
+        let kinds = [from.kind_unless_mounted()?, to.kind_unless_mounted()?];
+        kinds[0].ok_or(Errno::NOENT)?;
+        if flags.contains(RenameFlags::NOREPLACE) && kinds[1].is_some() {
             Err(Errno::EXIST)?;
+        }
+        for (entry, kind) in [&from, &to].into_iter().zip(kinds) {
+            if kind == Some(FileType::Directory) && entry.holds_mount(self.caller)? {
+                Err(Errno::BUSY)?;
+            }
         }
         let write = if flags.contains(RenameFlags::EXCHANGE) {
             Write::Exchange(&from.path, &to.path)

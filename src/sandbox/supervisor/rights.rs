@@ -1,6 +1,7 @@
 //! Makes a supervising thread act on files as its command would: with no capability, and with the
 //! command's umask.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use rustix::fs::Mode;
@@ -8,8 +9,11 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 
 use super::listener::{Caller, field_of};
 
-/// A thread may read its umask just before another's change of it takes effect.
-const UMASK_LIFE: Duration = Duration::from_millis(10);
+/// A thread may read its umask just before another's change of it takes effect, and its number may
+/// pass to another thread. So what was read is trusted for as long as there was no change before, up
+/// to this.
+const UMASK_LIFE: Duration = Duration::from_secs(1);
+const THREADS_KNOWN: usize = 64;
 
 /// Root's, which this thread has put aside. Capabilities belong to a thread, not to its process.
 pub struct Capabilities(Option<CapabilitySets>);
@@ -60,28 +64,34 @@ impl Drop for Capabilities {
 /// A command starts with our umask, and most never set another.
 #[derive(Default)]
 pub struct Umasks {
-    /// Known once the command has called `umask`.
-    ours: Option<Mode>,
-    last: Option<(u32, Instant, Mode)>,
+    /// Ours, and when the command last called `umask`.
+    changed: Option<(Mode, Instant)>,
+    /// By thread, each with the time until which it holds.
+    known: HashMap<u32, (Mode, Instant)>,
 }
 
 impl Umasks {
     pub fn changed(&mut self) {
-        self.ours = self.ours.or_else(|| parse(field_of("/proc/self/status", "Umask")));
-        self.last = None;
+        let read = || parse(field_of("/proc/self/status", "Umask"));
+        self.changed = self.changed.map(|(ours, _)| ours).or_else(read).zip(Some(Instant::now()));
+        self.known.clear();
     }
 
     /// What a new file's mode must be set to, if our own umask would not give it that.
     pub fn exact(&mut self, caller: &Caller, wanted: Mode) -> Option<Mode> {
-        let ours = self.ours?;
-        let is_known = |&(thread, read, _): &(u32, Instant, Mode)| {
-            thread == caller.thread && read.elapsed() < UMASK_LIFE
+        let ((ours, changed), now) = (self.changed?, Instant::now());
+        let theirs = match self.known.get(&caller.thread) {
+            Some(&(theirs, until)) if now < until => theirs,
+            _ => {
+                let theirs = parse(caller.status("Umask")).unwrap_or(Mode::RWXG | Mode::RWXO);
+                if self.known.len() >= THREADS_KNOWN {
+                    self.known.clear();
+                }
+                self.known.insert(caller.thread, (theirs, now + UMASK_LIFE.min(now - changed)));
+                theirs
+            }
         };
-        if !self.last.as_ref().is_some_and(is_known) {
-            let theirs = parse(caller.status("Umask")).unwrap_or(Mode::RWXG | Mode::RWXO);
-            self.last = Some((caller.thread, Instant::now(), theirs));
-        }
-        let exact = wanted.difference(self.last?.2);
+        let exact = wanted.difference(theirs);
         (exact != wanted.difference(ours)).then_some(exact)
     }
 }

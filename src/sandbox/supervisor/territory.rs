@@ -13,6 +13,7 @@ pub struct Territory {
     pub supervised: Vec<PathBuf>,
     /// Where the command has no view of its own that would hold us to them.
     rules: Option<Rules>,
+    pub(super) has_landlock: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +26,15 @@ pub enum Zone {
 }
 
 impl Territory {
-    pub fn new(journaled: Vec<PathBuf>, writable: &[PathBuf], rules: Option<Rules>) -> Self {
+    pub fn new(
+        journaled: Vec<PathBuf>,
+        writable: &[PathBuf],
+        rules: Option<Rules>,
+        landlock: u32,
+    ) -> Self {
         let is_above = |folder: &&PathBuf| journaled.iter().any(|it| it.starts_with(folder));
         let supervised = writable.iter().filter(is_above).chain(&journaled).cloned().collect();
-        Self { journaled, supervised, rules }
+        Self { journaled, supervised, rules, has_landlock: landlock > 0 }
     }
 
     pub(super) fn zone(&self, path: &Path) -> Result<Zone> {
