@@ -40,7 +40,6 @@ TIME_NOISE, TIME_SLACK_S = 1.5, 0.025
 MEMORY_GROWTH, MEMORY_SLACK_MIB = 2, 16
 REPEATS = range(3)
 MB = 1_000_000
-UNDO_MAX_FILES = 200_000  # the default of undo.max_files
 
 
 class Work(IntEnum):
@@ -117,31 +116,26 @@ def tree(pilot: Pilot, files: int) -> Measures:
 
 
 def in_tree(pilot: Pilot, packages: Tree, files: int) -> Measures:
-    """The larger tree is past `undo.max_files`: the run must say so, and still undo an edit."""
     notes = pilot.space.project / "notes.txt"
     yield "first request", Work.SAME, middle(pilot.turn().first_request for _ in REPEATS)
     shutil.rmtree(pilot.space.home / ".tera_pilot/undo", ignore_errors=True)
 
     def commands() -> Outcome:
         steps = (Step(command(f"echo $(({n}+1)) | tee -a log.txt"), f"{n + 1}\n") for n in range(4))
-        outcome = pilot.turn(*steps)
-        if files > UNDO_MAX_FILES:
-            expect("undo.max_files", outcome.run.stderr)
-        return outcome
+        return pilot.turn(*steps)
 
     first, *later = commands().steps
-    yield "first command", Work.GROWS, first
-    yield "later command", Work.GROWS, middle(later)
-    yield "first command of the next run", Work.GROWS, commands().steps[0]
+    yield "first command", Work.SAME, first
+    yield "later command", Work.SAME, middle(later)
+    yield "first command of the next run", Work.SAME, commands().steps[0]
     original = notes.read_text()
     edit = Step(call("write_file", path=notes.name, content="edited\n"), notes.name)
-    yield "a run with one edit", Work.GROWS, pilot.turn(edit).whole
+    yield "a run with one edit", Work.SAME, pilot.turn(edit).whole
     yield "`undo`", Work.SAME, middle(undone(pilot, notes, original) for _ in REPEATS)
     # Many machines keep the usual tree in the page cache but not the larger, so neither is in it.
     packages.evict()
     rare = Step(call("grep", pattern=RARE, max_results=1), f"1 of {files // RARE_EVERY} matches")
-    after_snapshot = Step(command("true"), "exit code 0")
-    yield "`grep`, reading from the disk", Work.GROWS, pilot.turn(after_snapshot, rare).steps[1]
+    yield "`grep`, reading from the disk", Work.GROWS, pilot.turn(rare).steps[0]
 
 
 def write_large(pilot: Pilot, megabytes: int, separator: bytes) -> int:
@@ -214,7 +208,7 @@ def store_sessions(pilot: Pilot, sessions: int) -> None:
         for number in range(sessions // share):
             pilot.cli(*words, wanted=".")
             if number == 0:
-                [store] = (data / "undo").iterdir()
+                [store] = (path for path in (data / "undo").iterdir() if path.is_dir())
                 for project in range(sessions // 10):
                     shutil.copytree(store, store.with_name(f"{project:016x}"))
     for folder in ("sessions", "audit"):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what snapshots cost on a large repository, against `git status`.
+"""Measures what undo's scan costs on a large repository, against `git status`.
 
 A scripted model on loopback notes when each request arrives. The same script runs in a one-file
 repository and in a large one, so the difference is all that the project's size adds. Exits 1 if a
@@ -65,6 +65,7 @@ def turn(
     script = [*(shell(f"echo {step} >> src/0/0/0.txt") for step in range(steps)), Turn("Done.")]
     with MockModel(script) as model:
         flags = f"--provider local --model mock --api-base {model.base_url} --autonomy never_ask"
+        flags += " --sandbox off"
         start = time.monotonic()
         total = call([executable, "run", "Do the task.", *flags.split()], project, home)
     times = [start, *(request.arrived for request in model.main_requests)]

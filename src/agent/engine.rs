@@ -148,7 +148,7 @@ impl Engine {
             }
             Command::Diff => {
                 let diff = blocking(move || {
-                    let diff = services.checkpoints.diff(Some(&services.session), &|path| {
+                    let diff = services.keeper.project.diff(Some(&services.session), &|path| {
                         services.workspace.is_hidden(path)
                     })?;
                     Ok::<_, EngineError>(diff)
@@ -176,7 +176,7 @@ impl Engine {
         let services = self.services.clone();
         let outcome = blocking(move || {
             let asker = Asker::Session { id: &services.session, log: &*services.recorder.log()? };
-            Ok::<_, EngineError>(services.checkpoints.restore(request, on_conflict, asker)?)
+            Ok::<_, EngineError>(services.keeper.project.restore(request, on_conflict, asker)?)
         });
         let outcome = outcome.await?;
         self.services.workspace.changed_on_disk(&outcome.restoration.changes);

@@ -14,7 +14,7 @@ use super::project::ProjectFolder;
 use super::recorder::Recorder;
 use super::verification::Verification;
 use crate::audit::Entry;
-use crate::checkpoint::Checkpoints;
+use crate::checkpoint::{Checkpoints, Keeper};
 use crate::config::{Environment, Settings};
 use crate::net::{Net, Reach};
 use crate::policy::{Extension, Policy};
@@ -35,7 +35,7 @@ pub struct Services {
     pub workspace: Arc<Workspace>,
     pub policy: Arc<Policy>,
     pub sandbox: Sandbox,
-    pub checkpoints: Checkpoints,
+    pub keeper: Arc<Keeper>,
     pub models: Models,
     pub toolbox: Toolbox,
     /// None under the strict profile.
@@ -142,6 +142,9 @@ impl Services {
             mode: settings.mode,
             guardian: settings.guardian,
         };
+        let checkpoints = Checkpoints::open(&settings.data, &root, &settings.saved.undo);
+        let hiding = secrets.clone();
+        let keeper = Keeper::new(&checkpoints, &session, Arc::new(move |path| hiding.covers(path)));
         let hiding = secrets.clone();
         let workspace = workspace
             .with_editor(options.editor)
@@ -167,7 +170,7 @@ impl Services {
             )),
             models: Models::new(session.clone(), settings.clone(), recorder.clone(), net),
             workspace: Arc::new(workspace),
-            checkpoints: Checkpoints::open(&settings.data, &root, &settings.saved.undo),
+            keeper,
             project,
             toolbox,
             skills,

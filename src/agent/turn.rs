@@ -143,12 +143,15 @@ impl<'a> Turn<'a> {
         Ok(failure)
     }
 
-    /// Takes the first snapshot while the model thinks.
+    /// Where commands have no journal, takes the first snapshot while the model thinks.
     fn warm_checkpoint(&self) {
         if !self.is_read_only() {
             let (checkpoint, cancel) = (self.gate.checkpoint.clone(), self.gate.cancel.clone());
+            let sandbox = self.gate.services.sandbox.clone();
             tokio::spawn(async move {
-                if cancel.guard(tokio::time::sleep(HEAD_START)).await.is_some() {
+                let is_scanned = sandbox.status().await.is_ok_and(|it| it.journal.is_err());
+                drop(sandbox);
+                if is_scanned && cancel.guard(tokio::time::sleep(HEAD_START)).await.is_some() {
                     tokio::task::spawn_blocking(move || checkpoint.warm(&cancel));
                 }
             });

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::limits::{MAX_RECORD, fit};
 use super::record::{NO_HASH, Record, Signed, VERSION, open_record, timestamp};
 use super::{AuditError, Defect, Entry, Hashed, Key};
-use crate::config::{DataDir, create_private_dir, private_file, project_key};
+use crate::config::{DataDir, create_private_dir, private_file};
 
 /// Holds a folder for each project, inside the data folder.
 pub(super) const FOLDER: &str = "audit";
@@ -44,7 +44,7 @@ impl Log {
         session: &str,
         key: Key,
     ) -> Result<Self, AuditError> {
-        let project = project_key(root);
+        let project = data.claim_project_key(root);
         let folder = data.path().join(FOLDER).join(&project);
         let path = folder.join(file_name(session)?);
         let file = create_private_dir(&folder)

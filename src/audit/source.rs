@@ -13,7 +13,7 @@ use super::scan::Scanner;
 use super::sealed::{self, Scope};
 use super::signatures::Checker;
 use super::{AuditError, Defect, Evidence, PublicKey, Stop, Verified, legacy};
-use crate::config::{DataDir, project_key};
+use crate::config::DataDir;
 
 /// Which of a project's sessions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct Logs {
 impl Logs {
     /// Fails if there are none.
     pub fn find(data: &DataDir, root: &Path, sessions: &Sessions) -> Result<Self, AuditError> {
-        let folder = data.path().join(FOLDER).join(project_key(root));
+        let folder = data.path().join(FOLDER).join(data.project_key(root));
         let candidates = match sessions {
             Sessions::Id(id) => vec![folder.join(file_name(id)?)],
             Sessions::Latest | Sessions::All => list(&folder)?,

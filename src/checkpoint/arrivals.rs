@@ -1,23 +1,24 @@
 //! Tells the files that a command made from those that it moved in from where no snapshot looks,
-//! such as deep inside an ignored folder. Undo could not put those back where they were.
+//! such as deep inside a cache. Undo could not put those back where they were.
 
 use std::collections::{HashMap, HashSet};
 
 use cap_std::fs::Dir;
 
-use super::compare::{Change, Delta};
+use super::ledger::{Change, Delta};
 use super::path::native;
-use super::tree::{Folder, Node, Stamp, is_surely_before, nanos};
+use super::stamp::{Stamp, is_surely_before, nanos};
+use super::tree::{Folder, Node};
 
 /// Marks each file that is older than the turn, which began at `started`, and is not one that the
 /// snapshot `old` holds under any name.
 pub fn mark_moved_in(delta: &mut Delta, old: &Folder, root: &Dir, started: i64) {
     // Not every file system keeps an inode's number through a rename.
     let replaced: HashSet<_> =
-        delta.changes.iter().filter_map(|change| change.before.object()).collect();
+        delta.changes.iter().filter_map(|change| change.before.hash()).collect();
     let mut strangers: HashMap<u64, Vec<&mut Change>> = HashMap::new();
     for change in &mut delta.changes {
-        if change.after.object().is_some_and(|content| !replaced.contains(&content))
+        if change.after.hash().is_some_and(|content| !replaced.contains(&content))
             && let Some(inode) = older_inode(change, old, root, started)
         {
             strangers.entry(inode).or_default().push(change);
@@ -25,7 +26,7 @@ pub fn mark_moved_in(delta: &mut Delta, old: &Folder, root: &Dir, started: i64) 
     }
     forget_kept(old, &mut strangers);
     for change in strangers.into_values().flatten() {
-        change.moved_in = true;
+        change.traits.moved_in = true;
     }
 }
 

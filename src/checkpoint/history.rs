@@ -9,11 +9,13 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::git::Position;
 use super::ledger::Side;
+use super::stamp::nanos;
 use super::store::{Hash, Held, open_file};
-use super::tree::nanos;
 use super::{CheckpointError, FORMAT, Result, at};
 
+const FILE: &str = "history.json";
 const TURN_LIMIT: usize = 500;
 const PRUNED_SESSION_LIMIT: usize = 1_000;
 
@@ -26,10 +28,38 @@ pub struct Record {
     pub ledger: Hash,
     pub side: Side,
     /// Git's HEAD, and the time, when the turn ended or was last restored.
-    pub head: String,
+    pub head: Position,
     pub moved: i64,
     /// The restore just before left paths that `--force` can take.
     pub has_leftovers: bool,
+    /// If the turn changed git's refs, where restoring it puts HEAD.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_head: Option<Position>,
+    /// The batches of kept files that its ledger names, and the room that they take.
+    #[serde(default)]
+    pub batches: Vec<u32>,
+    #[serde(default)]
+    pub kept: u64,
+}
+
+impl Record {
+    pub fn new(id: String, session: &str, turn: u32, heads: (Position, Option<Position>)) -> Self {
+        let (ledger, moved, has_leftovers, batches, kept) = Default::default();
+        let (session, side, (head, other_head)) = (session.into(), Side::After, heads);
+        Self {
+            id,
+            session,
+            turn,
+            ledger,
+            side,
+            head,
+            moved,
+            has_leftovers,
+            other_head,
+            batches,
+            kept,
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -51,14 +81,11 @@ impl HistoryLock {
         let path = folder.join("history.lock");
         let held = Held(open_file(&path)?);
         held.0.lock().map_err(at(&path))?;
-        Ok(Self { file: folder.join("history.json"), _held: held })
+        Ok(Self { file: folder.join(FILE), _held: held })
     }
 
     pub fn load(&self) -> Result<History> {
-        match fs::read(&self.file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(History::default()),
-            read => parse_versioned(&read.map_err(at(&self.file))?, &self.file),
-        }
+        History::read(self.file.parent().unwrap_or(&self.file))
     }
 
     pub fn save(&self, history: &mut History) -> Result<()> {
@@ -75,11 +102,22 @@ impl HistoryLock {
 }
 
 impl History {
+    /// Without the lock, it may be out of date at once.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let file = folder.join(FILE);
+        match fs::read(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            read => parse_versioned(&read.map_err(at(&file))?, &file),
+        }
+    }
+
     /// Makes a record the newest, in place of any with its id.
     pub fn put(&mut self, record: Record) {
         self.records.retain(|known| known.id != record.id);
         self.records.push(Record { moved: nanos(SystemTime::now()), ..record });
-        self.keep_newest(TURN_LIMIT);
+        if let Some(oldest) = self.records.first().filter(|_| self.records.len() > TURN_LIMIT) {
+            self.give_up(&oldest.id.clone());
+        }
     }
 
     /// Returns whether there were any.
@@ -88,8 +126,12 @@ impl History {
         taken.filter(|&had| had).count() > 0
     }
 
-    pub fn keep_newest(&mut self, count: usize) {
-        let dropped = self.records.drain(..self.records.len().saturating_sub(count));
+    pub fn batches(&self) -> impl Iterator<Item = u32> {
+        self.records.iter().flat_map(|record| &record.batches).copied()
+    }
+
+    pub fn give_up(&mut self, id: &str) {
+        let dropped = self.records.extract_if(.., |record| record.id == id);
         for record in dropped.filter(|record| record.side != Side::Before) {
             let last = self.pruned.entry(record.session).or_default();
             *last = record.turn.max(*last);

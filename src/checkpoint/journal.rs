@@ -2,230 +2,200 @@
 //!
 //! The process holds a lock on the journal, and touches it several times a second. So a journal
 //! that can be locked is abandoned, and its time says when: what changed later is not the turn's.
+//!
+//! A *tail* records what a turn's jobs write after the turn. It is locked only during each write, so
+//! that whoever needs the history can add the tail to its turn, as if it were abandoned.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::ops::Range;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::arrivals::mark_moved_in;
-use super::compare::Delta;
-use super::history::{HistoryLock, Record, parse_versioned};
-use super::ledger::{Ledger, Side};
-use super::path::{RelPath, is_draft, names_in};
-use super::scan::{Job, Pass, Reach, Scanner};
-use super::store::{Hash, Held, Store, listed, open_file};
-use super::tree::{Folder, SECOND, nanos};
-use super::{CheckpointError, Checkpoints, FORMAT, Result, at};
+use super::git::Position;
+use super::history::HistoryLock;
+use super::ledger::Delta;
+use super::path::RelPath;
+use super::stamp::nanos;
+use super::store::{Hash, Held, listed, open_file};
+use super::touched::Touch;
+use super::{Checkpoints, FORMAT, Result, at, space};
 
-pub const JOURNAL_PREFIX: &str = "journal-";
-
+const PREFIX: &str = "journal-";
 const HEARTBEAT: Duration = Duration::from_millis(250);
-/// How long after the last heartbeat a change still counts as the turn's.
-const GRACE: i64 = 2 * SECOND;
-const CUT_OFF: &str = "This turn was cut off in the middle of a call. What changed until then is \
-                       taken as that call's work, and so is every deletion.";
-pub const UNRECORDED: &str = "What some of this turn's calls changed was not recorded, and cannot \
-                              be restored.";
+/// Closing a turn and undoing it write its ledger three times, each about twice the journal's size.
+const RESERVED_PER_BYTE: u64 = 6;
 
 /// The first line.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Opening {
     version: u32,
     pub session: String,
-    turn: u32,
-    pub head: String,
+    pub turn: u32,
+    pub head: Position,
     pub started: i64,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_tail: bool,
 }
 
 /// Each later line.
-#[derive(Serialize, Deserialize)]
-pub struct Line {
-    pub delta: Delta,
-    pub notes: Vec<String>,
-    /// What the calls that are now running may change.
-    pub watches: Vec<Watch>,
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Line {
+    Touch(Box<Touch>),
+    Step(Step),
 }
 
+/// What has gone into the ledger, and all that is under way now.
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    pub delta: Delta,
+    pub notes: Vec<String>,
+    pub watches: Vec<Watch>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Touch>,
+}
+
+/// A snapshot from before a call that no journal follows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Watch {
     pub snapshot: Hash,
-    /// `None` for the whole project.
+    /// In the first format, a file tool's snapshot held only these.
+    #[serde(default, skip_serializing)]
     pub paths: Option<Vec<RelPath>>,
+}
+
+pub enum Kind {
+    Turn,
+    /// With what to do when someone has closed it.
+    Tail(Box<dyn FnOnce() + Send>),
 }
 
 pub struct Journal {
     pub opening: Opening,
-    id: String,
+    pub id: String,
     path: PathBuf,
     file: Held,
     /// Where the last whole line ends.
     length: u64,
+    unwritten: Vec<u8>,
+    reserved: u64,
     _heartbeat: Option<Sender<()>>,
 }
 
+/// The ids and paths of a store's journals, oldest first.
+pub fn all_in(folder: &Path) -> Vec<(String, PathBuf)> {
+    let named = |(name, path): (String, _)| (name[PREFIX.len()..].to_owned(), path);
+    let mut journals: Vec<_> = listed(folder, PREFIX).into_iter().map(named).collect();
+    journals.sort();
+    journals
+}
+
+/// The batch in which the journal with this id keeps files.
+pub fn batch_of(id: &str) -> u32 {
+    id.rsplit('-').next().and_then(|last| u32::from_str_radix(last, 16).ok()).unwrap_or(0)
+}
+
+pub fn batches_in(folder: &Path) -> impl Iterator<Item = u32> + use<> {
+    all_in(folder).into_iter().map(|(id, _)| batch_of(&id))
+}
+
 impl Journal {
-    pub fn create(project: &Checkpoints, session: &str, turn: u32) -> Result<Self> {
-        let started = nanos(SystemTime::now());
-        let opening = Opening {
-            version: FORMAT,
-            session: session.into(),
-            turn,
-            head: project.head(),
-            started,
-        };
+    pub fn create(project: &Checkpoints, session: &str, turn: u32, kind: Kind) -> Result<Self> {
+        let (started, head) = (nanos(SystemTime::now()), Position::of(&project.root));
+        let is_tail = matches!(kind, Kind::Tail(_));
+        let opening =
+            Opening { version: FORMAT, session: session.into(), turn, head, started, is_tail };
         let id = format!("{started:020}-{:08x}", fastrand::u32(..));
-        let path = project.folder.join(format!("{JOURNAL_PREFIX}{id}"));
+        let path = project.folder.join(format!("{PREFIX}{id}"));
         let history = HistoryLock::take(&project.folder)?;
         // A turn that could not be added to the history could not be undone, so it must not write.
         history.load()?;
         let file = Held(open_file(&path)?);
-        let beating = file.0.lock().and_then(|()| file.0.try_clone()).map_err(at(&path))?;
+        let locked = if is_tail { Ok(()) } else { file.0.lock() };
+        let beating = locked.and_then(|()| file.0.try_clone()).map_err(at(&path))?;
         let (sender, stopped) = channel();
         let beat = move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
                 let _ = beating.set_modified(SystemTime::now());
+                if is_tail && is_removed(&beating) {
+                    return if let Kind::Tail(renew) = kind {
+                        renew()
+                    };
+                }
             }
         };
         std::thread::Builder::new().spawn(beat).map_err(at(&path))?;
-        let _heartbeat = Some(sender);
-        let mut journal = Self { opening: opening.clone(), id, path, file, length: 0, _heartbeat };
-        journal.append(&opening).map(|()| journal)
+        let mut journal = Self::abandoned(opening.clone(), id, path, file);
+        journal._heartbeat = Some(sender);
+        journal.add(&opening);
+        journal.flush().map_err(at(&project.folder)).map(|()| journal)
     }
 
-    /// Every object that the line names must have been flushed.
-    pub fn append(&mut self, line: &impl Serialize) -> Result<()> {
-        let mut write = || {
-            let mut bytes = serde_json::to_vec(line)?;
-            bytes.push(b'\n');
+    /// It can only be removed.
+    pub fn abandoned(opening: Opening, id: String, path: PathBuf, file: Held) -> Self {
+        let (length, unwritten, reserved, _heartbeat) = Default::default();
+        Self { opening, id, path, file, length, unwritten, reserved, _heartbeat }
+    }
+
+    /// Keeps others from closing a tail. `None` if someone has.
+    pub fn hold(&self) -> Result<Option<Held>> {
+        let held = Held(self.file.0.try_clone().map_err(at(&self.path))?);
+        held.0.lock().map_err(at(&self.path))?;
+        Ok((!self.is_removed()).then_some(held))
+    }
+
+    pub fn is_removed(&self) -> bool {
+        is_removed(&self.file.0)
+    }
+
+    pub fn add(&mut self, line: &impl Serialize) {
+        serde_json::to_writer(&mut self.unwritten, line).expect("every key is a string");
+        self.unwritten.push(b'\n');
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.unwritten.is_empty()
+    }
+
+    /// Every object that the lines name must have been flushed. After an error they are tried again.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.is_flushed() {
+            return Ok(());
+        }
+        if let Err(error) = self.file.0.write_all(&self.unwritten) {
             self.file.0.seek(SeekFrom::Start(self.length))?;
-            self.file.0.write_all(&bytes).map(|()| bytes.len() as u64)
-        };
-        self.length += write().map_err(at(&self.path))?;
+            return Err(error);
+        }
+        self.length += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        self.unwritten.shrink_to(4096);
+        let wanted = (self.length * RESERVED_PER_BYTE).next_power_of_two();
+        if let wanted = wanted.max(space::SMALLEST_RESERVE)
+            && wanted > std::mem::replace(&mut self.reserved, wanted)
+            && let Some(store) = self.path.parent()
+        {
+            space::reserve(store, wanted);
+        }
         Ok(())
     }
 
-    /// Moves the turn to the history, if it changed anything.
-    pub fn close(
-        self,
-        lock: &HistoryLock,
-        store: &Store,
-        ledger: &Ledger,
-        head: String,
-    ) -> Result<()> {
-        if !ledger.is_empty() {
-            let mut history = lock.load()?;
-            // It is there already if the process was killed just before it removed the journal.
-            if history.records.iter().all(|record| record.id != self.id) {
-                let (ledger, Opening { session, turn, .. }) = (ledger.save(store)?, self.opening);
-                store.flush()?;
-                history.dismiss_leftovers();
-                let (id, side) = (self.id, Side::After);
-                history.put(Record {
-                    id,
-                    session,
-                    turn,
-                    ledger,
-                    side,
-                    head,
-                    moved: 0,
-                    has_leftovers: false,
-                });
-                lock.save(&mut history)?;
-            }
+    pub fn remove(self) -> Result<()> {
+        if let Some(store) = self.path.parent().filter(|_| self.reserved > space::SMALLEST_RESERVE)
+        {
+            space::reserve(store, space::SMALLEST_RESERVE);
         }
         fs::remove_file(&self.path).map_err(at(&self.path))
     }
 }
 
-/// Closes the journals of turns that were cut off, and returns the openings of those still running.
-pub fn recover(project: &Checkpoints, lock: &HistoryLock, store: &Store) -> Result<Vec<Opening>> {
-    let mut journals = listed(&project.folder, JOURNAL_PREFIX);
-    journals.sort();
-    let mut running = Vec::new();
-    for (name, path) in journals {
-        let mut file = open_file(&path)?;
-        let attempt = file.try_lock();
-        let bytes = read(&mut file, &path);
-        let whole = bytes.as_deref().unwrap_or_default().split_inclusive(|&byte| byte == b'\n');
-        let mut lines = whole.filter(|line| line.ends_with(b"\n"));
-        let opening = lines.next().map(|line| parse_versioned::<Opening>(line, &path)).transpose();
-        let (file, opening) = match attempt {
-            Ok(()) => (Held(file), opening?),
-            Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
-            Err(TryLockError::WouldBlock) => {
-                running.extend(opening.ok().flatten());
-                continue;
-            }
-        };
-        let lines: Vec<Line> = lines.map_while(|line| serde_json::from_slice(line).ok()).collect();
-        bytes?;
-        let Some(opening) = opening else {
-            fs::remove_file(&path).map_err(at(&path))?;
-            continue;
-        };
-        let ended = file.0.metadata().and_then(|file| file.modified()).map_err(at(&path))?;
-        let ledger = replay(project, store, lines, opening.started..nanos(ended) + GRACE)?;
-        let (id, head) = (name[JOURNAL_PREFIX.len()..].to_owned(), opening.head.clone());
-        let journal = Journal { opening, id, path, file, length: 0, _heartbeat: None };
-        journal.close(lock, store, &ledger, head)?;
-    }
-    Ok(running)
-}
-
-fn read(file: &mut File, path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).map(|_| bytes).map_err(at(path))
-}
-
-/// `span` is when the turn ran.
-fn replay(
-    project: &Checkpoints,
-    store: &Store,
-    lines: Vec<Line>,
-    span: Range<i64>,
-) -> Result<Ledger> {
-    let (mut ledger, mut watches) = (Ledger::default(), Vec::new());
-    for line in lines {
-        ledger.absorb(line.delta, None);
-        (ledger.notes, watches) = (line.notes, line.watches);
-    }
-    let (scanner, was_in_a_call) = (Scanner::new(project), !watches.is_empty());
-    for watch in watches {
-        match changes_since(&scanner, store, watch, span.start) {
-            Ok(delta) => ledger.absorb(delta, Some(span.end)),
-            Err(CheckpointError::Missing(_) | CheckpointError::TooLarge(_)) => {
-                ledger.note(UNRECORDED)
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    if was_in_a_call && !ledger.items.is_empty() {
-        ledger.note(CUT_OFF);
-    }
-    Ok(ledger)
-}
-
-fn changes_since(scanner: &Scanner, store: &Store, watch: Watch, started: i64) -> Result<Delta> {
-    let old = Folder::load(store, watch.snapshot)?;
-    let (root, mut paths) = (scanner.open_root()?, watch.paths);
-    if let Some(paths) = &mut paths {
-        // A file tool that was cut off leaves its draft beside the file.
-        for folder in paths.iter().map(|path| path.split().0).collect::<Vec<_>>() {
-            let names = folder.open_in(&root).and_then(|dir| names_in(&dir)).into_iter().flatten();
-            paths.extend(
-                names.flatten().filter(|name| is_draft(name)).map(|name| folder.join(&name)),
-            );
-        }
-        paths.sort();
-    }
-    let reach = paths.as_deref().map_or(Reach::Project { touched: &[] }, Reach::Named);
-    let job = Job { store, ceiling: u64::MAX, reach, pass: Pass::After, cancelled: &|| false };
-    let mut delta = Delta::between(&old, &*scanner.scan(job, Some(&old))?);
-    mark_moved_in(&mut delta, &old, &root, started);
-    Ok(delta)
+/// Only Linux has tails.
+fn is_removed(file: &File) -> bool {
+    #[cfg(unix)]
+    return file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 0);
+    #[cfg(not(unix))]
+    file.metadata().is_err()
 }

@@ -1,41 +1,68 @@
-//! Snapshots of the project, and undo. Every function here blocks.
+//! What turns change in the project, and undo. Every function here blocks.
 //!
-//! A snapshot is a `tree` of folders that `scan` builds and `store` keeps, and it is its own stat
-//! cache. A `turn` takes one before and one after each call, and adds what `compare` finds to its
-//! `ledger`. The `journal` holds that ledger while the turn runs, and the `history` afterwards.
+//! A `turn` has a `book`. Before a file tool or a command's system call changes a path, the book notes
+//! its `state` in the `journal`, and has what would be lost `kept`. When the call ends, the difference
+//! goes into the turn's `ledger`, which ends up in the `history`. Where commands cannot be stopped, a
+//! `scan` before and after each call feeds the same ledger.
+//!
 //! `restore` moves a ledger's paths from one of their two states to the other, by `plan` and `apply`.
 
 mod apply;
 mod arrivals;
+mod book;
+mod caches;
 mod compare;
+mod contents;
+mod desk;
 mod diff;
+mod disk;
+mod git;
 mod history;
 mod journal;
+mod keeper;
+mod kept;
+mod lease;
 mod ledger;
+mod links;
 mod patch;
 mod path;
 mod plan;
+mod present;
 mod prune;
+mod recover;
 mod restore;
 mod rules;
 mod scan;
+mod snapshots;
+mod space;
+mod stamp;
+mod state;
 mod store;
+mod touched;
 mod tree;
 mod turn;
+mod why;
+mod xattrs;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use restore::{Asker, Outcome, Restore};
+pub use desk::Restore;
+pub use diff::{Form, Span};
+pub use keeper::Keeper;
+pub use restore::{Asker, Outcome};
 pub use turn::{Found, Scope, Step, Turn};
 
 use crate::audit::AuditError;
-use crate::config::{DataDir, UndoSection, project_key};
-use crate::workspace::git::{GitError, Head, Repository};
+use crate::config::{DataDir, UndoSection};
+use crate::sandbox::Unkept;
 
 /// Of the index, the objects, the history and the journals alike.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+
+/// Of a path that is relative to the root.
+pub type IsSecret = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CheckpointError {
@@ -45,6 +72,16 @@ pub enum CheckpointError {
         "git's HEAD has moved since turn {turn} (from {then} to {now}), so nothing was changed. Use --force to go ahead."
     )]
     HeadMoved { turn: u32, then: String, now: String },
+    #[error(
+        "turn {turn} changed git's own state, and left HEAD at {then}. It is at {now} now, so nothing was changed. Switch back, and try again."
+    )]
+    OtherBranch { turn: u32, then: String, now: String },
+    #[error(
+        "turn {turn} changed git's own state, and {path} cannot be restored with it, so nothing was changed. --dry-run says why, and --force goes ahead."
+    )]
+    WithGit { turn: u32, path: String },
+    #[error("undo cannot keep {}: {}.", .0.path, .0.cause)]
+    Unkept(Unkept),
     #[error(
         "session {0} is in the middle of a turn in this project. Let it end, or stop it, and try again."
     )]
@@ -79,7 +116,7 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> CheckpointError {
     move |cause| CheckpointError::Io { path: path.to_owned(), cause }
 }
 
-/// One project's snapshots and history.
+/// One project's store and history.
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
     data: DataDir,
@@ -91,24 +128,8 @@ pub struct Checkpoints {
 impl Checkpoints {
     /// `root` is the project's resolved path. Nothing is read or created yet.
     pub fn open(data: &DataDir, root: &Path, limits: &UndoSection) -> Self {
-        let folder = data.path().join("undo").join(project_key(root));
+        let folder = data.path().join("undo").join(data.project_key(root));
         Self { data: data.clone(), root: root.to_owned(), folder, limits: limits.clone() }
-    }
-
-    /// Nothing is read or created yet.
-    pub fn begin_turn(&self, session: &str, number: u32) -> Turn {
-        Turn::new(self.clone(), session, number)
-    }
-
-    /// A text that changes when HEAD moves to another commit.
-    fn head(&self) -> String {
-        let found = Repository::find(&self.root);
-        match found.and_then(|found| found.map(|repository| repository.head()).transpose()) {
-            Ok(Some(Head::Reftable { state })) => format!("refs {state:.12}"),
-            Ok(Some(head)) => format!("{:.12}", head.commit().unwrap_or("no commit")),
-            Ok(None) | Err(GitError::Unverified(_)) => "no commit".into(),
-            Err(_) => "unreadable".into(),
-        }
     }
 }
 

@@ -1,132 +1,118 @@
-//! A turn's changes as a patch that `git apply` takes. `diff` is for people, and leaves out what
-//! they cannot read; this is exact to the byte, for binary files too.
+//! One file's change in the form that `git apply` takes, exact to the byte.
 
-use std::collections::HashSet;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use cap_fs_ext::DirExt;
-use cap_std::fs::Dir;
+use ring::digest;
 use similar::{Algorithm, DiffTag};
 
-use super::ledger::{Item, Ledger, State};
-use super::path::{RelPath, native};
-use super::restore::{Desk, Restore};
-use super::rules::{Layer, Rules};
-use super::store::Store;
-use super::tree::Stamp;
-use super::{Checkpoints, Result, at};
-use crate::protocol::OnConflict;
+use super::path::RelPath;
+use super::state::State;
 
 /// After this long a file's hunks are still right, but no longer the shortest.
 const PATIENCE: Duration = Duration::from_millis(500);
 const CONTEXT_LINES: usize = 3;
 const LINK_MODE: u32 = 0o120_000;
-
-impl Checkpoints {
-    /// The patch, and a sentence for each change that is not in it. What git ignores is left out
-    /// without a word. `turn` is the session's latest.
-    pub fn patch(
-        &self,
-        session: &str,
-        turn: u32,
-        is_secret: &dyn Fn(&Path) -> bool,
-    ) -> Result<(Vec<u8>, Vec<String>)> {
-        let desk = Desk::open(self, Restore::Undo)?;
-        let records = desk.choose(Restore::Rewind(turn), OnConflict::Keep, Some(session))?;
-        let Some(record) = records.last() else { return Ok(Default::default()) };
-        let ledger = Ledger::load(&desk.store, record.ledger)?;
-        let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority());
-        let (root, rules) = (root.map_err(at(&self.root))?, Rules::new(&self.root));
-        let belongs = |path: &RelPath| {
-            path.leads_to(&rules.tracked())
-                || !is_ignored(&rules, None, &root, &RelPath::default(), path)
-        };
-
-        let states = |item: &Item| [item.original.unwrap_or(item.before), item.after];
-        let objects = |item: &Item| states(item).into_iter().filter_map(State::object);
-        let is_secret = |path: &RelPath| is_secret(&native(path.bytes()));
-        let secrets = ledger.items.iter().filter(|(path, _)| is_secret(path));
-        let secrets = secrets.flat_map(|(_, item)| objects(item));
-        let secrets: HashSet<_> =
-            secrets.filter(|&hash| desk.store.size_of(hash) != Some(0)).collect();
-
-        let (mut patch, mut gaps) = (Vec::new(), ledger.notes.clone());
-        let uncovered = ledger.uncovered.keys().filter(|path| belongs(path));
-        gaps.extend(uncovered.map(|path| format!("{path} changed, and is in no snapshot")));
-        for (path, item) in ledger.items.iter().filter(|(path, _)| belongs(path)) {
-            let [before, after] = states(item);
-            if before.is_unread() || after.is_unread() {
-                gaps.push(format!("{path} changed, and is too large or no regular file"));
-            } else if is_secret(path) || objects(item).any(|hash| secrets.contains(&hash)) {
-                gaps.push(format!("{path} changed, and is secret"));
-            } else {
-                let [before, after] = [before, after].map(|state| blob(state, &desk.store));
-                write_change(&mut patch, path, before?, after?);
-            }
-        }
-        Ok((patch, gaps))
-    }
-}
-
-/// Goes down from `folder`, which is open as `dir`, to `path`.
-fn is_ignored(
-    rules: &Rules,
-    above: Option<&Layer>,
-    dir: &Dir,
-    folder: &RelPath,
-    path: &RelPath,
-) -> bool {
-    let Some(name) = path.names().nth(folder.names().count()) else { return false };
-    let (layer, entry) = (Layer::new(above, dir, folder), folder.join(name));
-    let stamp = dir.symlink_metadata(native(name)).map(|found| Stamp::of(&found));
-    rules.ignores(Some(&layer), &entry, stamp.unwrap_or_default())
-        || match dir.open_dir_nofollow(native(name)) {
-            Ok(inner) => is_ignored(rules, Some(&layer), &inner, &entry, path),
-            Err(_) => entry != *path && rules.ignores(Some(&layer), path, Stamp::default()),
-        }
-}
+const BASE_85: &[u8; 85] =
+    b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+const BYTES_PER_LINE: usize = 52;
 
 /// A file or link as git knows it. Git knows no folders, and of the permissions only one bit.
 #[derive(PartialEq)]
-struct Blob {
+pub struct Blob {
     mode: u32,
     bytes: Vec<u8>,
 }
 
-fn blob(state: State, store: &Store) -> Result<Option<Blob>> {
-    let (mode, hash) = match state {
-        State::File { content, mode } if mode & 0o100 == 0 => (0o100_644, content),
-        State::File { content, .. } => (0o100_755, content),
-        State::Link { target } => (LINK_MODE, target),
-        _ => return Ok(None),
-    };
-    Ok(Some(Blob { mode, bytes: store.get(hash)? }))
+impl Blob {
+    pub fn new(state: State, bytes: Vec<u8>) -> Option<Self> {
+        let mode = match state {
+            State::File(file) if file.mode & 0o100 == 0 => 0o100_644,
+            State::File(_) => 0o100_755,
+            State::Link { .. } => LINK_MODE,
+            _ => return None,
+        };
+        Some(Self { mode, bytes })
+    }
 }
 
-fn write_change(patch: &mut Vec<u8>, path: &RelPath, before: Option<Blob>, after: Option<Blob>) {
-    let modes = match (&before, &after) {
-        (Some(old), Some(new)) if (old.mode == LINK_MODE) != (new.mode == LINK_MODE) => {
-            write_change(patch, path, before, None);
-            return write_change(patch, path, None, after);
-        }
-        _ if before == after => return,
-        (Some(old), Some(new)) if old.mode != new.mode => {
-            format!("old mode {:o}\nnew mode {:o}\n", old.mode, new.mode)
-        }
-        (None, Some(new)) => format!("new file mode {:o}\n", new.mode),
-        (Some(old), None) => format!("deleted file mode {:o}\n", old.mode),
-        _ => String::new(),
-    };
-    let (old_name, new_name) = (quoted("a/", path), quoted("b/", path));
-    patch.extend(format!("diff --git {old_name} {new_name}\n{modes}").bytes());
-    let old_name = if before.is_some() { &old_name } else { "/dev/null" };
-    let new_name = if after.is_some() { &new_name } else { "/dev/null" };
-    let [old, new] = [before, after].map(|blob| blob.map(|blob| blob.bytes).unwrap_or_default());
-    if old != new {
-        patch.extend(format!("--- {old_name}\n+++ {new_name}\n").bytes());
-        write_hunks(patch, &old, &new);
+pub struct Patch {
+    pub bytes: Vec<u8>,
+    /// How the repository names its objects.
+    hash: &'static digest::Algorithm,
+}
+
+impl Patch {
+    pub fn new(hash_size: usize) -> Self {
+        let hash =
+            if hash_size == 32 { &digest::SHA256 } else { &digest::SHA1_FOR_LEGACY_USE_ONLY };
+        Self { bytes: Vec::new(), hash }
     }
+
+    pub fn add(&mut self, path: &RelPath, before: Option<Blob>, after: Option<Blob>) {
+        let modes = match (&before, &after) {
+            (Some(old), Some(new)) if (old.mode == LINK_MODE) != (new.mode == LINK_MODE) => {
+                self.add(path, before, None);
+                return self.add(path, None, after);
+            }
+            _ if before == after => return,
+            (Some(old), Some(new)) if old.mode != new.mode => {
+                format!("old mode {:o}\nnew mode {:o}\n", old.mode, new.mode)
+            }
+            (None, Some(new)) => format!("new file mode {:o}\n", new.mode),
+            (Some(old), None) => format!("deleted file mode {:o}\n", old.mode),
+            _ => String::new(),
+        };
+        let (old_name, new_name) = (quoted("a/", path), quoted("b/", path));
+        self.bytes.extend(format!("diff --git {old_name} {new_name}\n{modes}").bytes());
+        let [old, new] = [&before, &after].map(|it| it.as_ref().map_or(&[][..], |it| &it.bytes));
+        if old == new {
+            return;
+        }
+        let mut hunks = Vec::new();
+        if !old.contains(&0) && !new.contains(&0) {
+            write_hunks(&mut hunks, old, new);
+        }
+        if hunks.is_empty() || has_controls(&hunks) {
+            let [from, to] = [&before, &after].map(|blob| self.id(blob.as_ref()));
+            self.bytes.extend(format!("index {from}..{to}\nGIT binary patch\n").bytes());
+            return [new, old].into_iter().for_each(|bytes| write_literal(&mut self.bytes, bytes));
+        }
+        let old_name = if before.is_some() { &old_name } else { "/dev/null" };
+        let new_name = if after.is_some() { &new_name } else { "/dev/null" };
+        self.bytes.extend(format!("--- {old_name}\n+++ {new_name}\n").bytes().chain(hunks));
+    }
+
+    fn id(&self, blob: Option<&Blob>) -> String {
+        let Some(Blob { bytes, .. }) = blob else { return "00".repeat(self.hash.output_len()) };
+        let mut context = digest::Context::new(self.hash);
+        context.update(format!("blob {}\0", bytes.len()).as_bytes());
+        context.update(bytes);
+        hex::encode(context.finish())
+    }
+}
+
+/// A patch may end up in a terminal, so what could steer one is encoded like a binary file.
+fn has_controls(hunks: &[u8]) -> bool {
+    hunks.utf8_chunks().any(|chunk| {
+        let mut lines = chunk.valid().split("\r\n");
+        lines.any(|line| line.chars().any(|c| c.is_control() && !matches!(c, '\t' | '\n' | '\x0c')))
+    })
+}
+
+fn write_literal(patch: &mut Vec<u8>, bytes: &[u8]) {
+    patch.extend(format!("literal {}\n", bytes.len()).bytes());
+    for line in miniz_oxide::deflate::compress_to_vec_zlib(bytes, 1).chunks(BYTES_PER_LINE) {
+        // The line's length, from A for one byte to z for 52.
+        patch.push(BASE_85[9 + line.len()]);
+        for group in line.chunks(4) {
+            let byte = |index: usize| group.get(index).copied().unwrap_or(0);
+            let number = u32::from_be_bytes(std::array::from_fn(byte));
+            patch
+                .extend([4, 3, 2, 1, 0].map(|it| BASE_85[(number / 85_u32.pow(it) % 85) as usize]));
+        }
+        patch.push(b'\n');
+    }
+    patch.push(b'\n');
 }
 
 /// As git quotes a name that is not plain.

@@ -9,8 +9,14 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
+/// As a path's first name, it stands for a git folder that lies outside the project. No file has it.
+pub const OUTER_GIT: &[u8] = b"\0.git";
+
+/// The name under which a restore prepares a file.
+pub const RESTORE_DRAFT: &str = ".tera-pilot-restore.tmp";
+
 /// Plain names joined by `/`. The root is empty. A folder sorts before all that it holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct RelPath(Vec<u8>);
 
@@ -26,6 +32,23 @@ impl RelPath {
 
     pub fn join(&self, name: &[u8]) -> Self {
         Self(if self.is_root() { name.to_vec() } else { [&self.0, &b"/"[..], name].concat() })
+    }
+
+    pub fn join_all(&self, rest: &Self) -> Self {
+        if rest.is_root() { self.clone() } else { self.join(&rest.0) }
+    }
+
+    /// The path of its first so many names.
+    pub fn first(&self, count: usize) -> Self {
+        let Some(last) = count.checked_sub(1) else { return Self::default() };
+        Self(
+            self.0[..memchr::memchr_iter(b'/', &self.0).nth(last).unwrap_or(self.0.len())].to_vec(),
+        )
+    }
+
+    pub fn is_at_or_below(&self, folder: &Self) -> bool {
+        let rest = self.0.strip_prefix(folder.bytes());
+        folder.is_root() || matches!(rest, Some([] | [b'/', ..]))
     }
 
     pub fn is_root(&self) -> bool {
@@ -59,11 +82,23 @@ impl RelPath {
     pub fn leads_to(&self, sorted: &[Self]) -> bool {
         sorted.binary_search(self).is_ok() || self.below(sorted).next().is_some()
     }
+}
 
-    /// Opens the folder at this path without following a link at any level.
-    pub fn open_in(&self, root: &Dir) -> io::Result<Dir> {
-        self.names().try_fold(root.try_clone()?, |dir, name| dir.open_dir_nofollow(native(name)))
+/// Opens a folder without following a link at any level.
+pub fn open_below(top: &Dir, path: &[u8]) -> io::Result<Dir> {
+    #[cfg(target_os = "linux")]
+    if !path.is_empty() {
+        use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::Errno;
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        match openat2(top, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            // The call is missing or filtered out, or the path is too long for one.
+            Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => {}
+            opened => return Ok(opened?.into()),
+        }
     }
+    let mut names = path.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+    names.try_fold(top.try_clone()?, |dir, name| dir.open_dir_nofollow(native(name)))
 }
 
 #[cfg(unix)]
@@ -86,10 +121,17 @@ pub fn is_draft(name: &[u8]) -> bool {
     name.starts_with(b".tera-pilot-") && name.ends_with(b".tmp")
 }
 
+pub fn new_draft() -> String {
+    format!(".tera-pilot-{:016x}.tmp", fastrand::u64(..))
+}
+
 /// For people: a byte that is not UTF-8 shows as `\xNN`.
 impl fmt::Display for RelPath {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.0.utf8_chunks().try_for_each(|chunk| {
+        if self.is_root() {
+            return out.write_str(".");
+        }
+        self.0.strip_prefix(b"\0").unwrap_or(&self.0).utf8_chunks().try_for_each(|chunk| {
             out.write_str(chunk.valid())?;
             chunk.invalid().iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"))
         })

@@ -1,94 +1,57 @@
 //! Decides what a restore does to each path of a ledger, given the project as it is now.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use cap_std::fs::Dir;
-
-use super::apply::DRAFT;
-use super::ledger::{Item, Ledger, Side, State};
-use super::path::{RelPath, names_in};
-use super::tree::Folder;
+use super::disk::{Disk, open_file};
+use super::git::{self, Part};
+use super::kept::{Kept, KeptId};
+use super::ledger::{CacheDepth, Item, Ledger, Side};
+use super::path::{RESTORE_DRAFT, RelPath};
+use super::present::Present;
+use super::stamp::Stamp;
+use super::state::{Attributes, File, State};
+use super::store::Store;
+use super::why::Why;
 use crate::protocol::OnConflict;
 
-const NEW_FOLDER: State = State::Folder { mode: 0o755 };
+const NEW_FOLDER: State = State::Folder { mode: 0o755, attributes: Attributes::Unknown };
 /// A smaller file cannot hold much of one that was too large to keep, even compressed.
 const SMALLEST_COPY: u64 = 1024;
+/// Up to this size a file with other names is copied, so that it does not gain one more.
+const COPIED_UP_TO: u64 = 16 << 20;
 
 pub struct Action {
     pub from: State,
     pub to: State,
     /// Of the file or link that is there now, to notice if it changes in the meantime.
-    pub mark: Option<u64>,
-}
-
-/// Why a path is left alone.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Why {
-    NotKept,
-    UncoveredFolder,
-    Changed,
-    Late,
-    Shared,
-    MayBeOnlyCopy,
-    MovedIn,
-    TooLarge,
-    FolderInUse,
-    FolderInTheWay,
-    FolderGone,
-    BehindSomething,
-    Failed(String),
-}
-
-impl Why {
-    pub fn text(&self) -> String {
-        match self {
-            Self::NotKept => "not restorable: too large, unreadable, or not a regular file",
-            Self::UncoveredFolder => "not restorable: an ignored, unreadable or .git folder",
-            Self::Changed => "it has changed since; --force overwrites that",
-            Self::Late => "it changed after the turn was cut off; --force overwrites that",
-            Self::Shared => {
-                "you edited it during the turn, and it is as you left it; --force goes back further"
-            }
-            Self::MayBeOnlyCopy => "it may be all that is left of a deleted file that is not restorable; --force removes it",
-            Self::MovedIn => "it was moved here from a place that undo does not cover, and may be the only copy; --force removes it",
-            Self::TooLarge => "what is there now cannot be kept; move it away, then use --force",
-            Self::FolderInUse => "the folder holds files that are to stay",
-            Self::FolderInTheWay => {
-                "a folder with other files is in its place; move it away, then use --force"
-            }
-            Self::FolderGone => "its folder is gone; --force makes it again",
-            Self::BehindSomething => {
-                "a link or a file has replaced its folder; move that away, then use --force"
-            }
-            Self::Failed(cause) => return format!("{cause}; put that right, then try again"),
-        }
-        .into()
-    }
-
-    /// Whether the restore could have covered the path, and another with `--force` may.
-    pub fn is_leftover(&self) -> bool {
-        !matches!(self, Self::NotKept | Self::UncoveredFolder | Self::FolderInUse)
-    }
+    pub mark: Option<Stamp>,
+    pub cache: CacheDepth,
+    /// `from` is what the turn, or the last restore, left.
+    is_ours: bool,
 }
 
 #[derive(Default)]
 pub struct Plan {
     pub actions: BTreeMap<RelPath, Action>,
     pub left: BTreeMap<RelPath, Why>,
+    /// Content that is to go to another path, and where it is now.
+    moved: HashMap<KeptId, RelPath>,
+    /// What is replaced is not kept, so that the disk gets its room back.
+    pub frees_room: bool,
 }
 
 pub struct Planner<'a> {
-    pub root: &'a Dir,
-    /// A snapshot of the ledger's paths.
-    pub present: &'a Folder,
+    pub disk: &'a Disk,
+    pub store: &'a Store,
+    pub kept: &'a mut Kept,
+    pub present: &'a Present<'a>,
     pub goal: Side,
     pub on_conflict: OnConflict,
 }
 
 impl Planner<'_> {
-    /// Leaves in the ledger all that is needed to finish the plan or to reverse it: the paths to be
-    /// changed are `Between`, and whatever `--force` replaces has become their other state.
-    pub fn plan(&self, ledger: &mut Ledger) -> Plan {
+    /// Changes nothing on disk.
+    pub fn plan(&mut self, ledger: &mut Ledger) -> Plan {
         let mut plan = Plan::default();
         for (path, item) in &mut ledger.items {
             if self.goal == Side::Before && item.original.is_some() {
@@ -97,17 +60,44 @@ impl Planner<'_> {
             if item.side != self.goal {
                 match self.judge(path, item) {
                     Ok(Some(action)) => drop(plan.actions.insert(path.clone(), action)),
-                    Ok(None) => (item.side, item.late) = (self.goal, false),
+                    Ok(None) => (item.side, item.traits.is_mixed) = (self.goal, false),
                     Err(why) => drop(plan.left.insert(path.clone(), why)),
                 }
             }
         }
-        if self.goal == Side::Before && self.on_conflict == OnConflict::Keep {
-            self.spare_possible_copies(ledger, &mut plan);
-            spare_moved_in(ledger, &mut plan);
+        self.require_contents(&mut plan);
+        if self.on_conflict == OnConflict::Keep {
+            spare_changed_caches(ledger, &mut plan);
+            self.spare_only_copies(ledger, &mut plan);
         }
-        self.spare_folders_in_use(&mut plan);
-        self.require_folders(&mut plan);
+        self.mind_folders(&mut plan);
+        for path in ledger.uncovered.keys() {
+            plan.left.insert(path.clone(), Why::UncoveredFolder);
+        }
+        plan
+    }
+
+    /// The first path for which git's state and the files would no longer belong together.
+    pub fn clash<'p>(&self, ledger: &Ledger, plan: &'p Plan) -> Option<&'p RelPath> {
+        let is_due = |(path, item): (&RelPath, &Item)| {
+            item.side != self.goal && git::part(path) == Some(Part::Ref)
+        };
+        let moves_refs = ledger.items.iter().any(is_due);
+        let clashes = |(path, why): &(&RelPath, &Why)| match git::part(path) {
+            Some(part) => part.is_state() && why.fails(),
+            None if path.split().1 == git::FOLDER => **why == Why::FolderInUse || why.fails(),
+            None => moves_refs && why.fails(),
+        };
+        let clash = plan.left.iter().rfind(clashes).map(|(path, _)| path);
+        clash.filter(|_| self.on_conflict == OnConflict::Keep)
+    }
+
+    /// Keeps what the plan replaces, unless that is more than `room` and the turn's own. Leaves in the
+    /// ledger all that is needed to finish the plan or to reverse it: the paths to be changed are
+    /// `Between`, and whatever `--force` replaces has become their other state.
+    pub fn commit(&mut self, ledger: &mut Ledger, plan: &mut Plan, room: u64) {
+        self.keep_replaced(plan, room);
+        self.mind_folders(plan);
         for (path, action) in &plan.actions {
             let made = Item::new(action.from, action.from, Side::Between);
             let item = ledger.items.entry(path.clone()).or_insert(made);
@@ -117,18 +107,17 @@ impl Planner<'_> {
                 _ => (&mut item.after, &mut item.before),
             };
             (*target, *source) = (action.to, if is_half_way { *source } else { action.from });
-            (item.side, item.late) = (Side::Between, false);
+            (item.side, item.traits.is_mixed) = (Side::Between, false);
             let folder = path.split().0;
-            if let State::Folder { mode } = self.state(&folder)
+            if let State::Folder { mode, .. } = self.present.state(&folder)
                 && mode & 0o700 != 0o700
             {
                 ledger.reopened.entry(folder).or_insert(mode);
             }
         }
-        for path in ledger.uncovered.keys() {
-            plan.left.insert(path.clone(), Why::UncoveredFolder);
+        for (folder, &mode) in &self.present.unlocked {
+            ledger.reopened.entry(folder.clone()).or_insert(mode);
         }
-        plan
     }
 
     fn go_past_the_user(&self, path: &RelPath, item: &mut Item, plan: &mut Plan) {
@@ -138,82 +127,129 @@ impl Planner<'_> {
             if item.side == Side::Before {
                 (item.after, item.side) = (item.before, Side::After);
             }
-            item.before = original;
+            item.before = *original;
         }
     }
 
-    fn state(&self, path: &RelPath) -> State {
-        match self.present.find(path) {
-            _ if path.is_root() => NEW_FOLDER,
-            Ok(found) => found.map_or(State::Absent, |entry| entry.state()),
-            Err(above) if above.stamp.is_folder() => State::Unread { mark: 0 },
-            Err(_) => State::Absent,
-        }
-    }
-
-    fn judge(&self, path: &RelPath, item: &Item) -> Result<Option<Action>, Why> {
-        let (to, expected) = match self.goal {
+    fn judge(&mut self, path: &RelPath, item: &Item) -> Result<Option<Action>, Why> {
+        let (mut to, expected) = match self.goal {
             Side::Before => (item.before, item.after),
             _ => (item.after, item.before),
         };
-        let from = self.state(path);
+        let mut from = self.present.state(path);
         let is_forced = self.on_conflict == OnConflict::Force;
+        let is_ours = from == expected && !item.traits.is_mixed;
         if from == to {
-            Ok(None)
+            return Ok(None);
         } else if to.is_unread() || (expected.is_unread() && to == State::Absent) {
             // An unread file that is new may be an old one renamed, of which there is no copy.
-            Err(Why::NotKept)
+            return Err(Why::NotKept);
         } else if from.is_unread() {
-            Err(Why::TooLarge)
-        } else if item.late && !is_forced {
-            Err(Why::Late)
-        } else if from == expected || is_forced || is_half_way(item, from) {
-            let entry = self.present.find(path).ok().flatten().filter(|_| !from.is_folder());
-            Ok(Some(Action { from, to, mark: entry.map(|entry| entry.stamp.mark()) }))
-        } else {
-            Err(Why::Changed)
+            return Err(Why::CannotKeep);
+        } else if item.traits.is_mixed && !is_forced {
+            return Err(Why::Mixed);
+        } else if !is_ours && !is_forced && !is_half_way(item, from) {
+            return Err(Why::Changed);
         }
-    }
-
-    /// A turn that deleted a file which was not kept may have compressed or converted it.
-    fn spare_possible_copies(&self, ledger: &Ledger, plan: &mut Plan) {
-        let items = || ledger.items.values();
-        let unread: HashSet<_> = items().filter_map(|item| item.after.mark()).collect();
-        let deleted = items().filter(|item| item.after == State::Absent);
-        // One that is still there under another name was only renamed.
-        if deleted.filter_map(|item| item.before.mark()).all(|mark| unread.contains(&mark)) {
-            return;
-        }
-        let is_large = |path: &RelPath| {
-            let entry = self.present.find(path).ok().flatten();
-            entry.is_some_and(|entry| entry.stamp.is_file() && entry.stamp.size >= SMALLEST_COPY)
-        };
-        let spared = plan
-            .actions
-            .extract_if(.., |path, action| action.to == State::Absent && is_large(path));
-        plan.left.extend(spared.map(|(path, _)| (path, Why::MayBeOnlyCopy)));
-    }
-
-    /// A folder goes only if all that it holds goes, with or without `--force`.
-    fn spare_folders_in_use(&self, plan: &mut Plan) {
-        let doomed = plan.actions.iter().filter(|(_, a)| a.from.is_folder() && !a.to.is_folder());
-        for path in doomed.map(|(path, _)| path.clone()).rev().collect::<Vec<_>>() {
-            let goes = |name: Vec<u8>| {
-                name == DRAFT.as_bytes()
-                    || plan.actions.get(&path.join(&name)).is_some_and(|a| a.to == State::Absent)
-            };
-            let names = path.open_in(self.root).and_then(|dir| names_in(&dir));
-            if !names.is_ok_and(|mut names| names.all(|name| name.is_ok_and(goes)))
-                && let Some(action) = plan.actions.remove(&path)
-            {
-                let is_wanted = action.to != State::Absent;
-                plan.left
-                    .insert(path, if is_wanted { Why::FolderInTheWay } else { Why::FolderInUse });
+        if let State::File(now) = &mut from {
+            let is_stored = now.content.is_some_and(|hash| self.store.has(hash));
+            let same = expected.kept().filter(|_| is_ours);
+            now.kept = same.or_else(|| (!is_stored).then(|| self.kept.new_id()));
+            if let State::File(File { attributes: unknown @ Attributes::Unknown, .. }) = &mut to {
+                *unknown = now.attributes;
             }
         }
+        let stamp = self.present.look(path).stamp;
+        let mark = (stamp.exists() && !stamp.is_folder()).then_some(stamp);
+        Ok(Some(Action { from, to, mark, cache: item.traits.cache, is_ours }))
     }
 
-    fn require_folders(&self, plan: &mut Plan) {
+    fn require_contents(&self, plan: &mut Plan) {
+        let here =
+            plan.actions.iter().filter_map(|(path, it)| Some((it.from.kept()?, path.clone())));
+        let mut here: HashMap<_, _> = here.collect();
+        let mut moved = HashMap::new();
+        let is_missing = |_: &RelPath, action: &mut Action| {
+            let Some(id) = action.to.kept().filter(|&id| !self.kept.has(id)) else { return false };
+            moved.extend(here.remove_entry(&id));
+            !moved.contains_key(&id) && !action.to.hash().is_some_and(|hash| self.store.has(hash))
+        };
+        let missing = plan.actions.extract_if(.., is_missing);
+        plan.left.extend(missing.map(|(path, _)| (path, Why::Missing)));
+        plan.moved = moved;
+    }
+
+    /// A file that cannot come back may live on in one that the turn moved, compressed or converted.
+    fn spare_only_copies(&self, ledger: &Ledger, plan: &mut Plan) {
+        if self.goal != Side::Before {
+            return;
+        }
+        let stuck = || plan.left.keys().filter(|it| !plan.actions.contains_key(it));
+        let stuck = || stuck().filter_map(|path| ledger.items.get_key_value(path));
+        let stranded: HashSet<_> = stuck().filter_map(|(_, item)| item.before.kept()).collect();
+        let unread: HashSet<_> = ledger.items.values().filter_map(|it| it.after.mark()).collect();
+        let has_lost = stuck().any(|(path, item)| {
+            // One that is still there under another name was only renamed.
+            let is_lost = item.before.mark().is_some_and(|mark| !unread.contains(&mark));
+            item.after == State::Absent
+                && item.traits.cache.is_none()
+                && (is_lost || plan.left[path] == Why::Missing)
+        });
+        let why = |path: &RelPath, action: &Action| {
+            if ledger.items.get(path).is_some_and(|item| item.traits.moved_in) {
+                return Some(Why::MovedIn);
+            }
+            let is_stranded = action.from.kept().is_some_and(|id| stranded.contains(&id));
+            let may_be_copy = action.to == State::Absent && action.from.size() >= SMALLEST_COPY;
+            (is_stranded || (has_lost && may_be_copy)).then_some(Why::MayBeOnlyCopy)
+        };
+        let spared =
+            plan.actions.iter().filter_map(|(path, it)| Some((path.clone(), why(path, it)?)));
+        for (path, why) in spared.collect::<Vec<_>>() {
+            plan.actions.remove(&path);
+            plan.left.insert(path, why);
+        }
+    }
+
+    fn keep_replaced(&mut self, plan: &mut Plan, room: u64) {
+        let mut failed = HashSet::new();
+        for (&id, path) in &plan.moved {
+            if !self.keep(id, path, true) {
+                failed.insert(id);
+            }
+        }
+        let is_due = |action: &Action| {
+            let is_stored = action.from.hash().is_some_and(|hash| self.store.has(hash));
+            action.from.kept().filter(|id| !is_stored && !plan.moved.contains_key(id))
+        };
+        let due = plan.actions.iter().filter_map(|(path, it)| Some((path, it, is_due(it)?)));
+        let due: Vec<_> = due.collect();
+        let own = due.iter().filter(|(_, action, _)| action.is_ours);
+        let frees_room = own.map(|(_, action, _)| action.from.size()).sum::<u64>() > room;
+        for (path, _, id) in due.into_iter().filter(|(_, it, _)| !(frees_room && it.is_ours)) {
+            let look = self.present.look(path);
+            if !self.keep(id, path, look.links == 1 || look.stamp.size > COPIED_UP_TO) {
+                failed.insert(id);
+            }
+        }
+        let has_failed = |state: State| state.kept().is_some_and(|id| failed.contains(&id));
+        let failed = plan.actions.extract_if(.., |_, it| has_failed(it.from) || has_failed(it.to));
+        plan.left.extend(failed.map(|(path, _)| (path, Why::CannotKeep)));
+        plan.frees_room = frees_room;
+    }
+
+    fn keep(&mut self, id: KeptId, path: &RelPath, may_link: bool) -> bool {
+        self.kept.has(id)
+            || self.disk.parent(path).is_ok_and(|(dir, name)| {
+                (may_link && self.kept.link(id, &dir, &name).is_ok())
+                    || open_file(&dir, &name)
+                        .and_then(|it| self.kept.copy(id, &it, |_| Ok(())))
+                        .is_ok()
+            })
+    }
+
+    fn mind_folders(&self, plan: &mut Plan) {
+        self.spare_folders_in_use(plan);
         let made = plan.actions.iter().filter(|(_, action)| action.to != State::Absent);
         for path in made.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             if let Err(why) = self.require(path.split().0, plan) {
@@ -223,16 +259,36 @@ impl Planner<'_> {
         }
     }
 
+    /// A folder goes only if all that it holds goes, with or without `--force`.
+    fn spare_folders_in_use(&self, plan: &mut Plan) {
+        let doomed = plan.actions.iter().filter(|(_, a)| a.from.is_folder() && !a.to.is_folder());
+        for path in doomed.map(|(path, _)| path.clone()).rev().collect::<Vec<_>>() {
+            let goes = |name: &Vec<u8>| {
+                name == RESTORE_DRAFT.as_bytes()
+                    || plan.actions.get(&path.join(name)).is_some_and(|a| a.to == State::Absent)
+            };
+            if !self.disk.names(&path).is_ok_and(|names| names.iter().all(goes))
+                && let Some(action) = plan.actions.remove(&path)
+            {
+                let is_wanted = action.to != State::Absent;
+                plan.left
+                    .insert(path, if is_wanted { Why::FolderInTheWay } else { Why::FolderInUse });
+            }
+        }
+    }
+
     fn require(&self, folder: RelPath, plan: &mut Plan) -> Result<(), Why> {
-        match plan.actions.get(&folder).map_or_else(|| self.state(&folder), |action| action.to) {
+        match plan.actions.get(&folder).map_or_else(|| self.present.state(&folder), |it| it.to) {
             State::Folder { .. } => Ok(()),
-            State::Absent if !plan.actions.contains_key(&folder) => {
+            State::Absent if !plan.actions.contains_key(&folder) && !folder.is_root() => {
                 self.require(folder.split().0, plan)?;
-                if self.on_conflict == OnConflict::Keep {
+                // Git removes its own folders once they are empty.
+                if self.on_conflict == OnConflict::Keep && git::part(&folder).is_none() {
                     return Err(Why::FolderGone);
                 }
+                let (from, to) = (State::Absent, NEW_FOLDER);
                 plan.actions
-                    .insert(folder, Action { from: State::Absent, to: NEW_FOLDER, mark: None });
+                    .insert(folder, Action { from, to, mark: None, cache: None, is_ours: true });
                 Ok(())
             }
             _ => Err(Why::BehindSomething),
@@ -240,10 +296,14 @@ impl Planner<'_> {
     }
 }
 
-fn spare_moved_in(ledger: &Ledger, plan: &mut Plan) {
-    let is_marked = |path: &RelPath| ledger.items.get(path).is_some_and(|item| item.moved_in);
-    let spared = plan.actions.extract_if(.., |path, _| is_marked(path));
-    plan.left.extend(spared.map(|(path, _)| (path, Why::MovedIn)));
+/// A cache that was used since stays whole, as half of one would mislead its tool.
+fn spare_changed_caches(ledger: &Ledger, plan: &mut Plan) {
+    let cache_of = |path: &RelPath| ledger.items.get(path)?.cache(path);
+    let changed: BTreeSet<_> = plan.left.keys().filter_map(cache_of).collect();
+    let is_spared = |path: &RelPath| cache_of(path).is_some_and(|cache| changed.contains(&cache));
+    plan.actions.retain(|path, _| !is_spared(path));
+    plan.left.retain(|path, _| !is_spared(path));
+    plan.left.extend(changed.into_iter().map(|cache| (cache, Why::CacheChanged)));
 }
 
 /// Whether a restore that was cut off can have left a path so. Files and links are replaced in one

@@ -1,151 +1,179 @@
-//! Who is using a project's store, and keeping all the stores together within their size.
-//!
-//! Users share a lock on the folder, and pruning needs it alone, so that nothing is ever taken from
-//! under a turn that is running.
+//! Keeps the stores of all projects together within their size.
 
-use std::collections::HashSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use super::history::HistoryLock;
-use super::journal::{JOURNAL_PREFIX, recover};
-use super::ledger::Ledger;
-use super::store::{Hash, Held, INDEX, PACK_PREFIX, Store, listed, open_file};
+use super::history::{History, HistoryLock};
+use super::kept::Kept;
+use super::ledger::{Ledger, Side};
+use super::store::{Hash, Held, Store, listed, open_file, size_in};
 use super::tree::Folder;
-use super::{Checkpoints, Result, at};
-use crate::config::create_private_dir;
+use super::{Checkpoints, Result, at, journal};
+use crate::protocol::ChangeKind;
 
+const LOCK: &str = "lock";
 /// A pack is searched for waste each time it has doubled and grown by this much.
 const GROWTH: u64 = 64 << 20;
 
-pub struct Lease {
-    pub store: Store,
-    /// How large this project's pack may become.
-    pub room: u64,
-    _held: Held,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Snapshot {
+    Stays,
+    Goes,
 }
 
-/// Keeps others from pruning the folder.
-pub fn share(folder: &Path) -> Result<Held> {
-    let held = Held(open_file(&folder.join("lock"))?);
-    held.0.lock_shared().map(|()| held).map_err(at(folder))
+/// What can be given up, in the order in which it is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Piece {
+    /// A project's last snapshot, which its next scan makes again.
+    Snapshot,
+    /// What a turn has kept of caches. Turns go by their time, then their id.
+    Caches(i64, String),
+    Turn(i64, String),
 }
 
-fn try_alone(folder: &Path) -> Option<Held> {
-    let file = open_file(&folder.join("lock")).ok()?;
-    file.try_lock().ok().map(|()| Held(file))
-}
-
-impl Lease {
-    /// Opens the store for a turn, after closing abandoned turns and pruning if that is due.
-    pub fn take(project: &Checkpoints) -> Result<Self> {
-        create_private_dir(&project.folder).map_err(at(&project.folder))?;
-        let (lease, cap) = (Self::open(project)?, project.limits.store_bytes());
-        let (size, weighed) = (lease.store.size(), lease.store.header().weighed);
-        let is_full = size.saturating_add(cap / 4) > lease.room;
-        if !is_full && size <= weighed.saturating_mul(2).saturating_add(GROWTH) {
-            return Ok(lease);
+/// After a turn, with no lease held if that can be helped. `own` is for this project's snapshot.
+pub fn prune(project: &Checkpoints, own: Snapshot) -> Result<()> {
+    let (cap, folder) = (project.limits.store_bytes(), &project.folder);
+    let all = folder.parent().map(|all| listed(all, "")).unwrap_or_default();
+    let all: Vec<PathBuf> =
+        all.into_iter().map(|(_, path)| path).filter(|it| it.is_dir()).collect();
+    let kept = |folder: &Path| {
+        History::read(folder).map_or(0, |it| it.records.iter().map(|it| it.kept).sum())
+    };
+    if all.iter().map(|folder| size_in(folder) + kept(folder)).sum::<u64>() <= cap {
+        let is_wasteful = size_in(folder) > GROWTH
+            && size_in(folder) > Store::weighed(folder).saturating_mul(2).saturating_add(GROWTH);
+        return if is_wasteful { compact(folder, Snapshot::Stays) } else { Ok(()) };
+    }
+    let (mut pieces, mut total) = (Vec::new(), 0);
+    for other in &all {
+        let snapshot = if other == folder { own } else { Snapshot::Goes };
+        // A store that cannot be read is left as it is.
+        let (found, fixed) = weigh(other, snapshot).unwrap_or_default();
+        total += fixed + found.iter().map(|(_, size)| size).sum::<u64>();
+        pieces.extend(found.into_iter().map(|(piece, size)| (piece, size, other)));
+    }
+    pieces.sort();
+    let mut spare: u64 = pieces.iter().map(|(_, size, _)| size).sum();
+    let mut doomed: BTreeMap<_, Vec<_>> = all.iter().map(|folder| (folder, Vec::new())).collect();
+    for (piece, size, folder) in pieces {
+        // One huge turn that has to stay does not cost all the others.
+        if total <= cap / 4 * 3 || (matches!(piece, Piece::Turn(..)) && spare <= cap / 8) {
+            break;
         }
-        drop(lease);
-        // A store that cannot be pruned can still be used, up to its room.
-        let _ = prune(project, if is_full { cap / 8 * 5 } else { cap });
-        Self::open(project)
+        (total, spare) = (total - size, spare - size);
+        doomed.entry(folder).or_default().push(piece);
     }
-
-    fn open(project: &Checkpoints) -> Result<Self> {
-        let _held = share(&project.folder)?;
-        let history = HistoryLock::take(&project.folder)?;
-        let store = Store::open(&project.folder)?;
-        recover(project, &history, &store)?;
-        let taken: u64 = others(project).iter().map(|other| other.size).sum();
-        Ok(Self { store, room: project.limits.store_bytes().saturating_sub(taken), _held })
+    for (folder, pieces) in doomed {
+        let snapshot =
+            if pieces.contains(&Piece::Snapshot) { Snapshot::Goes } else { Snapshot::Stays };
+        let has_grown = size_in(folder) != Store::weighed(folder);
+        if !pieces.is_empty() || has_grown {
+            let _ = give_up(folder, &pieces).and_then(|()| compact(folder, snapshot));
+        }
     }
+    Ok(())
 }
 
-struct Other {
-    folder: PathBuf,
-    size: u64,
+/// The pieces of a store with the room that each would free, and the room that the rest takes.
+fn weigh(folder: &Path, snapshot: Snapshot) -> Result<(Vec<(Piece, u64)>, u64)> {
+    let (_shared, lock) = (share(folder)?, HistoryLock::take(folder)?);
+    let (history, store) = (lock.load()?, Store::open(folder)?);
+    let mut seen = HashSet::new();
+    let mut size_of = |objects: Vec<Hash>| -> u64 {
+        objects.into_iter().filter(|&it| seen.insert(it)).filter_map(|it| store.size_of(it)).sum()
+    };
+    let (mut pieces, mut fixed) = (Vec::new(), 0);
+    if snapshot == Snapshot::Stays {
+        fixed += size_of(snapshot_objects(&store));
+    }
+    let done = history.records.iter().rposition(|record| record.side != Side::Before);
+    for (position, record) in history.records.iter().enumerate().rev() {
+        let mut ledger = Ledger::load(&store, record.ledger).unwrap_or_default();
+        let size = size_of(ledger.objects().chain([record.ledger]).collect()) + record.kept;
+        let whole: u64 = ledger.kept().values().sum();
+        drop_caches(&mut ledger);
+        let caches = (whole - ledger.kept().values().sum::<u64>()).min(record.kept);
+        let id = || record.id.clone();
+        pieces.extend((caches > 0).then(|| (Piece::Caches(record.moved, id()), caches)));
+        if Some(position) == done || position + 1 == history.records.len() {
+            fixed += size - caches;
+        } else {
+            pieces.push((Piece::Turn(record.moved, id()), size - caches));
+        }
+    }
+    if let size @ 1.. = size_of(snapshot_objects(&store)) {
+        pieces.push((Piece::Snapshot, size));
+    }
+    Ok((pieces, fixed))
 }
 
-fn size_of(folder: &Path) -> u64 {
-    let packs = listed(folder, PACK_PREFIX);
-    packs.iter().filter_map(|(_, pack)| pack.metadata().ok()).map(|pack| pack.len()).sum()
+/// Takes out each cache of which files are kept, whole: half a cache would mislead its tool.
+fn drop_caches(ledger: &mut Ledger) {
+    let kept = ledger.kept();
+    let is_kept =
+        |state: super::state::State| state.kept().is_some_and(|id| kept.contains_key(&id));
+    let holding = ledger.items.iter().filter(|(_, item)| item.states().any(is_kept));
+    let caches: BTreeSet<_> = holding.filter_map(|(path, item)| item.cache(path)).collect();
+    ledger
+        .items
+        .retain(|path, item| !item.cache(path).is_some_and(|cache| caches.contains(&cache)));
+    ledger.uncovered.extend(caches.into_iter().map(|cache| (cache, ChangeKind::Modified)));
 }
 
-fn others(project: &Checkpoints) -> Vec<Other> {
-    let folders = project.folder.parent().map(|all| listed(all, "")).unwrap_or_default();
-    let folders = folders.into_iter().filter(|(_, folder)| *folder != project.folder);
-    folders.map(|(_, folder)| Other { size: size_of(&folder), folder }).collect()
+fn give_up(folder: &Path, pieces: &[Piece]) -> Result<()> {
+    let (_shared, lock) = (share(folder)?, HistoryLock::take(folder)?);
+    let (mut history, store, mut kept) =
+        (lock.load()?, Store::open(folder)?, Kept::in_store(folder, 0));
+    for piece in pieces {
+        match piece {
+            Piece::Snapshot => {}
+            Piece::Turn(_, id) => history.give_up(id),
+            Piece::Caches(_, id) => {
+                let Some(record) = history.records.iter_mut().find(|it| it.id == *id) else {
+                    continue;
+                };
+                let mut ledger = Ledger::load(&store, record.ledger)?;
+                drop_caches(&mut ledger);
+                record.kept = kept.sweep(&record.batches, &ledger.kept());
+                record.ledger = ledger.save(&store)?;
+            }
+        }
+    }
+    store.flush()?;
+    lock.save(&mut history)?;
+    kept.retain(history.batches().chain(journal::batches_in(folder)));
+    Ok(())
 }
 
-/// Gives up what nothing needs, then the projects that were used longest ago, then this project's
-/// oldest turns, until `target` bytes are left. Its newest turn and snapshot always stay.
-fn prune(project: &Checkpoints, target: u64) -> Result<()> {
-    let folder = &project.folder;
-    let alone = try_alone(folder).filter(|_| listed(folder, JOURNAL_PREFIX).is_empty());
-    if alone.is_none() {
-        evict_others(project, target.saturating_sub(size_of(folder)));
+/// Rewrites a pack without what nothing needs, unless the store is in use.
+pub fn compact(folder: &Path, snapshot: Snapshot) -> Result<()> {
+    let alone = Held(open_file(&folder.join(LOCK))?);
+    if alone.0.try_lock().is_err() || journal::batches_in(folder).next().is_some() {
         return Ok(());
     }
     let (lock, store) = (HistoryLock::take(folder)?, Store::open(folder)?);
-    let mut history = lock.load()?;
-    let mut snapshot = Vec::new();
-    if let Ok(latest) = Folder::load(&store, store.header().latest) {
-        latest.objects(&mut snapshot);
-    }
-    // The objects that each group adds to those before it, and the size so far: first the
-    // snapshot, then each turn from the newest.
-    let (mut seen, mut total) = (HashSet::new(), 0);
-    let turns = history.records.iter().rev().map(|record| {
+    let mut needed = HashSet::new();
+    for record in lock.load()?.records {
         let ledger = Ledger::load(&store, record.ledger).unwrap_or_default();
-        ledger.objects().chain([record.ledger]).collect()
-    });
-    let weigh = |mut objects: Vec<Hash>| {
-        objects.retain(|&hash| seen.insert(hash));
-        total += objects.iter().filter_map(|&hash| store.size_of(hash)).sum::<u64>();
-        (objects, total)
-    };
-    let mut groups: Vec<_> = [snapshot].into_iter().chain(turns).map(weigh).collect();
-
-    let room = target.saturating_sub(evict_others(project, target.saturating_sub(total)));
-    groups.truncate(groups.partition_point(|&(_, size)| size <= room).max(2));
-    history.keep_newest(groups.len() - 1);
-    lock.save(&mut history)?;
-    let size = store.size();
-    if groups.last().is_some_and(|&(_, needed)| needed > size / 8 * 7) {
-        return store.update(|header| header.weighed = size);
+        needed.extend(ledger.objects().chain([record.ledger]));
     }
-    store.compact(&groups.into_iter().flat_map(|(objects, _)| objects).collect())
+    if snapshot == Snapshot::Stays {
+        needed.extend(snapshot_objects(&store));
+    }
+    store.compact(&needed)
 }
 
-/// Returns the size that the other projects have afterwards.
-fn evict_others(project: &Checkpoints, allowed: u64) -> u64 {
-    let mut others = others(project);
-    others.sort_by_cached_key(|other| {
-        let used = other.folder.join(INDEX).metadata().and_then(|index| index.modified());
-        used.unwrap_or(SystemTime::UNIX_EPOCH)
-    });
-    let mut total = others.iter().map(|other| other.size).sum();
-    for other in others.iter().filter(|other| other.size > 0) {
-        if total > allowed
-            && let Some(_alone) = try_alone(&other.folder)
-            && evict(&other.folder).is_ok()
-        {
-            total -= other.size;
-        }
+fn snapshot_objects(store: &Store) -> Vec<Hash> {
+    let mut objects = Vec::new();
+    if let Ok(latest) = Folder::load(store, store.header().latest) {
+        latest.objects(&mut objects);
     }
-    total
+    objects
 }
 
-/// The history stays, to say that its turns were pruned.
-fn evict(folder: &Path) -> Result<()> {
-    let lock = HistoryLock::take(folder)?;
-    let mut history = lock.load()?;
-    history.keep_newest(0);
-    lock.save(&mut history)?;
-    for (_, path) in [INDEX, PACK_PREFIX].into_iter().flat_map(|prefix| listed(folder, prefix)) {
-        fs::remove_file(&path).map_err(at(&path))?;
-    }
-    Ok(())
+/// Keeps others from rewriting the folder's pack.
+pub fn share(folder: &Path) -> Result<Held> {
+    let held = Held(open_file(&folder.join(LOCK))?);
+    held.0.lock_shared().map(|()| held).map_err(at(folder))
 }

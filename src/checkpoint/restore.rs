@@ -1,31 +1,25 @@
 //! Undo, redo and rewind: choose the turns, log the intent, restore, log the result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::apply::{apply, remove_drafts};
-use super::history::{History, HistoryLock, Record};
-use super::journal::{Opening, recover};
-use super::ledger::{Ledger, Side, State, file_change};
+use super::apply::{Applier, remove_drafts};
+use super::desk::{Desk, Restore};
+use super::git::{self, Part, Position};
+use super::history::Record;
+use super::kept::Kept;
+use super::ledger::{self, CacheDepth, Ledger, Side};
 use super::path::RelPath;
-use super::plan::{Plan, Planner, Why};
-use super::prune::share;
-use super::scan::{Job, Pass, Reach, Scanner};
-use super::store::{Held, Store};
-use super::{CheckpointError, Checkpoints, Result, at};
+use super::plan::{Plan, Planner};
+use super::present::Present;
+use super::state::State;
+use super::why::Why;
+use super::{CheckpointError, Checkpoints, Result, space};
 use crate::audit::{Entry, Log, RestoreAction};
-use crate::config::create_private_dir;
 use crate::protocol::{LeftAlone, OnConflict, Restoration};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Restore {
-    /// Takes back the latest turn that changed something. With `Force` straight after an undo that
-    /// left paths alone, it takes those instead.
-    Undo,
-    /// Reverses the latest undo, putting back whatever that replaced.
-    Redo,
-    /// Undoes the session's turns from this number on.
-    Rewind(u32),
-}
+const WITH_GIT: &str = "Git's own state went with the files: its branches, HEAD, index and stash.";
+const ROOM_FREED: &str = "The disk is nearly full, so what this removed was not kept, and cannot \
+                          be had back.";
 
 #[derive(Clone, Copy)]
 pub enum Asker<'a> {
@@ -43,22 +37,14 @@ pub struct Outcome {
     pub restoration: Restoration,
     /// Whether paths were left alone that undo does cover, and that `Force` may take.
     pub has_leftovers: bool,
-}
-
-/// The history and the store, which nobody else can restore from or prune while this lives.
-pub struct Desk<'a> {
-    project: &'a Checkpoints,
-    pub store: Store,
-    history: History,
-    running: Vec<Opening>,
-    lock: HistoryLock,
-    _shared: Held,
+    /// Not if a full disk needed the room.
+    pub can_be_reversed: bool,
 }
 
 /// What the restores of one request add up to.
 #[derive(Default)]
 struct Tally {
-    moves: BTreeMap<RelPath, (State, State)>,
+    moves: BTreeMap<RelPath, (State, State, CacheDepth)>,
     left: BTreeMap<RelPath, Why>,
     notes: Vec<String>,
 }
@@ -79,15 +65,15 @@ impl Checkpoints {
         let records = desk.choose(request, on_conflict, session)?;
         let had_leftovers = desk.history.dismiss_leftovers();
         let mut tally = Tally::default();
-        if let Some(moved) = desk.moved_head(&records) {
-            if on_conflict == OnConflict::Keep {
-                // The `--force` that this asks for must reach these turns, not those leftovers.
-                if had_leftovers {
-                    desk.lock.save(&mut desk.history)?;
-                }
-                return Err(moved.into());
+        // The `--force` that a refusal asks for must reach these turns, not those leftovers.
+        if had_leftovers {
+            desk.lock.save(&mut desk.history)?;
+        }
+        match desk.check_head(&records) {
+            Err(moved @ CheckpointError::HeadMoved { .. }) if on_conflict == OnConflict::Force => {
+                tally.note_head(&moved, "")
             }
-            tally.notes.push(moved.note());
+            checked => checked?,
         }
         let goal = request.goal();
         let ledgers = records.iter().map(|record| desk.intact_ledger(record, goal));
@@ -110,7 +96,7 @@ impl Checkpoints {
         };
         log.append(Entry::RestoreIntent { action, turn: Some(turn), on_conflict })?;
         let done = records.into_iter().zip(ledgers).try_for_each(|(record, ledger)| {
-            desk.carry_out(record, ledger, goal, on_conflict, &mut tally)
+            carry_out(&mut desk, record, ledger, goal, on_conflict, &mut tally)
         });
         let outcome = tally.into_outcome(session, turn);
         let error = done.as_ref().err().map(ToString::to_string);
@@ -124,199 +110,145 @@ impl Checkpoints {
 
     /// What `Undo` from the command line would do.
     pub fn dry_run(&self, on_conflict: OnConflict) -> Result<Outcome> {
-        let desk = Desk::open(self, Restore::Undo)?;
+        let mut desk = Desk::open(self, Restore::Undo)?;
         let records = desk.choose(Restore::Undo, on_conflict, None)?;
-        let mut ledger = desk.intact_ledger(&records[0], Side::Before)?;
-        let mut tally = Tally::default();
-        if let Some(moved) = desk.moved_head(&records) {
+        let (goal, turn, mut tally) = (Side::Before, records[0].turn, Tally::default());
+        let mut ledger = desk.intact_ledger(&records[0], goal)?;
+        if let Err(error) = desk.check_head(&records) {
             let need = if on_conflict == OnConflict::Keep { " Undo needs --force." } else { "" };
-            tally.notes.push(moved.note() + need);
+            tally.note_head(&error, need);
         }
-        tally.add(desk.plan(&mut ledger, Side::Before, on_conflict)?, &ledger);
-        Ok(tally.into_outcome(records[0].session.clone(), records[0].turn))
-    }
-}
-
-impl Restore {
-    fn goal(self) -> Side {
-        if self == Self::Redo { Side::After } else { Side::Before }
-    }
-
-    fn verb(self) -> &'static str {
-        if self == Self::Redo { "redo" } else { "undo" }
-    }
-}
-
-struct MovedHead {
-    turn: u32,
-    then: String,
-    now: String,
-}
-
-impl MovedHead {
-    fn note(&self) -> String {
-        let Self { turn, then, now } = self;
-        format!("Git's HEAD has moved since turn {turn} (from {then} to {now}).")
-    }
-}
-
-impl From<MovedHead> for CheckpointError {
-    fn from(MovedHead { turn, then, now }: MovedHead) -> Self {
-        Self::HeadMoved { turn, then, now }
-    }
-}
-
-impl<'a> Desk<'a> {
-    pub fn open(project: &'a Checkpoints, request: Restore) -> Result<Self> {
-        let folder = &project.folder;
-        if matches!(request, Restore::Rewind(_)) {
-            create_private_dir(folder).map_err(at(folder))?;
-        } else if !folder.try_exists().map_err(at(folder))? {
-            return Err(CheckpointError::NothingTo(request.verb()));
+        let (disk, store, kept) = (&desk.disk, &*desk.lease.store, &mut desk.kept);
+        let present = &Present::of(disk, store, &ledger)?;
+        let mut planner = Planner { disk, store, kept, present, goal, on_conflict };
+        let plan = planner.plan(&mut ledger);
+        if let Some(path) = planner.clash(&ledger, &plan) {
+            tally.note(&format!("The turn changed git's own state, and {path} cannot go back with it. Undo needs --force."));
         }
-        let (_shared, lock) = (share(folder)?, HistoryLock::take(folder)?);
-        let store = Store::open(folder)?;
-        let running = recover(project, &lock, &store)?;
-        Ok(Self { project, store, history: lock.load()?, running, lock, _shared })
-    }
-
-    /// The turns to restore, in order: exactly one, unless it is a rewind.
-    pub fn choose(
-        &self,
-        request: Restore,
-        on_conflict: OnConflict,
-        session: Option<&str>,
-    ) -> Result<Vec<Record>> {
-        let is_due = |record: &&Record| {
-            let is_retried = record.has_leftovers && on_conflict == OnConflict::Force;
-            session.is_none_or(|id| id == record.session)
-                && (record.side != request.goal() || is_retried)
-        };
-        let mut due = self.history.records.iter().rev().filter(is_due);
-        let pruned = match session {
-            Some(id) => self.history.pruned.get(id),
-            None => self.history.pruned.values().next_back(),
-        };
-        if let Restore::Rewind(turn) = request {
-            if let Some(&last) = pruned.filter(|&&last| last >= turn) {
-                return Err(CheckpointError::Pruned(last));
-            }
-            let mut records: Vec<_> = due.filter(|record| record.turn >= turn).cloned().collect();
-            records.sort_by_key(|record| std::cmp::Reverse(record.turn));
-            return Ok(records);
-        }
-        let record = due.next();
-        // Whoever types `undo` means the latest turn, even if that has not ended.
-        let is_later =
-            |opening: &&Opening| record.is_none_or(|record| opening.started > record.moved);
-        match (self.running.iter().find(is_later), record, pruned) {
-            (Some(opening), ..) if session.is_none() => {
-                Err(CheckpointError::Running(opening.session.clone()))
-            }
-            (_, Some(record), _) => Ok(vec![record.clone()]),
-            (_, None, Some(&last)) if request == Restore::Undo => {
-                Err(CheckpointError::Pruned(last))
-            }
-            _ => Err(CheckpointError::NothingTo(request.verb())),
-        }
-    }
-
-    fn moved_head(&self, records: &[Record]) -> Option<MovedHead> {
-        let now = self.project.head();
-        let record = records.iter().find(|record| record.head != now)?;
-        Some(MovedHead { turn: record.turn, then: record.head.clone(), now })
-    }
-
-    /// Fails unless everything that the restore may write can be read from the store.
-    fn intact_ledger(&self, record: &Record, goal: Side) -> Result<Ledger> {
-        let ledger = Ledger::load(&self.store, record.ledger)?;
-        for item in ledger.items.values() {
-            let targets = match goal {
-                Side::Before => [Some(item.before), item.original],
-                _ => [Some(item.after), None],
-            };
-            for object in targets.into_iter().flatten().filter_map(State::object) {
-                self.store.get(object)?;
-            }
-        }
-        Ok(ledger)
-    }
-
-    /// Whatever the plan would replace is in the store afterwards, however full that is.
-    fn plan(&self, ledger: &mut Ledger, goal: Side, on_conflict: OnConflict) -> Result<Plan> {
-        let scanner = Scanner::new(self.project);
-        let paths: Vec<_> = ledger.items.keys().cloned().collect();
-        let (store, reach) = (&self.store, Reach::Exactly(&paths));
-        let job = Job { store, ceiling: u64::MAX, reach, pass: Pass::Before, cancelled: &|| false };
-        let (root, present) = (&scanner.open_root()?, &scanner.scan(job, None)?);
-        Ok(Planner { root, present, goal, on_conflict }.plan(ledger))
-    }
-
-    fn carry_out(
-        &mut self,
-        mut record: Record,
-        mut ledger: Ledger,
-        goal: Side,
-        on_conflict: OnConflict,
-        tally: &mut Tally,
-    ) -> Result<()> {
-        let root = Scanner::new(self.project).open_root()?;
-        if record.side == Side::Between {
-            remove_drafts(&root, ledger.items.keys());
-        }
-        let mut plan = self.plan(&mut ledger, goal, on_conflict)?;
-        (record.side, record.head, record.has_leftovers) =
-            (Side::Between, self.project.head(), false);
-        self.save(record.clone(), &ledger)?;
-        // What is about to be replaced may exist nowhere else.
-        self.store.sync()?;
-
-        apply(&root, &self.store, &mut plan, &std::mem::take(&mut ledger.reopened));
-        for (_, item) in ledger.items.iter_mut().filter(|(path, _)| plan.actions.contains_key(path))
-        {
-            item.side = goal;
-        }
-        // A turn stays next in line while a write has failed, as on a full disk. Only `Force` gets
-        // past a failure that lasts.
-        let has_failed = plan.left.values().any(|why| matches!(why, Why::Failed(_)));
-        if !has_failed || on_conflict == OnConflict::Force {
-            record.side = goal;
-        }
-        record.has_leftovers = plan.left.values().any(Why::is_leftover);
         tally.add(plan, &ledger);
-        self.save(record, &ledger)
+        Ok(tally.into_outcome(records[0].session.clone(), turn))
     }
+}
 
-    fn save(&mut self, record: Record, ledger: &Ledger) -> Result<()> {
-        self.history.put(Record { ledger: ledger.save(&self.store)?, ..record });
-        self.store.flush()?;
-        self.lock.save(&mut self.history)
+fn carry_out(
+    desk: &mut Desk,
+    mut record: Record,
+    mut ledger: Ledger,
+    goal: Side,
+    on_conflict: OnConflict,
+    tally: &mut Tally,
+) -> Result<()> {
+    let project = desk.project;
+    if record.side == Side::Between {
+        remove_drafts(&desk.disk, ledger.items.keys());
     }
+    let kept = &mut Kept::in_store(&project.folder, fastrand::u32(..));
+    let mut plan = {
+        let (disk, store) = (&desk.disk, desk.store());
+        let present = &Present::of(disk, store, &ledger)?;
+        let mut planner = Planner { disk, store, kept, present, goal, on_conflict };
+        let mut plan = planner.plan(&mut ledger);
+        if let Some(path) = planner.clash(&ledger, &plan) {
+            return Err(CheckpointError::WithGit { turn: record.turn, path: path.to_string() });
+        }
+        planner.commit(&mut ledger, &mut plan, space::free(&project.folder));
+        plan
+    };
+    let head = Position::of(&project.root);
+    (record.side, record.head, record.has_leftovers) = (Side::Between, head.clone(), false);
+    record.batches.push(kept.batch());
+    desk.save(record.clone(), &ledger)?;
+    // What is about to be replaced may exist nowhere else.
+    desk.store().sync()?;
+
+    let reopened = std::mem::take(&mut ledger.reopened);
+    Applier { disk: &desk.disk, store: desk.store(), kept, retimed: HashSet::new() }
+        .apply(&mut plan, &reopened);
+    for (_, item) in ledger.items.iter_mut().filter(|(path, _)| plan.actions.contains_key(path)) {
+        item.side = goal;
+    }
+    // A turn stays next in line while a write has failed, as on a full disk. Only `Force` gets past a
+    // failure that lasts.
+    let has_failed = plan.left.values().any(|why| matches!(why, Why::Failed(_)));
+    if !has_failed || on_conflict == OnConflict::Force {
+        record.side = goal;
+    }
+    record.head = Position::of(&project.root);
+    if record.head != head {
+        record.other_head = Some(head);
+    }
+    record.has_leftovers =
+        plan.left.iter().any(|(path, why)| is_told(path, why) && why.is_leftover());
+    desk.save(record.clone(), &ledger)?;
+
+    // What is back in the project needs no second name, unless another path still waits for it.
+    let mut needed = ledger.kept();
+    let waiting = ledger.items.values().filter(|item| item.side != goal).flat_map(|it| it.states());
+    let waiting: HashSet<_> = waiting.filter_map(State::kept).collect();
+    for id in plan.actions.values().filter_map(|it| it.to.kept()).filter(|it| !waiting.contains(it))
+    {
+        needed.remove(&id);
+    }
+    tally.add(plan, &ledger);
+    if let Some(saved) = desk.history.records.last_mut() {
+        saved.kept = kept.sweep(&record.batches, &needed);
+        saved.batches.retain(|&batch| needed.keys().any(|id| id.batch() == batch));
+    }
+    desk.lock.save(&mut desk.history)
+}
+
+/// Git's logs and messages may stay as they are, and so may its folders.
+fn is_told(path: &RelPath, why: &Why) -> bool {
+    git::part(path).is_none_or(|part| {
+        matches!(why, Why::Failed(_)) || (part != Part::Incidental && *why != Why::FolderInUse)
+    })
 }
 
 impl Tally {
-    fn add(&mut self, plan: Plan, ledger: &Ledger) {
-        for (path, action) in plan.actions {
-            self.moves.entry(path).or_insert((action.from, action.to)).1 = action.to;
+    fn note(&mut self, note: &str) {
+        if !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.into());
         }
-        self.left.extend(plan.left);
-        for note in &ledger.notes {
-            if !self.notes.contains(note) {
-                self.notes.push(note.clone());
+    }
+
+    fn note_head(&mut self, error: &CheckpointError, need: &str) {
+        self.note(&match error {
+            CheckpointError::HeadMoved { turn, then, now } => {
+                format!("Git's HEAD has moved since turn {turn} (from {then} to {now}).{need}")
             }
+            error => format!("Undo would refuse: {error}"),
+        });
+    }
+
+    fn add(&mut self, plan: Plan, ledger: &Ledger) {
+        ledger.notes.iter().for_each(|note| self.note(note));
+        if plan.actions.keys().any(|path| git::part(path).is_some_and(Part::is_state)) {
+            self.note(WITH_GIT);
+        }
+        if plan.frees_room {
+            self.note(ROOM_FREED);
+        }
+        for (path, action) in plan.actions {
+            self.moves.entry(path).or_insert((action.from, action.to, action.cache)).1 = action.to;
+        }
+        for (path, why) in plan.left.into_iter().filter(|(path, why)| is_told(path, why)) {
+            let cache = ledger.items.get(&path).and_then(|item| item.cache(&path));
+            self.left.insert(cache.filter(|_| !why.fails()).unwrap_or(path), why);
         }
     }
 
     fn into_outcome(self, session: String, turn: u32) -> Outcome {
-        let moved = self.moves.iter().filter(|(_, (from, to))| from != to);
-        let changes = moved.map(|(path, &(from, to))| file_change(path, from, to)).collect();
+        let moved = self.moves.iter().filter(|(_, (from, to, _))| from != to);
+        let moved = moved.map(|(path, &(from, to, cache))| (path, from, to, cache));
+        let changes = ledger::list(moved, std::iter::empty());
         let named = |(path, why): (&RelPath, &Why)| LeftAlone {
             path: path.to_string(),
             reason: why.text(),
         };
         let left_alone = self.left.iter().map(named).collect();
-        let has_leftovers = self.left.values().any(Why::is_leftover);
+        let has_leftovers = self.left.values().any(Why::fails);
+        let can_be_reversed = !self.notes.iter().any(|note| note == ROOM_FREED);
         let restoration = Restoration { changes, left_alone, notes: self.notes };
-        Outcome { session, turn, restoration, has_leftovers }
+        Outcome { session, turn, restoration, has_leftovers, can_be_reversed }
     }
 }

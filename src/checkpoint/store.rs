@@ -1,22 +1,25 @@
-//! One project's content-addressed objects: an append-only pack, and an index into it.
+//! One project's content-addressed objects: an append-only pack with an index into it, and a file
+//! apiece for large ones.
 //!
 //! An object is indexed only once it is in the pack, and is checked against its hash when read, so
 //! a write that was cut off wastes room and nothing more. Writers take turns by locking the index.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{CheckpointError, FORMAT, Result, at, lock};
-use crate::config::private_file;
+use crate::config::{create_private_dir, private_file};
 
-pub const INDEX: &str = "index";
-pub const PACK_PREFIX: &str = "pack-";
+const INDEX: &str = "index";
+const PACK_PREFIX: &str = "pack-";
+const LARGE: &str = "large";
 
 const MAGIC: &[u8; 12] = b"tera-undo\0\0\0";
 /// The magic and version, then the fields of `Header`.
@@ -32,6 +35,16 @@ pub struct Hash(pub [u8; 32]);
 impl Hash {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        let (mut reader, mut digest) = (BufReader::with_capacity(64 << 10, file), Sha256::new());
+        while let part @ [_, ..] = reader.fill_buf()? {
+            digest.update(part);
+            let length = part.len();
+            reader.consume(length);
+        }
+        Ok(Self(digest.finalize().into()))
     }
 }
 
@@ -66,10 +79,12 @@ pub fn open_file(path: &Path) -> Result<File> {
 
 #[derive(Clone, Copy, Default)]
 pub struct Header {
+    /// The format in which the pack was last written whole.
+    pub version: u32,
     /// Names the pack, so that renaming a new index into place replaces both at once.
     generation: u64,
-    /// The pack's size when it was last searched for objects that nothing needs.
-    pub weighed: u64,
+    /// The size of the objects when they were last searched for those that nothing needs.
+    weighed: u64,
     /// The newest snapshot of the whole project.
     pub latest: Hash,
 }
@@ -77,17 +92,23 @@ pub struct Header {
 impl Header {
     fn encode(self) -> Vec<u8> {
         let (generation, weighed) = (self.generation.to_le_bytes(), self.weighed.to_le_bytes());
-        [&MAGIC[..], &FORMAT.to_le_bytes(), &generation, &weighed, &self.latest.0].concat()
+        [&MAGIC[..], &self.version.to_le_bytes(), &generation, &weighed, &self.latest.0].concat()
     }
 
     fn decode(bytes: &[u8], path: &Path) -> Result<Self> {
         let damaged = || CheckpointError::Damaged(path.to_owned());
         let mut fields = Fields(bytes.strip_prefix(MAGIC).ok_or_else(damaged)?);
-        if fields.u32() > Some(FORMAT) {
+        let version = fields.u32().ok_or_else(damaged)?;
+        if version > FORMAT {
             return Err(CheckpointError::Newer(path.to_owned()));
         }
         let mut rest = || {
-            Some(Self { generation: fields.u64()?, weighed: fields.u64()?, latest: fields.hash()? })
+            Some(Self {
+                version,
+                generation: fields.u64()?,
+                weighed: fields.u64()?,
+                latest: fields.hash()?,
+            })
         };
         rest().ok_or_else(damaged)
     }
@@ -120,7 +141,8 @@ struct Files {
     /// Objects that are not yet written, and their places in `buffer`.
     queued: HashMap<Hash, Place>,
     buffer: Vec<u8>,
-    size: u64,
+    /// Secrets, which are written only once a turn has changed them.
+    held: HashMap<Hash, Vec<u8>>,
 }
 
 impl Store {
@@ -132,7 +154,7 @@ impl Store {
         let mut bytes = Vec::new();
         index.read_to_end(&mut bytes).map_err(at(&path))?;
         if bytes.is_empty() {
-            bytes = Header::default().encode();
+            bytes = Header { version: FORMAT, ..Header::default() }.encode();
             index.write_all(&bytes).map_err(at(&path))?;
         }
         let header = Header::decode(&bytes, &path)?;
@@ -152,8 +174,8 @@ impl Store {
         if end < bytes.len() {
             index.set_len(end as u64).map_err(at(&path))?;
         }
-        let (queued, buffer) = Default::default();
-        let files = Files { index, pack, header, places, queued, buffer, size };
+        let (queued, buffer, held) = Default::default();
+        let files = Files { index, pack, header, places, queued, buffer, held };
         Ok(Self { folder: folder.to_owned(), files: Mutex::new(files) })
     }
 
@@ -161,44 +183,93 @@ impl Store {
         lock(&self.files).header
     }
 
-    pub fn size(&self) -> u64 {
-        lock(&self.files).size
+    /// The `size_in` a folder when it was last rewritten, without opening its store.
+    pub fn weighed(folder: &Path) -> u64 {
+        let (path, mut bytes) = (folder.join(INDEX), [0; HEADER_SIZE]);
+        let read = File::open(&path).and_then(|mut index| index.read_exact(&mut bytes));
+        read.ok().and_then(|()| Header::decode(&bytes, &path).ok()).map_or(0, |it| it.weighed)
     }
 
     pub fn size_of(&self, hash: Hash) -> Option<u64> {
-        lock(&self.files).places.get(&hash).map(|place| place.length)
+        let packed = {
+            let files = lock(&self.files);
+            files.places.get(&hash).or_else(|| files.queued.get(&hash)).map(|place| place.length)
+        };
+        packed.or_else(|| self.large(hash).metadata().ok().map(|file| file.len()))
+    }
+
+    pub fn has(&self, hash: Hash) -> bool {
+        self.size_of(hash).is_some()
+    }
+
+    fn large(&self, hash: Hash) -> PathBuf {
+        self.folder.join(LARGE).join(String::from(hash))
+    }
+
+    /// `make` puts a file under the name that it is given.
+    pub fn put_large(&self, make: impl FnOnce(&Dir, &Path) -> io::Result<()>) -> io::Result<Hash> {
+        let (folder, draft) = (self.folder.join(LARGE), format!("{:016x}.new", fastrand::u64(..)));
+        create_private_dir(&folder)?;
+        make(&Dir::open_ambient_dir(&folder, cap_std::ambient_authority())?, Path::new(&draft))?;
+        let draft = folder.join(draft);
+        let hash = File::open(&draft).and_then(|file| Hash::of_file(&file));
+        let placed = hash.and_then(|hash| fs::rename(&draft, self.large(hash)).map(|()| hash));
+        // Renaming one link of a file over another leaves both.
+        let _ = fs::remove_file(draft);
+        placed
+    }
+
+    pub fn open_large(&self, hash: Hash) -> Option<File> {
+        File::open(self.large(hash)).ok()
+    }
+
+    /// Fails unless an object can be read whole.
+    pub fn verify(&self, hash: Hash) -> Result<()> {
+        match self.open_large(hash) {
+            Some(file) if Hash::of_file(&file).is_ok_and(|found| found == hash) => Ok(()),
+            Some(_) => Err(self.missing()),
+            None => self.get(hash).map(drop),
+        }
+    }
+
+    /// Keeps bytes in memory alone, until `secure` is called for them.
+    pub fn hold(&self, bytes: Vec<u8>) -> Hash {
+        let hash = Hash::of(&bytes);
+        lock(&self.files).held.insert(hash, bytes);
+        hash
+    }
+
+    /// Returns whether the object is stored now.
+    pub fn secure(&self, hash: Hash) -> bool {
+        let held = lock(&self.files).held.remove(&hash);
+        held.map_or_else(|| self.has(hash), |bytes| self.put(&bytes).is_ok())
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Hash> {
-        self.put_within(bytes, u64::MAX).map(Option::unwrap_or_default)
-    }
-
-    /// `None` if the object is new, and would take the pack past `ceiling` bytes.
-    pub fn put_within(&self, bytes: &[u8], ceiling: u64) -> Result<Option<Hash>> {
         let (hash, length) = (Hash::of(bytes), bytes.len() as u64);
         let mut files = lock(&self.files);
         if files.places.contains_key(&hash) || files.queued.contains_key(&hash) {
-            return Ok(Some(hash));
-        }
-        if files.size + length > ceiling {
-            return Ok(None);
+            return Ok(hash);
         }
         let place = Place { offset: files.buffer.len() as u64, length };
         files.queued.insert(hash, place);
         files.buffer.extend_from_slice(bytes);
-        files.size += length;
         if files.buffer.len() >= BUFFER_SIZE {
             files.flush().map_err(at(&self.folder))?;
         }
-        Ok(Some(hash))
+        Ok(hash)
     }
 
     pub fn get(&self, hash: Hash) -> Result<Vec<u8>> {
         let mut files = lock(&self.files);
-        files.flush().map_err(at(&self.folder))?;
-        let place = *files.places.get(&hash).ok_or_else(|| self.missing())?;
-        let mut bytes = Vec::with_capacity(place.length as usize);
-        files.copy(place, &mut bytes).map_err(at(&self.folder))?;
+        if let Some(&Place { offset, length }) = files.queued.get(&hash) {
+            return Ok(files.buffer[offset as usize..][..length as usize].to_vec());
+        }
+        let mut bytes = Vec::new();
+        match files.places.get(&hash) {
+            Some(&place) => files.copy(place, &mut bytes).map_err(at(&self.folder))?,
+            None => bytes = fs::read(self.large(hash)).map_err(|_| self.missing())?,
+        }
         drop(files);
         if Hash::of(&bytes) == hash { Ok(bytes) } else { Err(self.missing()) }
     }
@@ -236,15 +307,23 @@ impl Store {
         write().map_err(at(&self.folder))
     }
 
-    /// Drops every object but `kept`. The caller must be the store's only user.
-    pub fn compact(self, kept: &HashSet<Hash>) -> Result<()> {
+    /// Drops every object but `kept`. The caller must be the store's only user, and its last.
+    pub fn compact(&self, kept: &HashSet<Hash>) -> Result<()> {
         let mut files = lock(&self.files);
-        let mut header = Header { generation: files.header.generation + 1, ..files.header };
+        let mut header =
+            Header { version: FORMAT, generation: files.header.generation + 1, ..files.header };
         let (pack, draft) = (header.pack(), self.folder.join("index.new"));
         let (new_pack, mut new_index) = (open_file(&self.folder.join(&pack))?, open_file(&draft)?);
         let mut places: Vec<_> =
             kept.iter().filter_map(|hash| Some((*hash, *files.places.get(hash)?))).collect();
         places.sort_unstable_by_key(|(_, place)| (place.offset, place.length));
+        let mut large = 0;
+        for (name, path) in listed(&self.folder.join(LARGE), "") {
+            match Hash::try_from(name).is_ok_and(|hash| kept.contains(&hash)) {
+                true => large += path.metadata().map_or(0, |file| file.len()),
+                false => drop(fs::remove_file(path)),
+            }
+        }
         let mut rewrite = || {
             new_pack.set_len(0)?;
             new_index.set_len(0)?;
@@ -258,7 +337,7 @@ impl Store {
                 offset += bytes.len() as u64;
             }
             writer.flush()?;
-            header.weighed = offset;
+            header.weighed = offset + large;
             new_index.write_all(&[header.encode(), records].concat())?;
             new_pack.sync_data()?;
             new_index.sync_data()?;
@@ -273,6 +352,12 @@ impl Store {
         }
         done.map_err(at(&self.folder))
     }
+}
+
+/// The room that the objects in a store's folder take, without opening it.
+pub fn size_in(folder: &Path) -> u64 {
+    let files = listed(folder, PACK_PREFIX).into_iter().chain(listed(&folder.join(LARGE), ""));
+    files.filter_map(|(_, path)| path.metadata().ok()).map(|file| file.len()).sum()
 }
 
 impl Files {
@@ -294,7 +379,6 @@ impl Files {
         self.index.seek(SeekFrom::Start(HEADER_SIZE as u64 + body - body % RECORD_SIZE as u64))?;
         self.index.write_all(&records.concat())?;
         self.places.extend(written);
-        self.size = start + self.buffer.len() as u64;
         self.queued.clear();
         self.buffer.clear();
         self.buffer.shrink_to(2 * BUFFER_SIZE);

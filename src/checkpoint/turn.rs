@@ -1,39 +1,40 @@
-//! Records what a turn's calls change, and nothing that happens between them.
+//! Records what a turn's calls change, and nothing that anyone else does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
-use super::arrivals::mark_moved_in;
-use super::compare::Delta;
-use super::history::HistoryLock;
-use super::journal::{Journal, Line, UNRECORDED, Watch};
-use super::ledger::{Ledger, State};
+use super::book::{Book, Moment, OpenFiles, Operation, UNRECORDED};
+use super::contents::Contents;
+use super::disk::Disk;
+use super::keeper::{Current, Keeper};
+use super::kept::Kept;
+use super::lease::Lease;
+use super::ledger::{Delta, Ledger};
 use super::path::{RelPath, native};
-use super::prune::Lease;
-use super::scan::{Job, Pass, Reach, Scanner};
-use super::store::Hash;
-use super::tree::{Entry, Folder};
-use super::{CheckpointError, Checkpoints, Result, lock};
+use super::prune::{Snapshot, prune};
+use super::snapshots::Snapshots;
+use super::state::State;
+use super::{CheckpointError, Result, git, lock};
 use crate::cancel::CancelToken;
 use crate::protocol::FileChange;
+use crate::sandbox::{Loss, WriteJournal};
 
 const NAMES_IN_A_NOTICE: usize = 5;
-/// One command can name many paths, and one scan answers `covers` for them all.
-const GLANCE_LIFE: Duration = Duration::from_millis(100);
-const MOVED_HEAD: &str = "This turn moved git's HEAD. Undo restores files only: commits, branches \
-                          and the index stay as they are.";
+const FOUND_LIMIT: u64 = 256 << 20;
 const OVERLAP: &str = "A background job ran during this turn. Whatever changed while it ran is \
                        taken as the turn's work.";
 
-/// What a call may change.
+/// What a call may change, and how that is seen.
+#[derive(Clone)]
 pub enum Scope {
-    /// Anything: a command.
-    Project,
+    /// Anything, by a command whose writes go through [`Turn::journal`].
+    Journaled,
+    /// Anything. The project is scanned before and after.
+    Scanned,
     /// These paths, relative to the root, and all below them: a file tool.
-    Paths(Vec<PathBuf>),
+    Paths(Vec<PathBuf>, Loss),
 }
 
 pub enum Found {
@@ -44,346 +45,298 @@ pub enum Found {
     NotKept,
 }
 
-/// A call that is under way. One that is never passed to `after` lasts until `finish`, which is
-/// how a background job is covered.
+/// A call that is under way. A scanned one that is never passed to `after` lasts until `finish`,
+/// which is how a background job is covered without a journal.
 pub struct Step {
     id: u64,
-    /// What the steps that were already under way had changed, and nobody has been told.
+    tool: Option<Operation>,
+    /// What jobs had changed, and nobody has been told.
     pub earlier: Vec<FileChange>,
 }
 
 pub struct Turn {
-    project: Checkpoints,
-    session: String,
+    keeper: Arc<Keeper>,
     number: u32,
-    scanner: Scanner,
     finished: AtomicBool,
-    // Locked in this order. `warm` leaves `book` free, so that file tools need not wait for it.
-    book: Mutex<Book>,
-    view: Mutex<View>,
+    // Locked in this order, with the keeper's book after the first. `warm` leaves both of those free.
+    calls: Mutex<Calls>,
+    snapshots: Mutex<Snapshots>,
     lease: Mutex<Option<Arc<Lease>>>,
 }
 
-/// The last snapshot of the whole project.
-enum View {
-    None,
-    Taken(Arc<Folder>),
-    TooLarge(String),
-}
-
 #[derive(Default)]
-struct Book {
-    journal: Option<Journal>,
-    ledger: Ledger,
-    steps: u64,
-    /// The open steps that may change anything, and the stored snapshot that they are judged from.
-    commands: BTreeSet<u64>,
-    baseline: Option<Hash>,
-    tools: BTreeMap<u64, Named>,
-    /// Sorted. What file tools have changed stays covered, even in an ignored folder.
-    touched: Vec<RelPath>,
-    glance: Option<(Instant, Arc<Folder>)>,
+struct Calls {
+    /// The keeper's book is this turn's.
+    has_book: bool,
+    /// The ledger, once the turn is finished.
+    closed: Ledger,
+    count: u64,
+    scanned: BTreeSet<u64>,
+    /// What file tools have changed since the snapshots last heard.
+    by_tools: Vec<RelPath>,
+    /// Changes that are in the ledger, and that no step has reported.
+    untold: Vec<FileChange>,
     notices: Vec<String>,
     /// What `notices` has named already.
     announced: BTreeSet<String>,
 }
 
-struct Named {
-    paths: Vec<RelPath>,
-    snapshot: Arc<Folder>,
-}
-
 impl Turn {
-    pub(super) fn new(project: Checkpoints, session: &str, number: u32) -> Self {
-        let (finished, book, lease) = Default::default();
-        let (scanner, view) = (Scanner::new(&project), Mutex::new(View::None));
-        Self { project, session: session.into(), number, scanner, finished, book, view, lease }
+    /// Nothing is read or created yet.
+    pub fn begin(keeper: &Arc<Keeper>, number: u32) -> Self {
+        let (finished, calls, lease) = Default::default();
+        let snapshots = Mutex::new(Snapshots::new(&keeper.project, keeper.is_secret.clone()));
+        Self { keeper: keeper.clone(), number, finished, calls, snapshots, lease }
+    }
+
+    /// For the commands of this turn. It goes on keeping what they write after the turn.
+    pub fn journal(&self) -> Arc<dyn WriteJournal> {
+        self.keeper.clone()
     }
 
     /// Takes the first snapshot ahead of need. Nobody has to wait for it: `finish` stops it, and
     /// `before` meets any error again.
     pub fn warm(&self, cancel: &CancelToken) {
-        let mut view = lock(&self.view);
-        if matches!(*view, View::None) && !self.finished.load(Relaxed) {
-            let _ = self.refresh(&mut view, &[], cancel);
+        let mut snapshots = lock(&self.snapshots);
+        if !snapshots.is_begun()
+            && !self.finished.load(Relaxed)
+            && let Ok(lease) = self.lease()
+        {
+            let _ = snapshots.refresh(&lease.store, &|| self.is_cancelled(cancel));
         }
     }
 
-    /// When this returns, the state of `scope` is on disk. After an error the call must not run.
+    /// When this returns, the call's changes can be undone. After an error it must not run.
     pub fn before(&self, scope: Scope, cancel: &CancelToken) -> Result<Step> {
-        let book = &mut *lock(&self.book);
-        if self.finished.load(Relaxed) {
+        let (calls, current) = (&mut *lock(&self.calls), &mut *lock(&self.keeper.current));
+        if self.is_cancelled(cancel) {
             return Err(CheckpointError::Cancelled);
         }
-        let lease = self.lease()?;
-        if book.journal.is_none() {
-            book.journal = Some(Journal::create(&self.project, &self.session, self.number)?);
+        let mut earlier = Vec::new();
+        if !calls.has_book {
+            if let Some(lease) = self.keeper.tails_lease(current) {
+                lock(&self.lease).get_or_insert(lease);
+            }
+            let turned = self.keeper.turn_page(current, Some(self.number), self.lease()?);
+            calls.has_book =
+                current.book.as_ref().is_some_and(|(it, _)| !it.journal.opening.is_tail);
+            earlier = turned?.0;
         }
-        let earlier = self.catch_up(book)?;
-        if !earlier.is_empty() {
+        let (book, open) = book_of(calls, current)?;
+        let (changes, is_overlapped) = self.catch_up(calls, book, open)?;
+        earlier.extend(changes);
+        if is_overlapped {
             book.ledger.note(OVERLAP);
         }
-        book.steps += 1;
-        let id = book.steps;
+        calls.count += 1;
+        let mut step = Step { id: calls.count, tool: None, earlier };
         match scope {
-            Scope::Project if book.commands.is_empty() => {
-                let mut view = lock(&self.view);
-                self.refresh(&mut view, &book.touched, cancel)?;
-                if let View::Taken(snapshot) = &*view {
-                    book.baseline = Some(snapshot.save(&lease.store)?);
-                    book.commands.insert(id);
-                } else if let View::TooLarge(excess) = &*view {
-                    book.give_up("This project", excess);
-                }
-            }
-            Scope::Project => drop(book.commands.insert(id)),
-            Scope::Paths(given) => {
+            Scope::Journaled => {}
+            Scope::Scanned if calls.scanned.is_empty() => self.watch(calls, book, cancel)?,
+            Scope::Scanned => drop(calls.scanned.insert(step.id)),
+            Scope::Paths(given, loss) => {
                 let inside =
                     |path: PathBuf| RelPath::new(&path).ok_or(CheckpointError::Outside(path));
-                let mut paths = given.into_iter().map(inside).collect::<Result<Vec<_>>>()?;
-                paths.sort();
-                match self.scan(Reach::Named(&paths), Pass::Before, None, Some(cancel)) {
-                    Ok(snapshot) => drop(book.tools.insert(id, Named { paths, snapshot })),
-                    Err(CheckpointError::TooLarge(excess)) => book.give_up("That folder", &excess),
-                    Err(error) => return Err(error),
-                }
+                let paths = given.into_iter().map(inside).collect::<Result<Vec<_>>>()?;
+                step.tool =
+                    Some(book.prepare_tool(&paths, loss, open).map_err(CheckpointError::Unkept)?);
             }
         }
-        self.record(book, Delta::default()).inspect_err(|_| {
-            book.commands.remove(&id);
-            book.tools.remove(&id);
-        })?;
-        Ok(Step { id, earlier })
+        Ok(step)
     }
 
     /// What changed since `before`, or since the last word of another step that overlaps this one.
-    /// After an error the step stays open, and `finish` tries again.
     pub fn after(&self, step: Step) -> Result<Vec<FileChange>> {
-        self.close(&mut lock(&self.book), step.id)
-    }
-
-    /// Makes the turn one that can be undone, and returns what the steps that were still open changed.
-    pub fn finish(&self) -> Result<Vec<FileChange>> {
-        self.finished.store(true, Relaxed);
-        let book = &mut *lock(&self.book);
-        let mut changes = Vec::new();
-        for id in book.commands.iter().chain(book.tools.keys()).copied().collect::<Vec<_>>() {
-            changes.extend(self.close(book, id)?);
+        let (calls, current) = (&mut *lock(&self.calls), &mut *lock(&self.keeper.current));
+        let (book, open) = book_of(calls, current)?;
+        if let Some(tool) = step.tool {
+            calls.by_tools.extend(book.conclude_tool(tool, open));
         }
-        if let Some(journal) = book.journal.take() {
-            let (lease, head) = (self.lease()?, self.project.head());
-            if head != journal.opening.head && !book.ledger.is_empty() {
-                book.ledger.note(MOVED_HEAD);
-            }
-            let history = HistoryLock::take(&self.project.folder)?;
-            journal.close(&history, &lease.store, &book.ledger, head)?;
-            *lock(&self.lease) = None;
+        let (changes, _) = self.catch_up(calls, book, open)?;
+        if calls.scanned.remove(&step.id) && calls.scanned.is_empty() {
+            book.watched = None;
+            book.record(Delta::default())?;
         }
         Ok(changes)
     }
 
-    /// The turn's net changes so far.
+    /// Makes the turn one that can be undone, and returns what changed that nobody has been told.
+    pub fn finish(&self) -> Result<Vec<FileChange>> {
+        self.finished.store(true, Relaxed);
+        let (calls, current) = (&mut *lock(&self.calls), &mut *lock(&self.keeper.current));
+        let Ok((book, open)) = book_of(calls, current) else { return Ok(Vec::new()) };
+        // Closing needs less room than the journal does, which may be on a full disk.
+        let caught_up = self.catch_up(calls, book, open);
+        let mut changes =
+            if calls.scanned.is_empty() { caught_up.unwrap_or_default() } else { caught_up? }.0;
+        let (rest, ledger) = match current.book.take_if(|_| current.open.is_empty()) {
+            Some((book, _lease)) => self.keeper.close(book, Moment::End(&[])),
+            None => self.keeper.turn_page(current, None, self.lease()?),
+        }?;
+        (calls.has_book, calls.closed) = (false, ledger);
+        changes.extend(rest);
+        let snapshot =
+            if lock(&self.snapshots).is_begun() { Snapshot::Stays } else { Snapshot::Goes };
+        *lock(&self.lease) = None;
+        if !calls.closed.is_empty() {
+            // A store that cannot be pruned can still be used.
+            let _ = prune(&self.keeper.project, snapshot);
+        }
+        Ok(changes)
+    }
+
+    /// The turn's net changes, as of its last call.
     pub fn changes(&self) -> Vec<FileChange> {
-        lock(&self.book).ledger.list()
+        self.with_ledger(Ledger::list)
     }
 
     /// Every path that the turn has changed so far, sorted, but for those in git's own folders.
     pub fn changed_paths(&self) -> Vec<PathBuf> {
-        let book = lock(&self.book);
-        book.ledger.items.keys().map(|path| native(path.bytes()).into_owned()).collect()
+        {
+            let (calls, current) = (&mut *lock(&self.calls), &mut *lock(&self.keeper.current));
+            let caught_up =
+                book_of(calls, current).and_then(|(book, open)| self.catch_up(calls, book, open));
+            calls.untold = caught_up.unwrap_or_default().0;
+        }
+        self.with_ledger(|ledger| {
+            let paths = ledger.items.keys().filter(|it| !it.is_root() && git::part(it).is_none());
+            paths.map(|path| native(path.bytes()).into_owned()).collect()
+        })
     }
 
     /// What the turn found at one of its `changed_paths`.
     pub fn found(&self, path: &Path) -> Result<Found> {
-        let book = lock(&self.book);
-        let item = RelPath::new(path).and_then(|path| book.ledger.items.get(&path));
-        let (item, lease) = (item.ok_or(CheckpointError::Outside(path.into()))?, self.lease()?);
-        Ok(match item.original.unwrap_or(item.before) {
-            State::Absent => Found::Nothing,
-            State::Folder { .. } => Found::Folder,
-            State::File { content, mode } => Found::File { bytes: lease.store.get(content)?, mode },
-            State::Link { target } => Found::Link(native(&lease.store.get(target)?).into_owned()),
-            State::Unread { .. } => Found::NotKept,
+        let (project, lease) = (&self.keeper.project, self.lease()?);
+        let (kept, disk) = (Kept::in_store(&project.folder, 0), Disk::open(project)?);
+        self.with_ledger(|ledger| {
+            let item = RelPath::new(path).and_then(|path| ledger.items.get_key_value(&path));
+            let (path, item) = item.ok_or(CheckpointError::Outside(path.into()))?;
+            let contents = Contents::new(&lease.store, &kept, &disk, ledger);
+            Ok(match (item.found(), contents.read(path, item.found(), FOUND_LIMIT)?) {
+                (State::Absent, _) => Found::Nothing,
+                (State::Folder { .. }, _) => Found::Folder,
+                (State::File(file), Some(bytes)) => Found::File { bytes, mode: file.mode & 0o777 },
+                (State::Link { .. }, Some(target)) => Found::Link(native(&target).into_owned()),
+                _ => Found::NotKept,
+            })
         })
     }
 
     /// What the user has to be told about the limits of undo in this turn, each thing once.
     pub fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.book).notices)
+        std::mem::take(&mut lock(&self.calls).notices)
     }
 
-    /// Whether undo could bring back everything at and below a path, which is relative to the root.
+    /// Whether a scan could bring back everything at and below a path, which is relative to the root.
     /// When in doubt, it could not.
     pub fn covers(&self, path: &Path, cancel: &CancelToken) -> bool {
-        let (book, mut view) = (&mut *lock(&self.book), lock(&self.view));
-        let touched = &book.touched;
-        if book.glance.as_ref().is_none_or(|(taken, _)| taken.elapsed() > GLANCE_LIFE) {
-            let snapshot = if book.commands.is_empty() {
-                self.refresh(&mut view, touched, cancel)
-                    .ok()
-                    .and_then(|()| view.snapshot().cloned())
-            } else {
-                self.scan(Reach::Project { touched }, Pass::After, view.snapshot(), Some(cancel))
-                    .ok()
-            };
-            book.glance = snapshot.map(|snapshot| (Instant::now(), snapshot));
-        }
-        let (Some((_, snapshot)), Some(path)) = (&book.glance, RelPath::new(path)) else {
-            return false;
-        };
-        if path.is_root() {
-            return snapshot.entries.iter().all(Entry::is_whole);
-        }
-        snapshot.find(&path).is_ok_and(|found| found.is_none_or(Entry::is_whole))
+        let calls = &mut *lock(&self.calls);
+        let (mut snapshots, in_use) = (self.snapshots(calls), !calls.scanned.is_empty());
+        let cancelled = || self.is_cancelled(cancel);
+        self.lease().is_ok_and(|lease| snapshots.covers(path, in_use, &lease.store, &cancelled))
+    }
+
+    fn is_cancelled(&self, cancel: &CancelToken) -> bool {
+        cancel.is_cancelled() || self.finished.load(Relaxed)
+    }
+
+    fn with_ledger<T>(&self, look: impl FnOnce(&Ledger) -> T) -> T {
+        let (calls, current) = (&*lock(&self.calls), &mut *lock(&self.keeper.current));
+        look(book_of(calls, current).map_or(&calls.closed, |(book, _)| &book.ledger))
     }
 
     fn lease(&self) -> Result<Arc<Lease>> {
         let mut lease = lock(&self.lease);
         match &*lease {
             Some(lease) => Ok(lease.clone()),
-            None => Ok(lease.insert(Arc::new(Lease::take(&self.project)?)).clone()),
+            None => Ok(lease.insert(Arc::new(Lease::take(&self.keeper.project)?)).clone()),
         }
     }
 
-    fn scan(
+    fn snapshots(&self, calls: &mut Calls) -> std::sync::MutexGuard<'_, Snapshots> {
+        let mut snapshots = lock(&self.snapshots);
+        if !calls.by_tools.is_empty() {
+            snapshots.follow(&std::mem::take(&mut calls.by_tools));
+        }
+        snapshots
+    }
+
+    /// Takes the snapshot that the newest call is judged from.
+    fn watch(&self, calls: &mut Calls, book: &mut Book, cancel: &CancelToken) -> Result<()> {
+        let mut snapshots = self.snapshots(calls);
+        match snapshots.refresh(&book.store, &|| self.is_cancelled(cancel)) {
+            Ok(snapshot) => book.watched = Some(snapshot),
+            Err(CheckpointError::TooLarge(excess)) => calls.give_up(book, "This project", &excess),
+            Err(error) => return Err(error),
+        }
+        let narrowed = snapshots.narrowed.take();
+        calls.notices.extend(narrowed.map(|excess| {
+            format!("This project {excess}, so undo passes over the folders that git ignores.")
+        }));
+        book.record(Delta::default()).inspect_err(|_| book.watched = None)?;
+        calls.scanned.extend(book.watched.map(|_| calls.count));
+        Ok(())
+    }
+
+    /// Records what has changed so far. Also says whether a scan found some of it.
+    fn catch_up(
         &self,
-        reach: Reach,
-        pass: Pass,
-        last: Option<&Arc<Folder>>,
-        cancel: Option<&CancelToken>,
-    ) -> Result<Arc<Folder>> {
-        let lease = self.lease()?;
-        // The last of the room is kept for what file tools touch.
-        let reserved = if matches!(reach, Reach::Project { .. }) { lease.room / 16 } else { 0 };
-        let cancelled = || cancel.is_some_and(|c| c.is_cancelled() || self.finished.load(Relaxed));
-        let (store, ceiling) = (&lease.store, lease.room - reserved);
-        self.scanner.scan(Job { store, ceiling, reach, pass, cancelled: &cancelled }, last)
-    }
-
-    /// Brings the view up to date without recording what changed.
-    fn refresh(&self, view: &mut View, touched: &[RelPath], cancel: &CancelToken) -> Result<()> {
-        let lease = self.lease()?;
-        let (store, reach) = (&lease.store, Reach::Project { touched });
-        let latest = store.header().latest;
-        let last = match view {
-            View::TooLarge(_) => return Ok(()),
-            View::Taken(snapshot) => Ok(snapshot.clone()),
-            View::None => Folder::load(store, latest).or_else(|_| {
-                if store.size_of(latest).is_some() {
-                    store.distrust();
+        calls: &mut Calls,
+        book: &mut Book,
+        open: &OpenFiles,
+    ) -> Result<(Vec<FileChange>, bool)> {
+        let mut changes = std::mem::take(&mut calls.untold);
+        if !book.touched.paths.is_empty() {
+            let delta = book.settle(Moment::BetweenCalls)?;
+            changes.extend(book.record(delta)?);
+            book.adopt(open);
+        }
+        let mut scanned = Vec::new();
+        if !calls.scanned.is_empty() {
+            let advanced = self.snapshots(calls).advance(book);
+            match advanced {
+                Ok(delta) if delta.is_empty() => {}
+                Ok(delta) => scanned = book.record(delta)?,
+                Err(CheckpointError::TooLarge(excess)) => {
+                    calls.give_up(book, "This project now", &excess);
+                    book.record(Delta::default())?;
                 }
-                self.scan(reach, Pass::Measure, None, Some(cancel))
-            }),
-        };
-        let taken = last.and_then(|last| self.scan(reach, Pass::Before, Some(&last), Some(cancel)));
-        let (next, stored) = match taken {
-            Ok(snapshot) => (View::Taken(snapshot.clone()), snapshot.save(store)?),
-            Err(CheckpointError::TooLarge(excess)) => (View::TooLarge(excess), Hash::default()),
-            Err(error) => return Err(error),
-        };
-        *view = next;
-        if stored == latest { Ok(()) } else { store.update(|header| header.latest = stored) }
-    }
-
-    /// Records what the open commands have changed so far.
-    fn catch_up(&self, book: &mut Book) -> Result<Vec<FileChange>> {
-        let delta = self.advance(book)?;
-        if delta.changes.is_empty() && delta.uncovered.is_empty() {
-            return Ok(Vec::new());
+                Err(error) => return Err(error),
+            }
         }
-        self.record(book, delta)
-    }
-
-    /// Moves the view on to the present, if a command is open, and gives the difference.
-    fn advance(&self, book: &mut Book) -> Result<Delta> {
-        if book.commands.is_empty() {
-            return Ok(Delta::default());
-        }
-        let mut view = lock(&self.view);
-        let Some(old) = view.snapshot().cloned() else { return Ok(Delta::default()) };
-        match self.scan(Reach::Project { touched: &book.touched }, Pass::After, Some(&old), None) {
-            Ok(new) => {
-                let mut delta = Delta::between(&old, &new);
-                if let Some(journal) = book.journal.as_ref().filter(|_| !delta.changes.is_empty()) {
-                    let root = self.scanner.open_root()?;
-                    mark_moved_in(&mut delta, &old, &root, journal.opening.started);
-                }
-                book.baseline = Some(new.save(&self.lease()?.store)?);
-                *view = View::Taken(new);
-                Ok(delta)
-            }
-            Err(CheckpointError::TooLarge(excess)) => {
-                book.give_up("This project now", &excess);
-                book.commands.clear();
-                *view = View::TooLarge(excess);
-                Ok(Delta::default())
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn close(&self, book: &mut Book, id: u64) -> Result<Vec<FileChange>> {
-        let Some(named) = book.tools.get(&id) else {
-            let delta = self.advance(book)?;
-            book.commands.remove(&id);
-            return self.record(book, delta);
-        };
-        let (reach, old) = (Reach::Named(&named.paths), &named.snapshot);
-        let delta = match self.scan(reach, Pass::After, Some(old), None) {
-            Ok(new) => Delta::between(old, &new),
-            Err(CheckpointError::TooLarge(excess)) => {
-                book.give_up("That folder", &excess);
-                Delta::default()
-            }
-            Err(error) => return Err(error),
-        };
-        book.tools.remove(&id);
-        book.touched.extend(delta.changes.iter().map(|change| change.path.clone()));
-        book.touched.sort();
-        book.touched.dedup();
-        let mut changes = self.record(book, delta)?;
-        // An open command's snapshot has to pass the tool's change before the next one is made.
-        let own: BTreeSet<_> = changes.iter().map(|change| change.path.clone()).collect();
-        changes.extend(self.catch_up(book)?.into_iter().filter(|other| !own.contains(&other.path)));
-        Ok(changes)
-    }
-
-    /// Adds changes to the ledger, and writes them to the journal with the steps that are now open.
-    fn record(&self, book: &mut Book, delta: Delta) -> Result<Vec<FileChange>> {
-        let changes = delta.list();
-        book.announce(&changes);
-        book.glance = None;
-        let mut line = Line { delta, notes: book.ledger.notes.clone(), watches: Vec::new() };
-        let mut write = || {
-            let Some(journal) = &mut book.journal else { return Ok(()) };
-            let lease = self.lease()?;
-            let baseline = book.baseline.filter(|_| !book.commands.is_empty());
-            line.watches.extend(baseline.map(|snapshot| Watch { snapshot, paths: None }));
-            for Named { paths, snapshot } in book.tools.values() {
-                let snapshot = snapshot.save(&lease.store)?;
-                line.watches.push(Watch { snapshot, paths: Some(paths.clone()) });
-            }
-            lease.store.flush()?;
-            journal.append(&line)
-        };
-        let written = write();
-        book.ledger.absorb(line.delta, None);
-        written.map(|()| changes)
+        let known: BTreeSet<_> = changes.iter().map(|change| change.path.clone()).collect();
+        scanned.retain(|change| !known.contains(&change.path));
+        let is_overlapped = !scanned.is_empty();
+        changes.extend(scanned);
+        calls.announce(&changes);
+        Ok((changes, is_overlapped))
     }
 }
 
-impl View {
-    fn snapshot(&self) -> Option<&Arc<Folder>> {
-        match self {
-            Self::Taken(snapshot) => Some(snapshot),
-            _ => None,
+/// A turn that was never finished is left as one that was cut off.
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if lock(&self.calls).has_book {
+            lock(&self.keeper.current)
+                .book
+                .take_if(|(book, _)| book.journal.opening.turn == self.number);
         }
     }
 }
 
-impl Book {
-    fn give_up(&mut self, subject: &str, excess: &str) {
-        self.ledger.note(UNRECORDED);
+fn book_of<'a>(
+    calls: &Calls,
+    current: &'a mut Current,
+) -> Result<(&'a mut Book, &'a mut OpenFiles)> {
+    let book = current.book.as_mut().filter(|_| calls.has_book);
+    Ok((&mut book.ok_or(CheckpointError::Cancelled)?.0, &mut current.open))
+}
+
+impl Calls {
+    fn give_up(&mut self, book: &mut Book, subject: &str, excess: &str) {
+        book.ledger.note(UNRECORDED);
+        book.watched = None;
+        self.scanned.clear();
         let notice =
             format!("{subject} {excess}, so undo covers only the files that file tools touch.");
         if self.announced.insert(excess.to_owned()) {

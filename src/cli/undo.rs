@@ -1,12 +1,13 @@
 //! `undo`, `redo` and `diff`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use super::{Exit, Project, stdout};
-use crate::checkpoint::{Asker, CheckpointError, Checkpoints, Outcome, Restore};
+use crate::checkpoint::{Asker, CheckpointError, Checkpoints, Form, Outcome, Restore, Span};
 use crate::config::{Environment, Overrides, Settings};
 use crate::policy::Secrets;
 use crate::protocol::{ChangeKind, OnConflict};
+use crate::session::Stored;
 use crate::text::{count, harmless, harmless_line};
 
 #[derive(clap::Subcommand)]
@@ -21,7 +22,7 @@ pub enum Command {
     },
     /// Reverse the latest undo
     Redo(RestoreFlags),
-    /// Show the changes that undo would take back
+    /// Show the changes that undo would take back; piped, as a patch for `git apply`
     Diff(DiffFlags),
 }
 
@@ -38,6 +39,9 @@ pub struct RestoreFlags {
 pub struct DiffFlags {
     #[command(flatten)]
     project: Project,
+    /// Show all the turns of a session: the latest that changed something, or the one with this id
+    #[arg(long, value_name = "ID", num_args = 0..=1)]
+    session: Option<Option<String>>,
 }
 
 /// The words of a report: its first one, then those for a path created, modified and deleted.
@@ -52,7 +56,7 @@ impl Command {
     pub fn run(self, env: Environment) -> anyhow::Result<Exit> {
         let (Self::Undo { flags: RestoreFlags { project, .. }, .. }
         | Self::Redo(RestoreFlags { project, .. })
-        | Self::Diff(DiffFlags { project })) = &self;
+        | Self::Diff(DiffFlags { project, .. })) = &self;
         let (root, settings) = (project.root()?, Settings::load(env, Overrides::default())?);
         let checkpoints = Checkpoints::open(&settings.data, &root, &settings.saved.undo);
         let restore = |request, flags: &RestoreFlags| {
@@ -64,10 +68,20 @@ impl Command {
             }
             Self::Undo { flags, .. } => (restore(Restore::Undo, flags), UNDONE),
             Self::Redo(flags) => (restore(Restore::Redo, flags), REDONE),
-            Self::Diff(_) => {
+            Self::Diff(DiffFlags { session, .. }) => {
                 let secrets = Secrets::new(&settings, &root)?;
-                return match checkpoints.diff(None, &|path| secrets.covers(path)) {
-                    Ok(diff) => print(&harmless(&diff)).map(|()| Exit::Success),
+                let named = session.iter().flatten().next();
+                let id = named.map(|id| Stored::find_in(&settings.data, &root, id)).transpose()?;
+                let span = match session {
+                    Some(_) => Span::Session(id.as_ref().map(|stored| &*stored.id)),
+                    None => Span::LatestTurn(None),
+                };
+                let form = if io::stdout().is_terminal() { Form::Reading } else { Form::Patch };
+                return match checkpoints.changes(span, form, &|path| secrets.covers(path)) {
+                    Ok(patch) if form == Form::Patch => print(patch).map(|()| Exit::Success),
+                    Ok(diff) => {
+                        print(&*harmless(&String::from_utf8_lossy(&diff))).map(|()| Exit::Success)
+                    }
                     Err(error @ CheckpointError::NothingTo(_)) => {
                         refuse(error).map(|_| Exit::Success)
                     }
@@ -79,7 +93,7 @@ impl Command {
             Ok(outcome) => outcome,
             Err(error) => return refuse(error),
         };
-        print(&describe(&outcome, wording))?;
+        print(describe(&outcome, wording))?;
         Ok(if outcome.has_leftovers && wording != PLANNED { Exit::Failed } else { Exit::Success })
     }
 }
@@ -92,17 +106,20 @@ impl RestoreFlags {
 
 /// Sets the cases in which nothing is broken apart from errors.
 fn refuse(error: CheckpointError) -> anyhow::Result<Exit> {
-    use CheckpointError::{HeadMoved, NothingTo, Running};
-    if !matches!(error, NothingTo(_) | HeadMoved { .. } | Running(_)) {
+    use CheckpointError::{HeadMoved, NothingTo, OtherBranch, Running, WithGit};
+    if !matches!(
+        error,
+        NothingTo(_) | HeadMoved { .. } | OtherBranch { .. } | WithGit { .. } | Running(_)
+    ) {
         return Err(error.into());
     }
     writeln!(io::stderr(), "{}", harmless_line(&error.to_string()))?;
     Ok(Exit::Failed)
 }
 
-fn print(text: &str) -> anyhow::Result<()> {
+fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let mut out = stdout();
-    Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
+    Ok(out.write_all(text.as_ref()).and_then(|()| out.flush())?)
 }
 
 fn describe(outcome: &Outcome, (done, [created, modified, deleted]): Wording) -> String {
@@ -124,7 +141,7 @@ fn describe(outcome: &Outcome, (done, [created, modified, deleted]): Wording) ->
         lines.push(format!("  left alone {} ({})", left.path, left.reason));
     }
     lines.extend(restoration.notes.iter().cloned());
-    if done == UNDONE.0 && !restoration.changes.is_empty() {
+    if done == UNDONE.0 && !restoration.changes.is_empty() && outcome.can_be_reversed {
         lines.push("`tera-pilot redo` puts back what this replaced.".into());
     }
     lines.iter().map(|line| format!("{}\n", harmless_line(line))).collect()

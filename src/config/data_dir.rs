@@ -51,7 +51,7 @@ impl DataDir {
     }
 }
 
-/// The name under which a project's data is filed: 16 hex digits of the hash of its resolved root.
+/// 16 hex digits of the hash of a resolved path. [`DataDir::project_key`] starts from this.
 pub fn project_key(root: &Path) -> String {
     hex::encode(&Sha256::digest(root.as_os_str().as_encoded_bytes())[..8])
 }

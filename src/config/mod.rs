@@ -3,6 +3,7 @@
 mod data_dir;
 mod environment;
 mod hooks;
+mod identity;
 pub mod jsonc;
 mod network;
 mod prompt_file;

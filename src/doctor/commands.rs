@@ -154,6 +154,10 @@ fn judge(status: &sandbox::Status, mode: SandboxMode) -> Finding {
             format!("{state}: {}", guarantee.name)
         }));
     }
+    lines.push(match &status.journal {
+        Ok(()) => "undo: a journal keeps each file before a command writes it".into(),
+        Err(why) => format!("undo: the project is scanned around each command, as {why}"),
+    });
     let detail = lines.join("\n");
     let remedy = match cfg!(target_os = "linux") {
         true => {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::prefix::Prefix;
 use crate::config::jsonc::Document;
-use crate::config::{ConfigError, DataDir, project_key};
+use crate::config::{ConfigError, DataDir};
 
 const VERSION: u32 = 1;
 
@@ -64,7 +64,8 @@ pub struct ApprovalFile {
 
 impl ApprovalFile {
     pub fn of(data: &DataDir, root: &Path) -> Self {
-        let path = data.path().join("approvals").join(project_key(root)).with_extension("json");
+        let path =
+            data.path().join("approvals").join(data.project_key(root)).with_extension("json");
         Self { path, root: root.to_owned() }
     }
 

@@ -8,7 +8,7 @@ use super::places::{Places, resolve};
 use super::prefix::{is_transparent, prefixes};
 use super::rewrites::Rewrite;
 use super::shell::{Doubt, Invocation, Script, Shape, Word};
-use super::{Approval, Policy, Protected, Ruling, Situation, files, programs, quoted, risk};
+use super::{Approval, Policy, Protected, Ruling, Situation, Undo, files, programs, quoted, risk};
 use crate::protocol::{Autonomy, CommandSource, Confinement, Risk, SandboxLevel, SandboxMode};
 use crate::workspace::shown;
 
@@ -191,7 +191,9 @@ impl Case<'_> {
     }
 
     fn destruction(&self, command: &str, ruling: &mut Ruling) {
-        if ruling.grants.read_only || self.situation.autonomy == Autonomy::NeverAsk {
+        let is_all_kept =
+            matches!(self.situation.undo, Undo::Journal) && self.policy.writable.is_empty();
+        if is_all_kept || ruling.grants.read_only || self.situation.autonomy == Autonomy::NeverAsk {
             return;
         }
         let targets = self.script.invocations.iter().filter_map(programs::destroys).flatten();
@@ -225,7 +227,7 @@ impl Case<'_> {
             return false;
         }
         match path.strip_prefix(root) {
-            Ok(inside) => !(self.situation.undo_covers)(inside),
+            Ok(inside) => matches!(self.situation.undo, Undo::Scan(covers) if !covers(inside)),
             Err(_) => {
                 let overlaps = |open: &PathBuf| open.starts_with(path) || path.starts_with(open);
                 !self.confined

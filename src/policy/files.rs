@@ -89,14 +89,6 @@ impl Policy {
             let reason = format!("At {}, this change needs approval.", situation.autonomy);
             ruling.ask(reason, "Pass --autonomy sandboxed to allow it.", None);
         }
-        if change == Change::Delete
-            && situation.autonomy != Autonomy::NeverAsk
-            && absolute.symlink_metadata().is_ok()
-            && !(situation.undo_covers)(path)
-        {
-            let reason = format!("Undo could not bring back {name}.");
-            ruling.ask(reason, "Pass --autonomy never_ask to allow it.", None);
-        }
         let overlaps = |control: &PathBuf| {
             control.starts_with(&self.root)
                 && (is_under(&absolute, control) || is_under(control, &absolute))

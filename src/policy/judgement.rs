@@ -16,9 +16,17 @@ pub struct Situation<'a> {
     pub sandbox: SandboxMode,
     /// The confinement that commands really get.
     pub level: SandboxLevel,
-    /// Whether undo could bring back a path of the project and everything under it. It is asked
-    /// only of a path that exists and is about to be removed.
-    pub undo_covers: &'a dyn Fn(&Path) -> bool,
+    pub undo: Undo<'a>,
+}
+
+/// How a confined command's changes are kept.
+#[derive(Clone, Copy)]
+pub enum Undo<'a> {
+    /// Each file before it is written. The user is asked then if that cannot be done.
+    Journal,
+    /// Beforehand, as far as this says: whether a path of the project that is about to be removed
+    /// could be brought back, with everything under it.
+    Scan(&'a dyn Fn(&Path) -> bool),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,7 +33,7 @@ pub use approvals::{Approval, ApprovalFile, Remember};
 #[cfg(unix)]
 pub(crate) use git_controls::{GitControls, linked_hooks};
 use judgement::Ruling;
-pub use judgement::{Decision, Grants, Judgement, Question, Situation};
+pub use judgement::{Decision, Grants, Judgement, Question, Situation, Undo};
 pub use opening::{Closure, Sight};
 pub use pinned_code::{Pins, named as named_code};
 use places::{has_component, is_under, resolve};

@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Record, Records, SessionError, lock};
-use crate::config::{DataDir, project_key};
+use crate::config::DataDir;
 use crate::protocol::{Message, Origin, UserMessage};
 use crate::text::clip;
 
 const TITLE_CHARACTERS: usize = 80;
 
 pub(super) fn folder(data: &DataDir, project: &Path) -> PathBuf {
-    data.path().join("sessions").join(project_key(project))
+    data.path().join("sessions").join(data.project_key(project))
 }
 
 pub(super) fn is_whole_id(id: &str) -> bool {
@@ -115,7 +115,9 @@ impl Stored {
         };
         for record in Records::open(&self.path)? {
             match record? {
-                Record::Session { project, .. } => summary.project = project,
+                Record::Session { project, .. } => {
+                    summary.project = self.moved().unwrap_or(project)
+                }
                 Record::Message { message } => {
                     if let Message::User(user @ UserMessage { origin: Origin::Prompt, .. }) =
                         message.as_ref()
@@ -129,6 +131,13 @@ impl Stored {
             }
         }
         Ok(summary)
+    }
+
+    /// Where its project is by now, which may not be where the session began.
+    fn moved(&self) -> Option<String> {
+        let folder = self.path.parent()?;
+        let data = DataDir::at(folder.parent()?.parent()?);
+        Some(data.project_path(folder.file_name()?.to_str()?)?.to_string_lossy().into_owned())
     }
 
     /// Removes the conversation. The session's audit log and snapshots stay.

@@ -27,6 +27,7 @@ use cap_std::fs::{Dir, Metadata, OpenOptions};
 
 use crate::protocol::FileChange;
 
+pub use attributes::copy as copy_attributes;
 pub use buffers::{Buffers, Editor};
 pub use mask::{Mask, Masked};
 pub use resolve::{path_would_be_writable, resolve_leniently};

@@ -1,5 +1,7 @@
 //! The gate's first half: policy, then hooks, then Guardian, then a person.
 
+use std::path::Path;
+
 use super::{Facts, Gate, Halt, Work, is_users_own, not_run};
 use crate::agent::approvals::{Outcome, PATIENCE};
 use crate::agent::models::Audience;
@@ -7,7 +9,7 @@ use crate::agent::services::Services;
 use crate::agent::{Edits, EngineError, Held, Levels, blocking, guardian};
 use crate::audit::{ApprovedBy, Entry};
 use crate::cancel::CancelToken;
-use crate::policy::{Decision, Grants, Judgement, Question, Situation};
+use crate::policy::{Decision, Grants, Judgement, Question, Situation, Undo};
 use crate::protocol::{
     Answer, ApprovalRequest, Effect, Event, GuardianReview, Message, Mode, Origin, SandboxLevel,
     Verdict,
@@ -22,20 +24,22 @@ impl Gate {
         levels: Levels,
     ) -> Result<Judgement, Halt> {
         let (gate, effects) = (self.clone(), effects.to_vec());
-        let mut level = SandboxLevel::None;
+        let (mut level, mut has_journal) = (SandboxLevel::None, false);
         if effects.iter().any(|effect| matches!(effect, Effect::Run { .. })) {
             let status = gate.services.sandbox.status().await;
-            level =
-                status.map_err(|error| Failure::Refused.with(format!("Not run: {error}")))?.level;
+            let status =
+                status.map_err(|error| Failure::Refused.with(format!("Not run: {error}")))?;
+            (level, has_journal) = (status.level, status.journal.is_ok());
             gate.ledger.held().sandbox = level;
         }
         blocking(move || {
+            let covers = |path: &Path| gate.checkpoint.covers(path, &gate.cancel);
             let situation = Situation {
                 autonomy: levels.autonomy,
                 mode: levels.mode,
                 sandbox: gate.services.settings.sandbox,
                 level,
-                undo_covers: &|path| gate.checkpoint.covers(path, &gate.cancel),
+                undo: if has_journal { Undo::Journal } else { Undo::Scan(&covers) },
             };
             Ok(gate.services.policy.judge(&effects, &situation))
         })

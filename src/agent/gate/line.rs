@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::consent::{Reply, Subject, allowed_by_rule, ask};
+use super::losses::LossApproval;
 use super::{Facts, Gate, Halt};
 use crate::agent::hooks::Hook;
 use crate::agent::ledger::Ledger;
@@ -112,7 +113,9 @@ impl Line {
         let env =
             [launch.env.clone(), vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())]].concat();
         let events = services.recorder.events.clone();
+        let losses = LossApproval::new(&self.gate, &self.call_id, &self.tool);
         let launch = Launch {
+            journaling: Some(losses.journaling(&self.gate, cancel.clone())),
             env,
             grant,
             gatekeeper: Some(Arc::new(self.doorman(cancel))),

@@ -10,6 +10,7 @@
 mod consent;
 mod hooks;
 mod line;
+mod losses;
 mod perform;
 
 use std::collections::BTreeSet;
@@ -139,7 +140,7 @@ fn is_users_own(effects: &[Effect]) -> bool {
 impl Gate {
     pub fn new(services: Arc<Services>, turn: u32, request: Arc<str>, cancel: CancelToken) -> Self {
         Self {
-            checkpoint: Arc::new(services.checkpoints.begin_turn(&services.session, turn)),
+            checkpoint: Arc::new(checkpoint::Turn::begin(&services.keeper, turn)),
             ledger: Arc::new(Mutex::new(Ledger::new(turn))),
             workspace: services.workspace.clone(),
             subagent: None,

@@ -7,12 +7,14 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::line::Line;
+use super::losses::LossApproval;
 use super::{Facts, Gate, Halt, not_run};
 use crate::agent::{EngineError, Held, blocking};
 use crate::audit::{Confined, Entry, Excerpt, Hashed};
-use crate::checkpoint::Scope;
+use crate::checkpoint::{CheckpointError, Scope, Step};
 use crate::policy::Grants;
 use crate::protocol::{CallStatus, Effect, Event, FileChange};
+use crate::sandbox::Loss;
 use crate::tools::ToolError;
 
 /// A build may change thousands of files, and their folders are not what the model works on.
@@ -30,19 +32,10 @@ impl Gate {
         // Again, as an approval may have taken minutes.
         self.services.project.check()?;
         let recorder = &self.services.recorder;
-        let step = match scope(&facts.effects, &grants) {
-            Some(scope) => {
-                let (checkpoint, cancel) = (self.checkpoint.clone(), self.cancel.clone());
-                let taken =
-                    blocking(move || Ok::<_, EngineError>(checkpoint.before(scope, &cancel)?))
-                        .await;
-                if self.cancel.is_cancelled() && taken.is_err() {
-                    return Err(not_run().into());
-                }
-                let mut step = taken?;
-                self.changed(None, std::mem::take(&mut step.earlier))?;
-                Some(step)
-            }
+        let scope = self.scope(&facts.effects, &grants).await;
+        let is_scanned = matches!(scope, Some(Scope::Scanned));
+        let step = match scope {
+            Some(scope) => Some(self.open_step(scope, facts).await?),
             None => None,
         };
         let confined = if facts.effects.iter().any(|effect| matches!(effect, Effect::Mcp { .. })) {
@@ -63,9 +56,9 @@ impl Gate {
         let output =
             if self.cancel.is_cancelled() { Err(not_run()) } else { work(line.clone()).await };
 
-        // The step of a job that is still running stays open to the end of the turn.
+        // Only a step that stays open to the end of the turn lets a scan see what a job does.
         if let Some(step) =
-            step.filter(|_| !(line.started_job() && self.services.jobs.any_running()))
+            step.filter(|_| !(is_scanned && line.started_job() && self.services.jobs.any_running()))
         {
             let checkpoint = self.checkpoint.clone();
             facts.changes = blocking(move || Ok::<_, EngineError>(checkpoint.after(step)?)).await?;
@@ -131,22 +124,52 @@ impl Gate {
     }
 }
 
-/// What the call may change.
-fn scope(effects: &[Effect], grants: &Grants) -> Option<Scope> {
-    let mut paths = Vec::new();
-    for effect in effects {
-        match effect {
-            Effect::Run { .. } if !grants.read_only => return Some(Scope::Project),
-            Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
-                paths.push(path.clone())
+impl Gate {
+    /// What the call may change, and how that is seen.
+    async fn scope(&self, effects: &[Effect], grants: &Grants) -> Option<Scope> {
+        let mut paths = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::Run { .. } if !grants.read_only => {
+                    let status = self.services.sandbox.status().await;
+                    let is_journaled = !grants.outside && status.is_ok_and(|it| it.journal.is_ok());
+                    return Some(if is_journaled { Scope::Journaled } else { Scope::Scanned });
+                }
+                Effect::Create { path } | Effect::Write { path } | Effect::Delete { path } => {
+                    paths.push(path.clone())
+                }
+                Effect::Mcp { trusted: true, read_only: true, .. } => {}
+                Effect::Mcp { .. } => return Some(Scope::Scanned),
+                Effect::Run { .. }
+                | Effect::Read { .. }
+                | Effect::Connect { .. }
+                | Effect::Search { .. } => {}
             }
-            Effect::Mcp { trusted: true, read_only: true, .. } => {}
-            Effect::Mcp { .. } => return Some(Scope::Project),
-            Effect::Run { .. }
-            | Effect::Read { .. }
-            | Effect::Connect { .. }
-            | Effect::Search { .. } => {}
+        }
+        (!paths.is_empty()).then_some(Scope::Paths(paths, Loss::Refused))
+    }
+
+    async fn open_step(&self, mut scope: Scope, facts: &Facts) -> Result<Step, Halt> {
+        loop {
+            let (checkpoint, cancel, given) =
+                (self.checkpoint.clone(), self.cancel.clone(), scope.clone());
+            match (
+                blocking(move || Ok::<_, EngineError>(checkpoint.before(given, &cancel))).await?,
+                &mut scope,
+            ) {
+                (Ok(mut step), _) => {
+                    self.changed(None, std::mem::take(&mut step.earlier))?;
+                    return Ok(step);
+                }
+                (Err(_), _) if self.cancel.is_cancelled() => return Err(not_run().into()),
+                (Err(CheckpointError::Unkept(unkept)), Scope::Paths(_, loss @ Loss::Refused)) => {
+                    LossApproval::new(self, &facts.id, &facts.tool)
+                        .obtain(&unkept, &self.cancel)
+                        .await?;
+                    *loss = Loss::Allowed;
+                }
+                (Err(error), _) => return Err(EngineError::from(error).into()),
+            }
         }
     }
-    (!paths.is_empty()).then_some(Scope::Paths(paths))
 }

@@ -8,6 +8,7 @@ use super::{GitError, read};
 /// For the file, and for the names once their shared prefixes are spelled out.
 const SIZE_LIMIT: usize = 512 << 20;
 const STAT_SIZE: usize = 40;
+const MODE: std::ops::Range<usize> = 24..28;
 const EXTENDED_FLAG: u16 = 0x4000;
 
 /// Sorted, each once. There are none before the first `git add`.
@@ -15,7 +16,7 @@ pub fn paths(git_dir: &Path, hash_size: usize) -> Result<Vec<Vec<u8>>, GitError>
     let file = git_dir.join("index");
     let damaged = || GitError::Damaged(file.clone());
     let Some(bytes) = read(&file, SIZE_LIMIT as u64)? else { return Ok(Vec::new()) };
-    let Index { mut names, link } = parse(&bytes, hash_size).ok_or_else(damaged)?;
+    let Index { mut names, link, .. } = parse(&bytes, hash_size).ok_or_else(damaged)?;
     if let Some((id, bitmaps)) = link.and_then(|link| link.split_at_checked(hash_size))
         && id.iter().any(|&byte| byte != 0)
     {
@@ -82,8 +83,20 @@ fn seek(mut index: impl BufRead, hash_size: usize, wanted: &[u8]) -> Option<bool
     Some(false)
 }
 
+/// All that an index stages, without the times and sizes by which git knows unchanged files.
+pub fn staged(bytes: &[u8]) -> Option<Vec<u8>> {
+    let Index { names, staged, link } = parse(bytes, 20).or_else(|| parse(bytes, 32))?;
+    let mut all = link.unwrap_or_default().to_vec();
+    for (name, [mode, object]) in names.iter().zip(staged) {
+        all.extend(mode.iter().chain(object).chain(name).chain(b"\0"));
+    }
+    Some(all)
+}
+
 struct Index<'a> {
     names: Vec<Vec<u8>>,
+    /// For each name its mode, and its object with its flags.
+    staged: Vec<[&'a [u8]; 2]>,
     /// The extension that makes this a list of changes to a shared index.
     link: Option<&'a [u8]>,
 }
@@ -92,13 +105,15 @@ fn parse(bytes: &[u8], hash_size: usize) -> Option<Index<'_>> {
     let without_checksum = bytes.get(..bytes.len().checked_sub(hash_size)?)?;
     let mut reader = Reader(without_checksum.strip_prefix(b"DIRC")?);
     let version = reader.u32().filter(|version| (2..=4).contains(version))?;
-    let (mut names, mut total) = (Vec::<Vec<u8>>::new(), 0);
+    let (mut names, mut staged, mut total) = (Vec::<Vec<u8>>::new(), Vec::new(), 0);
     for _ in 0..reader.u32()? {
         let start = reader.0.len();
-        reader.take(STAT_SIZE + hash_size)?;
+        let (stat, object) = (reader.take(STAT_SIZE)?, reader.0);
+        reader.take(hash_size)?;
         if u16::from_be_bytes(reader.array()?) & EXTENDED_FLAG != 0 {
             reader.take(2)?;
         }
+        staged.push([&stat[MODE], &object[..object.len() - reader.0.len()]]);
         let name = if version == 4 {
             let previous = names.last().map_or(&[][..], Vec::as_slice);
             let kept = previous.len().checked_sub(reader.varint()?)?;
@@ -120,7 +135,7 @@ fn parse(bytes: &[u8], hash_size: usize) -> Option<Index<'_>> {
             link = Some(data);
         }
     }
-    Some(Index { names, link })
+    Some(Index { names, staged, link })
 }
 
 /// Empties the names whose bits are set in an EWAH bitmap. Each of its marker words describes a

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use config::setting;
 pub use config::{Setting, settings};
 pub use head::Head;
+pub use index::staged;
 
 const POINTER_LIMIT: u64 = 16 << 10;
 
@@ -68,7 +69,7 @@ impl Repository {
         self.git_dir.join("index")
     }
 
-    fn hash_size(&self) -> Result<usize, GitError> {
+    pub fn hash_size(&self) -> Result<usize, GitError> {
         let format = setting(&self.common_dir.join("config"), "extensions.objectformat")?;
         Ok(if format.is_some_and(|name| name == b"sha256") { 32 } else { 20 })
     }

@@ -220,7 +220,7 @@ fn what_is_stored_is_for_the_user_alone() {
     world.run(&Model::script([change_answer("41", "42")]), &[]).finish().exits(0);
     assert_eq!(
         world.sh(
-            "find ~/.tera_pilot -path '*/sandbox/*' -prune -o -perm /077 ! -name '*.pub' -print"
+            "find ~/.tera_pilot -path '*/sandbox/*' -prune -o -path '*/kept/*/*' -o -perm /077 ! -name '*.pub' -print"
         ),
         ""
     );

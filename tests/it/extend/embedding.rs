@@ -79,7 +79,8 @@ fn a_call_to_an_mcp_server_is_judged_by_trust_level_and_mode() {
     ];
     for (autonomy, mode, expected) in rows {
         let (sandbox, level) = (SandboxMode::Auto, SandboxLevel::Namespaces);
-        let situation = Situation { autonomy, mode, sandbox, level, undo_covers: &|_| true };
+        let situation =
+            Situation { autonomy, mode, sandbox, level, undo: tera_pilot::policy::Undo::Journal };
         let judge = |(trusted, read_only)| {
             let effect = Effect::Mcp { server: "s".into(), tool: "t".into(), trusted, read_only };
             match policy.judge(&[effect], &situation).decision {

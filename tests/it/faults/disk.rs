@@ -84,6 +84,7 @@ fn on_a_full_home_settings_keep_their_values_and_no_half_written_file_stays() {
 fn an_undo_that_a_full_home_stops_is_finished_by_the_next() {
     let Some(scene) = Scene::with_small_disk(HOME) else { return };
     scene.run([edit()], &[]).exits(0);
+    scene.sh("rm ~/.tera_pilot/undo/reserve");
     scene.fill(HOME);
     assert_fails(scene.tera("undo"), &[FULL, ".tera_pilot"]);
     scene.make_room(HOME);
@@ -132,10 +133,9 @@ fn an_export_or_a_report_that_does_not_fit_is_an_error_and_leaves_no_part_of_its
 }
 
 #[test]
-fn a_command_that_fills_the_one_disk_of_home_and_project_is_undone_once_there_is_room() {
+fn a_command_that_fills_the_one_disk_of_home_and_project_is_undone() {
     let Some(scene) = Scene::with_small_disk("..") else { return };
     let run = scene.run([shell("echo new > a.txt; head -c 2000000 /dev/urandom > filler")], &[]);
-    assert_fails(run, &[FULL]);
-    scene.make_room(PROJECT);
+    assert_has(run.stderr, FULL);
     scene.assert_nothing_is_lost();
 }

@@ -26,7 +26,7 @@ fn with_nobody_to_ask_each_level_does_only_what_it_allows() {
     let rows = [
         (&["--autonomy", "always_ask"][..], [false, false, false, false]),
         (&["--autonomy", "new_files_only"], [true, false, false, false]),
-        (&[], [true, true, true, false]),
+        (&[], [true, true, true, true]),
         (&["--autonomy", "never_ask"], [true, true, true, true]),
         (&["--sandbox", "off"], [true, true, false, false]),
         (&["--plan", "--autonomy", "never_ask"], [false, false, false, false]),
@@ -49,7 +49,7 @@ fn with_nobody_to_ask_each_level_does_only_what_it_allows() {
         assert_eq!(done, expected, "{flags:?}\n{}", ended.stderr);
         assert_has(&model.results()[0], "text");
         if !expected[3] && !flags.contains(&"--plan") {
-            assert_has(&model.results()[4], "--autonomy never_ask");
+            assert_has(&model.results()[4], "Pass --autonomy");
             ended.exits(1);
         }
     }

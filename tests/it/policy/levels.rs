@@ -60,7 +60,7 @@ fn each_level_lets_through_what_its_row_says() {
         (create("new.rs"), "ask allow allow allow"),
         (write("src/main.rs"), "ask ask allow allow"),
         (delete("src/main.rs"), "ask ask allow allow"),
-        (delete("node_modules/a/index.js"), "ask ask ask allow"),
+        (delete("node_modules/a/index.js"), "ask ask allow allow"),
         (run("cargo test 2>&1 | tail > out.txt"), "ask ask allow allow"),
         (run("rm -rf src"), "ask ask allow allow"),
         (run("rm -rf node_modules"), "ask ask ask allow"),

@@ -34,7 +34,9 @@ const USUAL: Situation = Situation {
     mode: Mode::Work,
     sandbox: SandboxMode::Auto,
     level: SandboxLevel::Namespaces,
-    undo_covers: &|path| path != Path::new("") && !path.starts_with("node_modules"),
+    undo: tera_pilot::policy::Undo::Scan(&|path| {
+        path != Path::new("") && !path.starts_with("node_modules")
+    }),
 };
 const UNCONFINED: Situation = Situation { level: SandboxLevel::None, ..USUAL };
 const LANDLOCK: Situation = Situation { level: SandboxLevel::Landlock, ..USUAL };

@@ -57,9 +57,9 @@ fn redo_spares_the_user_too() {
 fn what_the_user_edits_between_calls_is_not_the_turns() {
     let stage = Stage::with("echo 0 > shared; echo 0 > mine");
     let turn = stage.begin(1);
-    stage.step(&turn, Scope::Project, "echo agent >> shared");
+    stage.step(&turn, Scope::Scanned, "echo agent >> shared");
     stage.sh("echo user >> shared; echo user > mine; touch new");
-    let changes = stage.step(&turn, Scope::Project, "echo lost > shared");
+    let changes = stage.step(&turn, Scope::Scanned, "echo lost > shared");
     assert_eq!(summary(&changes), "modified shared");
     stage.sh("touch last");
     turn.finish().unwrap();
@@ -94,21 +94,20 @@ fn a_folder_that_the_user_removed_comes_back_only_by_force() {
 }
 
 #[test]
-fn content_that_cannot_be_kept_is_never_overwritten() {
-    let stage = Stage::with("echo 0 > a; truncate -s 1G big");
+fn a_file_that_the_scan_could_not_keep_is_never_lost() {
+    let stage = Stage::with("echo 0 > a; truncate -s 11G big");
     stage.turn(1, "mv big a");
-    assert_has(stage.cli("undo --force", 1), "left alone a (what is there now cannot be kept");
-    stage.sh("mv a big");
-    stage.cli("undo --force", 0);
-    assert_eq!(stage.sh("cat a; stat -c %s big"), "0\n1073741824\n");
+    assert_has(stage.cli("undo", 1), "left alone a");
+    assert_eq!(stage.sh("stat -c %s a"), "11811160064\n");
 }
 
 #[test]
 fn what_may_be_the_only_copy_of_a_deleted_large_file_stays_until_forced() {
     for (command, copy) in
-        [("gzip dev.db", "dev.db.gz"), ("mv dev.db old; echo more >> old", "old")]
+        [("gzip dev.db", "dev.db.gz"), ("mv dev.db old; truncate -s 9K old", "old")]
     {
-        let stage = Stage::with("echo '*.db' > .gitignore; seq 200000 > dev.db");
+        let mut stage = Stage::with("seq 200000 > dev.db");
+        stage.limits.max_file_mib = Some(1);
         stage.turn(1, &format!("{command}; echo small > note"));
         assert_has(stage.cli("undo", 1), &format!("{copy} (it may be all that is left"));
         assert_eq!(stage.sh("ls").trim(), copy);
@@ -117,17 +116,17 @@ fn what_may_be_the_only_copy_of_a_deleted_large_file_stays_until_forced() {
     }
 }
 
-/// A project with a file deep inside an ignored folder, all of it older than the next turn.
+/// A project with a file deep inside a cache, all of it older than the next turn.
 fn aged_project() -> Stage {
     let stage = Stage::with(
-        "echo data > .gitignore; mkdir -p data/in/deep; echo only > data/in/deep/x; echo 0 > a",
+        "mkdir -p data/in/deep; touch data/CACHEDIR.TAG; echo only > data/in/deep/x; echo 0 > a",
     );
     std::thread::sleep(std::time::Duration::from_millis(150));
     stage
 }
 
 #[test]
-fn a_file_moved_out_of_an_ignored_folder_stays_until_forced() {
+fn a_file_moved_out_of_a_cache_stays_until_forced() {
     let cases: [(&[&str], &str); 6] = [
         (&["mv data/in/deep/x x"], "x"),
         (&["mv data/in/deep/x x; echo more >> x"], "x"),
@@ -140,7 +139,7 @@ fn a_file_moved_out_of_an_ignored_folder_stays_until_forced() {
         let stage = aged_project();
         let turn = stage.begin(1);
         for command in commands.iter().chain(&["echo made > note"]) {
-            stage.step(&turn, Scope::Project, command);
+            stage.step(&turn, Scope::Scanned, command);
         }
         turn.finish().unwrap();
         assert_has(stage.cli("undo", 1), &format!("{place} (it was moved here"));
@@ -191,22 +190,13 @@ fn after_a_commit_undo_needs_force_and_reverts_only_the_turns_paths() {
 }
 
 #[test]
-fn a_commit_that_the_turn_made_stays_and_is_mentioned() {
-    let stage = Stage::with("echo 0 > a");
-    stage.git_init();
-    stage.turn(1, "echo agent > a; git commit -qam agent");
-    assert_has(stage.cli("undo", 0), "This turn moved git's HEAD");
-    assert_eq!(stage.sh("cat a; git show HEAD:a"), "0\nagent\n");
-}
-
-#[test]
 fn rewind_takes_back_one_sessions_turns_from_a_number_on() {
     let stage = Stage::with("echo 0 > a");
     for number in [1, 2, 4] {
         stage.turn(number, &format!("echo {number} > a; touch t{number}"));
     }
-    let other = stage.checkpoints().begin_turn("other", 3);
-    stage.step(&other, Scope::Project, "touch other");
+    let other = stage.begin_in("other", 3);
+    stage.step(&other, Scope::Scanned, "touch other");
     other.finish().unwrap();
     let log = Log::open(&DataDir::at(stage.data()), &stage.project, "session").unwrap();
     let rewind = |turn| {
@@ -266,10 +256,13 @@ fn the_diff_withholds_secrets_and_control_characters_and_is_bounded() {
         r#"echo MORE=1 >> .env; mv .env.local notes; printf '\033[2J\n' > "$(printf 'e\033\nvil')"
         printf '\0' > bin; for n in 1 2 3 4 5 6; do seq 140000 > z$n; done"#,
     );
-    let (diff, said) = (stage.cli("diff", 0), stage.cli("undo", 0));
-    for hidden in ["hunter2", "swordfish", "\x1b", "\nvil"] {
-        assert!(!diff.contains(hidden) && !said.contains(hidden), "{hidden:?}");
+    let diff =
+        stage.checkpoints().diff(None, &|path| path.to_string_lossy().starts_with(".env")).unwrap();
+    let (patch, said) = (stage.cli("diff", 0), stage.cli("undo", 0));
+    for hidden in ["hunter2", "swordfish", "e\x1b", "\nvil"] {
+        assert!([&diff, &patch, &said].iter().all(|text| !text.contains(hidden)), "{hidden:?}");
     }
+    assert!(!patch.contains('\x1b') && patch.contains("# .env changed, and is secret"));
     for shown in ["b/.env\n# The content is secret", "Binary files", "# Not shown: 2 more paths"] {
         assert!(diff.contains(shown), "{shown:?}");
     }

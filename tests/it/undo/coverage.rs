@@ -1,4 +1,4 @@
-//! What a turn records, and that undo and redo restore it exactly.
+//! What a scan records, and that undo and redo restore it exactly.
 
 use tera_pilot::CancelToken;
 use tera_pilot::checkpoint::Scope;
@@ -52,13 +52,28 @@ fn bytes_are_exact_whatever_git_would_convert() {
 }
 
 #[test]
-fn small_ignored_files_and_all_tracked_ones_are_covered() {
+fn ignored_and_large_files_are_covered_and_so_is_a_cache_that_git_tracks() {
     let big = "head -c 2000000 /dev/zero >";
-    let ignore = "printf '*.log\nbuild/\n' > .gitignore";
-    let tracked = format!("mkdir -p build/in; touch build/in/a; {big} b.log; {GIT}; {ignore}");
-    round_trip(&format!("{ignore}; echo 1 > a.log"), "rm a.log", "deleted a.log");
-    round_trip(&format!("{big} data"), "echo 1 >> data", "modified data");
-    round_trip(&tracked, "echo 1 > build/in/a; rm b.log", "deleted b.log, modified build/in/a");
+    let ignored =
+        format!("printf '*.log\nbuild/\n' > .gitignore; mkdir -p build/in; {big} build/in/a");
+    round_trip(
+        &format!("{ignored}; {big} b.log"),
+        "rm b.log; echo >> build/in/a",
+        "deleted b.log, modified build/in/a",
+    );
+    let vendored = format!("mkdir -p env/lib; touch env/pyvenv.cfg env/lib/a; {GIT}");
+    round_trip(&vendored, "echo 1 > env/lib/a", "modified env/lib/a");
+    round_trip("true", "mkfifo pipe", "created pipe");
+}
+
+#[test]
+fn past_the_limit_on_files_ignored_folders_are_passed_over_first() {
+    let mut stage =
+        Stage::with("echo out > .gitignore; mkdir -p out/in; cd out/in; seq 20 | split -l1");
+    stage.limits.max_files = Some(10);
+    let turn = stage.turn(1, "touch a");
+    assert_eq!(summary(&turn.changes()), "created a");
+    assert_has(turn.take_notices().concat(), "passes over the folders that git ignores");
 }
 
 #[test]
@@ -74,21 +89,15 @@ fn a_change_of_ignore_rules_is_not_a_change_of_files() {
 fn what_is_not_covered_is_named_and_left_as_it_is() {
     let modules = "mkdir -p node_modules/pkg; touch node_modules/pkg/a node_modules/top";
     let crowded = "mkdir node_modules; cd node_modules; seq 5001 | xargs touch";
-    let ignored = "echo 'out/\n*.bin' > .gitignore; head -c 1100000 /dev/zero > a.bin";
     for (setup, command, expected) in [
         (modules, "mkdir node_modules/new", "modified node_modules!"),
         (modules, "echo 1 > node_modules/top", "modified node_modules!"),
         (modules, "rm -r node_modules", "deleted node_modules!"),
-        (ignored, "mkdir out; touch out/a", "created out!"),
-        (ignored, "echo >> a.bin", "modified a.bin!"),
-        (ignored, "mv a.bin renamed", "deleted a.bin!, created renamed!"),
+        ("true", "mkdir out; touch out/CACHEDIR.TAG", "created out!"),
         (modules, "mv node_modules aside", "created aside!, deleted node_modules!"),
         (modules, "mv node_modules/pkg a", "created a!, modified node_modules!"),
         ("truncate -s 11G huge", "mv huge vast", "deleted huge!, created vast!"),
         (crowded, "touch node_modules/new", "modified node_modules!"),
-        ("true", "mkfifo pipe", "created pipe!"),
-        ("mkdir sub", "git init -q sub", "created sub/.git!"),
-        ("git init -q; mkdir tmp; echo tmp > .git/info/exclude", "touch tmp/a", "modified tmp!"),
     ] {
         let stage = Stage::with(setup);
         let turn = stage.turn(1, command);
@@ -112,19 +121,10 @@ fn folders_past_the_depth_limit_are_named() {
 }
 
 #[test]
-fn an_ignored_folder_is_not_walked() {
+fn a_cache_is_not_walked() {
     let stage = Stage::with("mkdir -p node_modules/pkg/lib; echo 1 > node_modules/pkg/lib/a");
     assert_eq!(stage.turn(1, "echo 2 > node_modules/pkg/lib/a").changes(), []);
     assert_has(stage.cli("undo", 1), "nothing to undo");
-}
-
-#[test]
-fn the_rules_of_an_enclosing_repository_apply_unless_it_ignores_the_project() {
-    for (rules, expected) in [("/project/out", "modified out!"), ("*", "created out/a")] {
-        let stage =
-            Stage::with(&format!("git init -q ..; echo '{rules}' > ../.gitignore; mkdir out"));
-        assert_eq!(summary(&stage.turn(1, "touch out/a").changes()), expected);
-    }
 }
 
 #[test]
@@ -133,12 +133,12 @@ fn the_files_of_a_nested_repository_are_covered() {
 }
 
 #[test]
-fn what_a_file_tool_touches_is_covered_in_an_ignored_folder_from_then_on() {
+fn what_a_file_tool_touches_is_covered_in_a_cache_from_then_on() {
     let stage = Stage::with("mkdir -p node_modules/p/old; echo 1 > node_modules/p/old/a");
     let (start, turn) = (stage.tree(), stage.begin(1));
     let moved = paths(&["node_modules/p/old", "node_modules/q/new"]);
     stage.step(&turn, moved, "cd node_modules; mkdir q; mv p/old q/new");
-    let changes = stage.step(&turn, Scope::Project, "echo 2 > node_modules/q/new/a");
+    let changes = stage.step(&turn, Scope::Scanned, "echo 2 > node_modules/q/new/a");
     assert_eq!(summary(&changes), "modified node_modules/q/new/a");
     turn.finish().unwrap();
     start.assert_is_in(&stage, &stage.cli("undo", 0));
@@ -148,11 +148,11 @@ fn what_a_file_tool_touches_is_covered_in_an_ignored_folder_from_then_on() {
 fn a_background_job_is_covered_until_the_turn_ends() {
     let stage = Stage::with("echo 0 > a");
     let (start, turn, cancel) = (stage.tree(), stage.begin(1), CancelToken::new());
-    let _job = turn.before(Scope::Project, &cancel).unwrap();
+    let _job = turn.before(Scope::Scanned, &cancel).unwrap();
     stage.sh("echo job > a");
     let edit = turn.before(paths(&["a"]), &cancel).unwrap();
     assert_eq!(summary(&edit.earlier), "modified a");
-    stage.sh("echo tool > a");
+    stage.sh("rm a; echo tool > a");
     assert_eq!(summary(&turn.after(edit).unwrap()), "modified a");
     stage.sh("echo job >> a; touch b");
     assert_eq!(summary(&turn.finish().unwrap()), "modified a, created b");
@@ -162,19 +162,17 @@ fn a_background_job_is_covered_until_the_turn_ends() {
 #[test]
 fn policy_is_told_whether_a_path_could_be_brought_back() {
     let stage = Stage::with(&format!(
-        "mkdir -p src/a node_modules/p data; touch src/a/b; ln -s src link; {GIT}; truncate -s 1G data/x"
+        "mkdir -p src/a node_modules/p data; touch src/a/b; ln -s src link; {GIT}; touch node_modules/p/x; truncate -s 11G data/x"
     ));
     let (turn, cancel) = (stage.begin(1), CancelToken::new());
     let covers = |path: &str| turn.covers(path.as_ref(), &cancel);
-    for path in ["src", "src/a/b", "link", "absent/too"] {
+    for path in ["src", "src/a/b", "link", "absent/too", ".git"] {
         assert!(covers(path), "{path}");
     }
-    for path in
-        ["", ".git", ".git/HEAD", "node_modules", "node_modules/p/x", "data", "link/a", ".."]
-    {
+    for path in ["", "node_modules", "node_modules/p/x", "data", "link/a", ".."] {
         assert!(!covers(path), "{path}");
     }
-    stage.step(&turn, Scope::Project, "rm data/x");
+    stage.step(&turn, Scope::Scanned, "rm data/x");
     assert!(covers("data"));
 }
 

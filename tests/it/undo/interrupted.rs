@@ -12,7 +12,7 @@ use crate::harness::*;
 /// A turn that makes one call, and is dropped during another.
 fn abandon(stage: &Stage, scope: Scope, script: &str) {
     let turn = stage.begin(1);
-    stage.step(&turn, Scope::Project, "touch first");
+    stage.step(&turn, Scope::Scanned, "touch first");
     turn.before(scope, &CancelToken::new()).unwrap();
     stage.sh(script);
 }
@@ -26,10 +26,10 @@ fn date_journal(stage: &Stage, time: SystemTime) {
 #[test]
 fn a_turn_that_was_cut_off_can_be_undone() {
     for (scope, script) in [
-        (Scope::Project, "rm -r d; touch new"),
+        (Scope::Scanned, "rm -r d; touch new"),
         // Longer than the grace after a turn's last sign of life.
-        (Scope::Project, "sleep 3; echo 1 > d/a"),
-        (paths(&["d/a", "e/f"]), "echo 1 > d/a; mkdir e; touch e/.tera-pilot-00.tmp"),
+        (Scope::Scanned, "sleep 3; echo 1 > d/a"),
+        (paths(&["d/a", "e/f"]), "rm d/a; echo 1 > d/a; mkdir e; touch e/.tera-pilot-00.tmp"),
     ] {
         let stage = Stage::with("mkdir d; echo 0 > d/a");
         let start = stage.tree();
@@ -43,10 +43,13 @@ fn a_turn_that_was_cut_off_can_be_undone() {
 #[test]
 fn what_changed_after_a_turn_was_cut_off_is_left_alone() {
     let stage = Stage::with("echo 0 > a");
-    abandon(&stage, Scope::Project, "true");
+    abandon(&stage, Scope::Scanned, "true");
     date_journal(&stage, SystemTime::now() - Duration::from_secs(60));
     stage.sh("echo user > a; echo user > b");
-    assert_has(stage.cli("undo", 1), "a (it changed after the turn was cut off");
+    assert_has(
+        stage.cli("undo", 1),
+        "a (it changed after the turn's own write, or after it was cut off",
+    );
     assert_eq!(stage.sh("cat a b; ls"), "user\nuser\na\nb\n");
 }
 
@@ -66,7 +69,7 @@ fn an_undo_that_could_not_write_is_finished_by_the_next() {
 #[test]
 fn the_next_turn_closes_one_that_was_cut_off() {
     let stage = Stage::with("echo 0 > a");
-    abandon(&stage, Scope::Project, "echo 1 > a");
+    abandon(&stage, Scope::Scanned, "echo 1 > a");
     stage.turn(2, "echo 2 > a");
     for expected in ["1\n", "0\n"] {
         stage.cli("undo", 0);

@@ -3,8 +3,13 @@
 mod conflicts;
 mod coverage;
 mod interrupted;
+mod journal;
+mod losses;
 mod random;
 mod repository;
 mod sessions;
 mod stage;
 mod store;
+mod table;
+mod two_writers;
+mod with_git;

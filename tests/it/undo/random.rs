@@ -118,15 +118,6 @@ fn marked_calls() -> Vec<Reply> {
     ]
 }
 
-/// The sandbox dies with the agent, but not in the same instant.
-fn wait_for_commands_to_end(project: &Path) {
-    wait_until("no process is left in the project", || {
-        let mut processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        !processes
-            .any(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == project))
-    });
-}
-
 #[test]
 fn after_kill_9_at_any_moment_the_log_verifies_and_undo_restores_the_tree() {
     let calls = marked_calls().len();

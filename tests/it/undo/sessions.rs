@@ -2,7 +2,6 @@
 
 use serde_json::json;
 use tera_pilot::protocol::{Command, Event, OnConflict, Prompt};
-use tera_pilot::{Environment, Options, Session};
 
 use super::stage::*;
 use crate::harness::*;
@@ -73,36 +72,21 @@ fn what_a_background_job_writes_between_calls_is_undone() {
 }
 
 #[test]
-fn a_run_says_what_undo_does_not_cover() {
+fn a_run_without_the_journal_says_what_undo_does_not_cover() {
     let stage = Stage::with("truncate -s 11G huge; echo 0 > a");
-    let ended = stage.run(&Model::script([shell("echo 1 >> huge")]), &[]).finish().exits(0);
+    let flags = &["--sandbox", "off", "--autonomy", "never_ask"];
+    let ended = stage.run(&Model::script([shell("echo 1 >> huge")]), flags).finish().exits(0);
     assert_has(ended.stderr, "not restorable by undo: huge");
     assert!(stage.store().join("pack-0").metadata().unwrap().len() < 10_000);
 
     stage.config(json!({ "undo": { "max_files": 1 } }));
     let model = Model::script([shell("touch b"), write("c", "")]);
     assert_has(
-        stage.run(&model, &[]).finish().exits(0).stderr,
+        stage.run(&model, flags).finish().exits(0).stderr,
         "only the files that file tools touch",
     );
     assert_has(stage.cli("undo", 0), "was not recorded");
     assert_eq!(stage.sh("ls"), "a\nb\nhuge\n");
-}
-
-async fn ask(session: &mut Session, command: Command) -> Event {
-    session.send(command);
-    loop {
-        let event = tokio::time::timeout(PATIENCE, session.next_event()).await.unwrap().unwrap();
-        if matches!(
-            event,
-            Event::Done { .. }
-                | Event::Restored(_)
-                | Event::Diff { .. }
-                | Event::CommandFailed { .. }
-        ) {
-            return event;
-        }
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -110,12 +94,7 @@ async fn a_session_undoes_redoes_and_rewinds_files_and_conversation() {
     let stage = Stage::with("echo 0 > a");
     let edit = |number| [shell(&format!("echo {number} > a; touch t{number}")), say("Done.")];
     let model = Model::script([1, 2, 3].into_iter().flat_map(edit));
-    let env = [("HOME", stage.home.clone().into()), ("PATH", std::env::var_os("PATH").unwrap())];
-    let mut options = Options::new(&stage.project, Environment::from_iter(env), EXECUTABLE);
-    options.overrides.model.provider = Some("local".into());
-    options.overrides.model.model = Some("mock".into());
-    options.overrides.model.api_base = Some(model.base_url());
-    let session = &mut Session::open(options).await.unwrap();
+    let session = &mut stage.session(&model).await;
     let prompt = |text: &str| Command::Prompt(Prompt { text: text.into(), ..Prompt::default() });
     let (on_conflict, mut trees) = (OnConflict::Keep, Vec::new());
     for text in ["the first task", "the second task", "the third task"] {

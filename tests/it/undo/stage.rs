@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use tera_pilot::CancelToken;
-use tera_pilot::checkpoint::{Checkpoints, Scope, Turn};
-use tera_pilot::config::{DataDir, UndoSection, project_key};
-use tera_pilot::protocol::FileChange;
+use tera_pilot::checkpoint::{Checkpoints, Keeper, Scope, Turn};
+use tera_pilot::config::{DataDir, UndoSection};
+use tera_pilot::protocol::{Command, Event, FileChange};
+use tera_pilot::sandbox::Loss;
+use tera_pilot::{CancelToken, Environment, Options, Session};
 
 use crate::harness::*;
+
+/// Keeps a command running until the test makes the file `go`.
+pub const AWAIT_GO: &str = "until test -e go; do sleep 0.01; done";
 
 /// Each path's type and mode, and its bytes or target. The top `.git` is left out.
 #[derive(Clone, PartialEq)]
@@ -81,7 +86,7 @@ impl Stage {
     }
 
     pub fn store(&self) -> PathBuf {
-        self.data().join("undo").join(project_key(&self.project))
+        self.data().join("undo").join(DataDir::at(self.data()).project_key(&self.project))
     }
 
     pub fn checkpoints(&self) -> Checkpoints {
@@ -89,7 +94,39 @@ impl Stage {
     }
 
     pub fn begin(&self, number: u32) -> Turn {
-        self.checkpoints().begin_turn("session", number)
+        self.begin_in("session", number)
+    }
+
+    pub fn begin_in(&self, session: &str, number: u32) -> Turn {
+        Turn::begin(&Keeper::new(&self.checkpoints(), session, Arc::new(|_| false)), number)
+    }
+
+    /// The room that all stores take.
+    pub fn store_size(&self) -> u64 {
+        let total = self.sh("du -sb \"$HOME\"/.tera_pilot/undo | cut -f1");
+        total.trim().parse().unwrap()
+    }
+
+    /// A run of the executable in which the model gives these commands. Returns their results.
+    #[track_caller]
+    pub fn work(&self, commands: &[&str]) -> Vec<String> {
+        self.work_with(&[], commands)
+    }
+
+    #[track_caller]
+    pub fn work_with(&self, flags: &[&str], commands: &[&str]) -> Vec<String> {
+        let model = Model::script(commands.iter().map(|command| shell(command)));
+        self.run(&model, flags).finish().exits(0);
+        model.results()
+    }
+
+    pub async fn session(&self, model: &Model) -> Session {
+        let env = [("HOME", self.home.clone().into()), ("PATH", std::env::var_os("PATH").unwrap())];
+        let mut options = Options::new(&self.project, Environment::from_iter(env), EXECUTABLE);
+        options.overrides.model.provider = Some("local".into());
+        options.overrides.model.model = Some("mock".into());
+        options.overrides.model.api_base = Some(model.base_url());
+        Session::open(options).await.unwrap()
     }
 
     /// One call in a turn.
@@ -99,10 +136,10 @@ impl Stage {
         turn.after(step).unwrap()
     }
 
-    /// A whole turn of one command.
+    /// A whole turn of one command, which the scan follows.
     pub fn turn(&self, number: u32, script: &str) -> Turn {
         let turn = self.begin(number);
-        self.step(&turn, Scope::Project, script);
+        self.step(&turn, Scope::Scanned, script);
         turn.finish().unwrap();
         turn
     }
@@ -116,7 +153,7 @@ impl Stage {
 }
 
 pub fn paths(paths: &[&str]) -> Scope {
-    Scope::Paths(paths.iter().map(PathBuf::from).collect())
+    Scope::Paths(paths.iter().map(PathBuf::from).collect(), Loss::Refused)
 }
 
 /// `created a, modified b!`, where `!` marks what is not restorable.
@@ -126,4 +163,29 @@ pub fn summary(changes: &[FileChange]) -> String {
         format!("{kind} {}{}", change.path, if change.restorable { "" } else { "!" })
     };
     changes.iter().map(one).collect::<Vec<_>>().join(", ")
+}
+
+pub async fn ask(session: &mut Session, command: Command) -> Event {
+    session.send(command);
+    loop {
+        let event = tokio::time::timeout(PATIENCE, session.next_event()).await.unwrap().unwrap();
+        if matches!(
+            event,
+            Event::Done { .. }
+                | Event::Restored(_)
+                | Event::Diff { .. }
+                | Event::CommandFailed { .. }
+        ) {
+            return event;
+        }
+    }
+}
+
+/// The sandbox dies with the agent, but not in the same instant.
+pub fn wait_for_commands_to_end(project: &Path) {
+    wait_until("no process is left in the project", || {
+        let mut processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        !processes
+            .any(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == project))
+    });
 }
