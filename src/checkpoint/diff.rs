@@ -67,6 +67,15 @@ impl Checkpoints {
             Form::Reading => review.for_reading()?.into_bytes(),
             Form::Patch => review.patch(&|_| true, &mut remarks)?,
         };
+        if let Ok(Some(Repository { prefix, .. })) = Repository::find(&self.root)
+            && form == Form::Patch
+            && !prefix.as_os_str().is_empty()
+        {
+            remarks.push(format!(
+                "In the repository, apply this with --directory={}",
+                prefix.display()
+            ));
+        }
         let remarks = remarks.iter().map(|remark| format!("# {}\n", harmless_line(remark)));
         Ok([remarks.collect::<String>().into_bytes(), body].concat())
     }
@@ -250,7 +259,7 @@ impl<'a> Review<'a> {
             } else if let Some([old, new]) = self.read(path, [before, after], PATCHED_UP_TO)? {
                 patch.add(path, Blob::new(before, old), Blob::new(after, new));
             } else {
-                gaps.push(format!("{path} changed, and is too large or was not kept"));
+                gaps.push(format!("{path} changed, and is too large, unreadable or not kept"));
             }
         }
         Ok(patch.bytes)

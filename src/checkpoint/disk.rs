@@ -158,6 +158,19 @@ impl Disk {
         Ok(found)
     }
 
+    /// The covered files that some program has open for writing, as far as Linux shows us.
+    pub fn open_for_writing(&self) -> Vec<RelPath> {
+        let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let processes = list("/proc".into()).filter(|_| cfg!(target_os = "linux"));
+        let links = processes.flat_map(|process| list(process.path().join("fd")));
+        let written = |link: fs::DirEntry| {
+            let path = self.locate(&link.path().read_link().ok()?)?;
+            // A descriptor's link is as writable as the descriptor.
+            (!link.metadata().ok()?.permissions().readonly()).then_some(path)
+        };
+        links.filter_map(written).collect()
+    }
+
     pub fn names(&self, folder: &RelPath) -> io::Result<Vec<Vec<u8>>> {
         names_in(&self.folder(folder)?)?.collect()
     }

@@ -40,11 +40,14 @@ pub struct Record {
     pub batches: Vec<u32>,
     #[serde(default)]
     pub kept: u64,
+    /// The last restore was forced over something that may exist nowhere else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_users_work: bool,
 }
 
 impl Record {
     pub fn new(id: String, session: &str, turn: u32, heads: (Position, Option<Position>)) -> Self {
-        let (ledger, moved, has_leftovers, batches, kept) = Default::default();
+        let (ledger, moved, has_leftovers, batches, kept, has_users_work) = Default::default();
         let (session, side, (head, other_head)) = (session.into(), Side::After, heads);
         Self {
             id,
@@ -58,6 +61,7 @@ impl Record {
             other_head,
             batches,
             kept,
+            has_users_work,
         }
     }
 }

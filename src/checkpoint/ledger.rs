@@ -82,6 +82,16 @@ impl Item {
         self.original.as_deref().copied().unwrap_or(self.before)
     }
 
+    /// The state that a restore towards `goal` brings about, and the one that it expects to find.
+    pub fn towards(&self, goal: Side) -> (State, State) {
+        if goal == Side::Before { (self.before, self.after) } else { (self.after, self.before) }
+    }
+
+    /// Sets what `towards` gives.
+    pub fn aim(&mut self, goal: Side, to: State, from: State) {
+        (self.before, self.after) = if goal == Side::Before { (to, from) } else { (from, to) };
+    }
+
     pub fn states(&self) -> impl Iterator<Item = State> + use<> {
         [self.before, self.after].into_iter().chain(self.original.as_deref().copied())
     }

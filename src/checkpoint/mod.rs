@@ -30,6 +30,7 @@ mod plan;
 mod present;
 mod prune;
 mod recover;
+mod refs;
 mod restore;
 mod rules;
 mod scan;
@@ -66,10 +67,10 @@ pub type IsSecret = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CheckpointError {
-    #[error("there is nothing to {0}: no such turn is recorded for this project.")]
+    #[error("there is nothing to {0} in this project.")]
     NothingTo(&'static str),
     #[error(
-        "git's HEAD has moved since turn {turn} (from {then} to {now}), so nothing was changed. Use --force to go ahead."
+        "git's HEAD has moved since turn {turn} (from {then} to {now}), so nothing was changed. --force restores what the turn changed all the same, and redo reverses that."
     )]
     HeadMoved { turn: u32, then: String, now: String },
     #[error(
@@ -130,6 +131,14 @@ impl Checkpoints {
     pub fn open(data: &DataDir, root: &Path, limits: &UndoSection) -> Self {
         let folder = data.path().join("undo").join(data.project_key(root));
         Self { data: data.clone(), root: root.to_owned(), folder, limits: limits.clone() }
+    }
+
+    /// The nearest folder above this project in which a turn has changed something.
+    pub fn enclosing(&self) -> Option<&Path> {
+        self.root.ancestors().skip(1).find(|folder| {
+            let above = Self::open(&self.data, folder, &self.limits);
+            history::History::read(&above.folder).is_ok_and(|history| !history.records.is_empty())
+        })
     }
 }
 

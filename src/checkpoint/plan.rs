@@ -1,20 +1,22 @@
 //! Decides what a restore does to each path of a ledger, given the project as it is now.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::disk::{Disk, open_file};
-use super::git::{self, Part};
+use super::contents::Contents;
+use super::disk::{Disk, open_file, read_whole};
+use super::git::{self, Part, Position};
 use super::kept::{Kept, KeptId};
 use super::ledger::{CacheDepth, Item, Ledger, Side};
 use super::path::{RESTORE_DRAFT, RelPath};
 use super::present::Present;
+use super::refs::{self, Loose};
 use super::stamp::Stamp;
-use super::state::{Attributes, File, State};
+use super::state::{Attributes, File, NEW_FOLDER, State};
 use super::store::Store;
 use super::why::Why;
 use crate::protocol::OnConflict;
 
-const NEW_FOLDER: State = State::Folder { mode: 0o755, attributes: Attributes::Unknown };
 /// A smaller file cannot hold much of one that was too large to keep, even compressed.
 const SMALLEST_COPY: u64 = 1024;
 /// Up to this size a file with other names is copied, so that it does not gain one more.
@@ -27,7 +29,7 @@ pub struct Action {
     pub mark: Option<Stamp>,
     pub cache: CacheDepth,
     /// `from` is what the turn, or the last restore, left.
-    is_ours: bool,
+    pub is_ours: bool,
 }
 
 #[derive(Default)]
@@ -53,12 +55,13 @@ impl Planner<'_> {
     /// Changes nothing on disk.
     pub fn plan(&mut self, ledger: &mut Ledger) -> Plan {
         let mut plan = Plan::default();
+        let mut objections = self.mind_refs(ledger);
         for (path, item) in &mut ledger.items {
             if self.goal == Side::Before && item.original.is_some() {
                 self.go_past_the_user(path, item, &mut plan);
             }
             if item.side != self.goal {
-                match self.judge(path, item) {
+                match objections.remove(path).map_or_else(|| self.judge(path, item), Err) {
                     Ok(Some(action)) => drop(plan.actions.insert(path.clone(), action)),
                     Ok(None) => (item.side, item.traits.is_mixed) = (self.goal, false),
                     Err(why) => drop(plan.left.insert(path.clone(), why)),
@@ -67,8 +70,10 @@ impl Planner<'_> {
         }
         self.require_contents(&mut plan);
         if self.on_conflict == OnConflict::Keep {
-            spare_changed_caches(ledger, &mut plan);
+            self.spare_open_files(ledger, &mut plan);
             self.spare_only_copies(ledger, &mut plan);
+            self.mind_folders(&mut plan);
+            spare_changed_caches(ledger, &mut plan);
         }
         self.mind_folders(&mut plan);
         for path in ledger.uncovered.keys() {
@@ -101,12 +106,12 @@ impl Planner<'_> {
         for (path, action) in &plan.actions {
             let made = Item::new(action.from, action.from, Side::Between);
             let item = ledger.items.entry(path.clone()).or_insert(made);
-            let is_half_way = is_half_way(item, action.from);
-            let (target, source) = match self.goal {
-                Side::Before => (&mut item.before, &mut item.after),
-                _ => (&mut item.after, &mut item.before),
+            let from = if is_half_way(item, action.from) {
+                item.towards(self.goal).1
+            } else {
+                action.from
             };
-            (*target, *source) = (action.to, if is_half_way { *source } else { action.from });
+            item.aim(self.goal, action.to, from);
             (item.side, item.traits.is_mixed) = (Side::Between, false);
             let folder = path.split().0;
             if let State::Folder { mode, .. } = self.present.state(&folder)
@@ -117,6 +122,70 @@ impl Planner<'_> {
         }
         for (folder, &mode) in &self.present.unlocked {
             ledger.reopened.entry(folder.clone()).or_insert(mode);
+        }
+    }
+
+    /// Refs go by their values. Gives those that no restore may touch, and makes the item of a
+    /// `packed-refs` that has changed since one that changes only the turn's refs in it.
+    fn mind_refs(&self, ledger: &mut Ledger) -> HashMap<RelPath, Why> {
+        let (mut objections, mut merged) = (HashMap::new(), Vec::new());
+        let (contents, head) =
+            (Contents::new(self.store, self.kept, self.disk, ledger), OnceCell::new());
+        let due = ledger.items.iter().filter(|(_, item)| item.side != self.goal);
+        for (path, item) in due.filter(|(path, _)| git::part(path) == Some(Part::Ref)) {
+            let ((to, expected), now) = (item.towards(self.goal), self.present.state(path));
+            let read = |state| match state {
+                State::Absent => Some(Vec::new()),
+                _ => contents.read(path, state, refs::LIMIT).ok().flatten(),
+            };
+            if let Some(loose) =
+                Loose::at(self.disk, path).filter(|_| !item.states().any(State::is_folder))
+            {
+                let branch = head.get_or_init(|| Position::of(self.disk.path())).branch();
+                let why = if now == State::Absent && to == now && loose.was_packed(ledger) {
+                    Why::Packed
+                } else if now != to && loose.is_checked_out(ledger, branch) {
+                    Why::CheckedOut
+                } else if now != to && read(to).is_some_and(|value| loose.dangles(&value, ledger)) {
+                    Why::Pruned
+                } else {
+                    continue;
+                };
+                objections.insert(path.clone(), why);
+            } else if path.split().1 == refs::PACKED && now != expected && now != to {
+                let bytes = self.disk.file(path).and_then(|file| read_whole(file, refs::LIMIT));
+                let all = bytes.ok().zip(read(expected).zip(read(to)));
+                let merge = all.map(|(now, (from, to))| refs::merge_packed(&now, &from, &to));
+                let merge = merge
+                    .filter(|(_, is_clean)| *is_clean || self.on_conflict == OnConflict::Force);
+                match (merge.and_then(|(bytes, _)| self.store.put(&bytes).ok()), now) {
+                    (content @ Some(_), State::File(File { mode, .. })) => merged.push((
+                        path.clone(),
+                        State::File(File { content, mode, ..File::default() }),
+                        now,
+                    )),
+                    _ => drop(objections.insert(path.clone(), Why::Changed)),
+                }
+            }
+        }
+        drop(contents);
+        for (path, to, now) in merged {
+            ledger.items.entry(path).and_modify(|item| item.aim(self.goal, to, now));
+        }
+        objections
+    }
+
+    /// Whatever another program wrote afterwards would go to a file that has left the project.
+    fn spare_open_files(&self, ledger: &Ledger, plan: &mut Plan) {
+        let is_replaced = |action: &Action| action.from.file().is_some();
+        if plan.actions.values().any(is_replaced) {
+            for path in self.disk.open_for_writing() {
+                let is_jobs = ledger.items.get(&path).is_some_and(|item| item.traits.is_open);
+                if !is_jobs && plan.actions.get(&path).is_some_and(is_replaced) {
+                    plan.actions.remove(&path);
+                    plan.left.insert(path, Why::InUse);
+                }
+            }
         }
     }
 
@@ -132,10 +201,7 @@ impl Planner<'_> {
     }
 
     fn judge(&mut self, path: &RelPath, item: &Item) -> Result<Option<Action>, Why> {
-        let (mut to, expected) = match self.goal {
-            Side::Before => (item.before, item.after),
-            _ => (item.after, item.before),
-        };
+        let (mut to, expected) = item.towards(self.goal);
         let mut from = self.present.state(path);
         let is_forced = self.on_conflict == OnConflict::Force;
         let is_ours = from == expected && !item.traits.is_mixed;
@@ -218,17 +284,34 @@ impl Planner<'_> {
                 failed.insert(id);
             }
         }
-        let is_due = |action: &Action| {
-            let is_stored = action.from.hash().is_some_and(|hash| self.store.has(hash));
-            action.from.kept().filter(|id| !is_stored && !plan.moved.contains_key(id))
+        // Names that all leave together can come back as one file.
+        let mut leaving: HashMap<u64, u64> = HashMap::new();
+        plan.actions
+            .values()
+            .filter_map(|it| it.mark)
+            .for_each(|it| *leaving.entry(it.inode).or_default() += 1);
+        let present = self.present;
+        let leaves_whole = |path: &RelPath| {
+            leaving.get(&present.look(path).stamp.inode) >= Some(&present.look(path).links)
         };
-        let due = plan.actions.iter().filter_map(|(path, it)| Some((path, it, is_due(it)?)));
+        let is_due = |path: &RelPath, action: &Action| {
+            let is_stored = action.from.hash().is_some_and(|hash| self.store.has(hash));
+            let is_linked = present.look(path).links > 1 && leaves_whole(path);
+            action
+                .from
+                .kept()
+                .filter(|id| (!is_stored || is_linked) && !plan.moved.contains_key(id))
+        };
+        let due = plan.actions.iter().filter_map(|(path, it)| Some((path, it, is_due(path, it)?)));
         let due: Vec<_> = due.collect();
         let own = due.iter().filter(|(_, action, _)| action.is_ours);
         let frees_room = own.map(|(_, action, _)| action.from.size()).sum::<u64>() > room;
         for (path, _, id) in due.into_iter().filter(|(_, it, _)| !(frees_room && it.is_ours)) {
-            let look = self.present.look(path);
-            if !self.keep(id, path, look.links == 1 || look.stamp.size > COPIED_UP_TO) {
+            if !self.keep(
+                id,
+                path,
+                leaves_whole(path) || present.look(path).stamp.size > COPIED_UP_TO,
+            ) {
                 failed.insert(id);
             }
         }

@@ -88,6 +88,7 @@ fn weigh(folder: &Path, snapshot: Snapshot) -> Result<(Vec<(Piece, u64)>, u64)> 
         fixed += size_of(snapshot_objects(&store));
     }
     let done = history.records.iter().rposition(|record| record.side != Side::Before);
+    let forced = history.records.iter().rposition(|record| record.has_users_work);
     for (position, record) in history.records.iter().enumerate().rev() {
         let mut ledger = Ledger::load(&store, record.ledger).unwrap_or_default();
         let size = size_of(ledger.objects().chain([record.ledger]).collect()) + record.kept;
@@ -96,7 +97,7 @@ fn weigh(folder: &Path, snapshot: Snapshot) -> Result<(Vec<(Piece, u64)>, u64)> 
         let caches = (whole - ledger.kept().values().sum::<u64>()).min(record.kept);
         let id = || record.id.clone();
         pieces.extend((caches > 0).then(|| (Piece::Caches(record.moved, id()), caches)));
-        if Some(position) == done || position + 1 == history.records.len() {
+        if [done, forced].contains(&Some(position)) || position + 1 == history.records.len() {
             fixed += size - caches;
         } else {
             pieces.push((Piece::Turn(record.moved, id()), size - caches));

@@ -17,7 +17,6 @@ use super::{CheckpointError, Checkpoints, Result, space};
 use crate::audit::{Entry, Log, RestoreAction};
 use crate::protocol::{LeftAlone, OnConflict, Restoration};
 
-const WITH_GIT: &str = "Git's own state went with the files: its branches, HEAD, index and stash.";
 const ROOM_FREED: &str = "The disk is nearly full, so what this removed was not kept, and cannot \
                           be had back.";
 
@@ -47,6 +46,7 @@ struct Tally {
     moves: BTreeMap<RelPath, (State, State, CacheDepth)>,
     left: BTreeMap<RelPath, Why>,
     notes: Vec<String>,
+    has_git: bool,
 }
 
 impl Checkpoints {
@@ -98,6 +98,10 @@ impl Checkpoints {
         let done = records.into_iter().zip(ledgers).try_for_each(|(record, ledger)| {
             carry_out(&mut desk, record, ledger, goal, on_conflict, &mut tally)
         });
+        if tally.has_git {
+            let head = Position::of(&self.root);
+            tally.note(&format!("Git's refs and index were restored too. HEAD is at {head}."));
+        }
         let outcome = tally.into_outcome(session, turn);
         let error = done.as_ref().err().map(ToString::to_string);
         let result =
@@ -126,6 +130,9 @@ impl Checkpoints {
             tally.note(&format!("The turn changed git's own state, and {path} cannot go back with it. Undo needs --force."));
         }
         tally.add(plan, &ledger);
+        if tally.has_git {
+            tally.note("Git's refs and index would be restored too.");
+        }
         Ok(tally.into_outcome(records[0].session.clone(), turn))
     }
 }
@@ -156,7 +163,10 @@ fn carry_out(
     };
     let head = Position::of(&project.root);
     (record.side, record.head, record.has_leftovers) = (Side::Between, head.clone(), false);
-    record.batches.push(kept.batch());
+    let ids = ledger.items.values().flat_map(|item| item.states()).filter_map(State::kept);
+    let batches: HashSet<_> = ids.map(|id| id.batch()).chain(record.batches).collect();
+    record.batches = batches.into_iter().collect();
+    record.has_users_work = plan.actions.values().any(|it| !it.is_ours && it.from != State::Absent);
     desk.save(record.clone(), &ledger)?;
     // What is about to be replaced may exist nowhere else.
     desk.store().sync()?;
@@ -192,7 +202,6 @@ fn carry_out(
     tally.add(plan, &ledger);
     if let Some(saved) = desk.history.records.last_mut() {
         saved.kept = kept.sweep(&record.batches, &needed);
-        saved.batches.retain(|&batch| needed.keys().any(|id| id.batch() == batch));
     }
     desk.lock.save(&mut desk.history)
 }
@@ -223,7 +232,7 @@ impl Tally {
     fn add(&mut self, plan: Plan, ledger: &Ledger) {
         ledger.notes.iter().for_each(|note| self.note(note));
         if plan.actions.keys().any(|path| git::part(path).is_some_and(Part::is_state)) {
-            self.note(WITH_GIT);
+            self.has_git = true;
         }
         if plan.frees_room {
             self.note(ROOM_FREED);

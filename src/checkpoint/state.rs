@@ -6,6 +6,8 @@ use super::kept::KeptId;
 use super::store::Hash;
 use crate::protocol::ChangeKind;
 
+pub const NEW_FOLDER: State = State::Folder { mode: 0o755, attributes: Attributes::Unknown };
+
 /// Two states are equal if nothing that both of them know differs, wherever their content is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

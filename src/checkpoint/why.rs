@@ -12,6 +12,10 @@ pub enum Why {
     MayBeOnlyCopy,
     MovedIn,
     CannotKeep,
+    InUse,
+    Packed,
+    CheckedOut,
+    Pruned,
     FolderInUse,
     FolderInTheWay,
     FolderGone,
@@ -31,11 +35,15 @@ impl Why {
                 "it changed after the turn's own write, or after it was cut off; --force overwrites that"
             }
             Self::Shared => {
-                "you edited it during the turn, and it is as you left it; --force goes back further"
+                "you edited it during the turn, or another session did, and it is as that left it; --force goes back further"
             }
             Self::MayBeOnlyCopy => "it may be all that is left of a file that cannot come back; --force removes it",
             Self::MovedIn => "it was moved here from a place that undo does not cover, and may be the only copy; --force removes it",
             Self::CannotKeep => "what is there now cannot be kept; move it away, then use --force",
+            Self::InUse => "another program has it open for writing; stop that, then use --force",
+            Self::Packed => "git has packed this ref since; set it back with git",
+            Self::CheckedOut => "this branch is checked out in another work tree",
+            Self::Pruned => "git has pruned the commit that this ref pointed at",
             Self::FolderInUse => "the folder holds files that are to stay",
             Self::FolderInTheWay => {
                 "a folder with other files is in its place; move it away, then use --force"

@@ -83,15 +83,15 @@ impl Command {
                         print(&*harmless(&String::from_utf8_lossy(&diff))).map(|()| Exit::Success)
                     }
                     Err(error @ CheckpointError::NothingTo(_)) => {
-                        refuse(error).map(|_| Exit::Success)
+                        refuse(error, &checkpoints).map(|_| Exit::Success)
                     }
-                    Err(error) => refuse(error),
+                    Err(error) => refuse(error, &checkpoints),
                 };
             }
         };
         let outcome = match outcome {
             Ok(outcome) => outcome,
-            Err(error) => return refuse(error),
+            Err(error) => return refuse(error, &checkpoints),
         };
         print(describe(&outcome, wording))?;
         Ok(if outcome.has_leftovers && wording != PLANNED { Exit::Failed } else { Exit::Success })
@@ -105,7 +105,7 @@ impl RestoreFlags {
 }
 
 /// Sets the cases in which nothing is broken apart from errors.
-fn refuse(error: CheckpointError) -> anyhow::Result<Exit> {
+fn refuse(error: CheckpointError, checkpoints: &Checkpoints) -> anyhow::Result<Exit> {
     use CheckpointError::{HeadMoved, NothingTo, OtherBranch, Running, WithGit};
     if !matches!(
         error,
@@ -114,6 +114,11 @@ fn refuse(error: CheckpointError) -> anyhow::Result<Exit> {
         return Err(error.into());
     }
     writeln!(io::stderr(), "{}", harmless_line(&error.to_string()))?;
+    if let Some(above) = checkpoints.enclosing().filter(|_| matches!(error, NothingTo(_))) {
+        let hint =
+            format!("The agent has worked in {}: name that with --project.", above.display());
+        writeln!(io::stderr(), "{}", harmless_line(&hint))?;
+    }
     Ok(Exit::Failed)
 }
 

@@ -15,7 +15,8 @@ use crate::sandbox::{Journaling, Unkept};
 use crate::text::harmless_line;
 use crate::tools::Failure;
 
-const REMEDY: &str = "The user can make room, raise that limit in config.json, or make the change.";
+const REMEDY: &str =
+    "The user can remove that cause, or make the change. Limits are set in config.json.";
 
 /// For one call.
 pub struct LossApproval {

@@ -1,10 +1,12 @@
 //! Adds a book's ledger to the history.
 
+use std::collections::BTreeSet;
+
 use super::Book;
 use crate::checkpoint::git::{self, Part, Position};
 use crate::checkpoint::history::{HistoryLock, Record};
-use crate::checkpoint::ledger::{Ledger, Side};
-use crate::checkpoint::state::State;
+use crate::checkpoint::ledger::{Item, Ledger, Side};
+use crate::checkpoint::state::{NEW_FOLDER, State};
 use crate::checkpoint::{Result, journal, space};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +22,7 @@ impl Book {
         let folder = self.project.folder.clone();
         space::release_if_full(&folder);
         self.leave_new_objects();
+        self.keep_folders();
         let (mut history, batch) = (lock.load()?, self.kept.batch());
         // It is there already if the process was killed just before it removed the journal.
         let is_there =
@@ -77,6 +80,28 @@ impl Book {
         });
         for path in stays.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.ledger.items.remove(&path);
+        }
+    }
+
+    /// Someone else may have put a file in a folder that the turn made. If the turn then changed that
+    /// file, the folder has to be there for it.
+    fn keep_folders(&mut self) {
+        let held = self.ledger.items.iter().filter(|(_, item)| item.before != State::Absent);
+        let mut folders: BTreeSet<_> = held.map(|(path, _)| path.split().0).collect();
+        while let Some(folder) = folders.pop_last().filter(|folder| !folder.is_root()) {
+            folders.insert(folder.split().0);
+            let now = || self.disk.look(&folder).map_or(NEW_FOLDER, |look| look.stamp.state(None));
+            let mut item = self.ledger.items.remove(&folder).unwrap_or_else(|| {
+                let now = Some(now()).filter(|&now| now == State::Absent).unwrap_or(NEW_FOLDER);
+                Item::new(now, now, Side::After)
+            });
+            if !item.before.is_folder() {
+                item.original = Some(item.found()).filter(|&it| it != State::Absent).map(Box::new);
+                item.before = if item.after.is_folder() { item.after } else { NEW_FOLDER };
+            }
+            if item.before != item.after || item.original.is_some() {
+                self.ledger.items.insert(folder, item);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ mod replay;
 mod settle;
 mod tools;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use super::contents::Contents;
 use super::disk::Disk;
 use super::git::{self, Part};
 use super::journal::{Journal, Step, Watch, batch_of};
-use super::kept::Kept;
+use super::kept::{Kept, KeptId};
 use super::ledger::{Delta, Ledger};
 use super::path::RelPath;
 use super::rules::Rules;
@@ -47,6 +47,8 @@ pub struct Book {
     /// The snapshot from before the calls that are running without a journal.
     pub watched: Option<Hash>,
     was_scanned: bool,
+    /// The files that a path was parted from, as they have other names.
+    parted: HashSet<KeptId>,
     /// In a tail, what was in each file that is open.
     copies: HashMap<RelPath, std::fs::File>,
     /// The room that copies have taken, and that new content has taken in the store.
@@ -67,6 +69,7 @@ impl Book {
             touched: Touched::default(),
             watched: None,
             was_scanned: false,
+            parted: HashSet::new(),
             copies: HashMap::new(),
             copied: 0,
             stored: 0,

@@ -152,6 +152,7 @@ impl Book {
                 let draft = new_draft();
                 self.note(&path.split().0.join(draft.as_bytes()), work)?;
                 self.secure(path, look, Harm::Unlink, work)?;
+                self.parted.extend(work.linked.iter().map(|(_, loan)| loan.id));
                 self.commit(work)?;
                 let separated = links::separate(&self.disk, path, Path::new(&draft));
                 let cause = |cause| {

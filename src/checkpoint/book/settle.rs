@@ -9,7 +9,7 @@ use crate::checkpoint::disk::read_whole;
 use crate::checkpoint::git::{self, Part};
 use crate::checkpoint::kept::KeptId;
 use crate::checkpoint::ledger::{CacheDepth, Change, Delta, Traits};
-use crate::checkpoint::path::RelPath;
+use crate::checkpoint::path::{RelPath, new_draft};
 use crate::checkpoint::stamp::Stamp;
 use crate::checkpoint::state::{File, State, Version};
 use crate::checkpoint::store::Hash;
@@ -221,6 +221,16 @@ impl Book {
             let first = item.map(|item| item.before).filter(|&first| first == after);
             found = Found { state: first.unwrap_or(after), stamp, ..found };
             delta.changes.push(Change { path: path.clone(), before, after, traits });
+        } else if let Some(id) =
+            before.kept().filter(|id| !traits.is_open && self.parted.contains(id))
+        {
+            let draft = new_draft();
+            let _ = self.disk.parent(&path).and_then(|(dir, name)| {
+                self.kept.bring_back(id, &dir, draft.as_ref())?;
+                let placed = dir.rename(&draft, &dir, name);
+                dir.remove_file(&draft).or(placed)
+            });
+            let _ = !needed.contains(&id) && self.kept.remove(id);
         } else if let State::File(File { kept: Some(id), content, .. }) = before
             && !traits.is_open
             && !needed.contains(&id)

@@ -256,7 +256,7 @@ impl Reader<'_> {
         Ok(Call::Open {
             name: Name { follows, ..name },
             flags,
-            mode: Mode::from_bits_truncate(mode as u32),
+            mode: Mode::from_raw_mode(mode as u32 & 0o7777),
             resolve: ResolveFlags::from_bits_retain(resolve),
         })
     }

@@ -182,3 +182,50 @@ fn where_a_listener_is_taken_the_scan_stands_in_and_doctor_says_so() {
     assert!(!stage.exists("data/in/a"));
     start.assert_is_in(&stage, &stage.cli("undo", 0));
 }
+
+#[test]
+fn the_users_file_in_a_folder_that_the_turn_made_comes_back_with_that_folder() {
+    for last in ["mv d e", "rm -r d", "rm d/mine", "rm -r d; touch d"] {
+        let stage = Stage::with("true");
+        let model = Model::script([shell(&format!("mkdir d; touch d/a; {AWAIT_GO}; {last}"))]);
+        let running = stage.run(&model, &[]).start();
+        wait_until("the command has written", || stage.exists("d/a"));
+        stage.sh("echo user > d/mine; touch go");
+        running.finish().exits(0);
+        stage.cli("undo", 0);
+        assert_eq!(
+            stage.sh("find . | sort; cat d/mine"),
+            ".\n./d\n./d/mine\n./go\nuser\n",
+            "{last}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_the_users_program_is_writing_is_left_alone() {
+    let stage = Stage::with("echo 0 > log");
+    let held = std::fs::File::options().append(true).open(stage.project.join("log")).unwrap();
+    stage.work(&["echo agent >> log"]);
+    assert_has(stage.cli("undo", 1), "log (another program has it open");
+    drop(held);
+    stage.cli("undo --force", 0);
+    assert_eq!(stage.read("log"), "0\n");
+}
+
+#[test]
+fn hard_links_are_as_they_were_after_each_undo_and_redo() {
+    for command in ["echo 1 >> a", "rm c; : >> out", "rm a; echo 1 >> b", "ln c d"] {
+        let stage = Stage::with("echo 0 | tee a c out; ln a b; ln out ../out");
+        stage.work(&[command]);
+        for words in ["undo", "redo", "undo"] {
+            stage.cli(words, 0);
+            if words == "undo" || command == "echo 1 >> a" {
+                assert_eq!(
+                    stage.sh("stat -c %h a b c out | xargs"),
+                    "2 2 1 2\n",
+                    "{command}: {words}"
+                );
+            }
+        }
+    }
+}

@@ -83,6 +83,30 @@ fn a_cache_that_was_used_since_stays_whole() {
     assert_eq!(stage.sh("cat a node_modules/*"), "0\nuser\n1\n");
 }
 
+#[test]
+fn a_cache_that_the_user_has_added_to_stays_whole() {
+    let stage = Stage::with("true");
+    stage.work(&["mkdir -p node_modules/p; touch a node_modules/p/agents"]);
+    stage.write("node_modules/p/users", "");
+    assert_has(stage.cli("undo", 0), "left alone node_modules (a cache");
+    assert_eq!(
+        stage.sh("ls . node_modules/p | xargs"),
+        ".: node_modules node_modules/p: agents users\n"
+    );
+}
+
+#[test]
+fn what_a_forced_undo_replaced_outlasts_pruning() {
+    let stage = cramped();
+    stage.work(&["echo 1 > a"]);
+    stage.sh("cp big a");
+    stage.cli("undo --force", 0);
+    stage.work(&["touch b"]);
+    stage.cli("redo", 0);
+    stage.sh("cmp a big");
+    assert_has(stage.cli("undo --project node_modules", 1), "name that with --project");
+}
+
 /// Runs a script with the project and the home folder on a disk of 16 MiB, which only it sees.
 #[test]
 fn undo_clears_a_disk_that_the_turn_filled() {

@@ -112,3 +112,34 @@ fn a_new_repository_goes_whole_or_stays_whole() {
         assert_eq!(stage.sh("ls -A; test ! -e .git || git fsck 2>/dev/null"), left);
     }
 }
+
+#[test]
+fn a_ref_goes_back_by_its_value_or_not_at_all() {
+    for (agents, users) in [
+        ("git commit -qam agent", "git gc -q"),
+        ("git tag v1", "git pack-refs --all"),
+        ("git branch feature", "git worktree add -q ../linked feature"),
+        ("git branch -D other", "git reflog expire --expire=now --all; git gc -q --prune=now"),
+    ] {
+        let stage = repository();
+        stage.sh("git gc -q");
+        stage.sh("git branch -f other $(git commit-tree -m only HEAD^{tree})");
+        stage.work_with(NEVER_ASK, &[agents]);
+        stage.sh(users);
+        let git = state(&stage);
+        assert_has(stage.cli("undo", 1), "nothing was changed");
+        assert_eq!(state(&stage), git, "{agents}");
+    }
+}
+
+#[test]
+fn the_users_packed_branches_stay_when_the_turns_come_back() {
+    let stage = repository();
+    stage.sh("git pack-refs --all");
+    stage.work_with(NEVER_ASK, &["git branch -D other"]);
+    stage.sh("git branch mine; git pack-refs --all");
+    for (words, branches) in [("undo", "main\nmine\nother\n"), ("redo", "main\nmine\n")] {
+        stage.cli(words, 0);
+        assert_eq!(stage.sh("git branch --format='%(refname:short)'"), branches);
+    }
+}
