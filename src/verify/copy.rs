@@ -103,8 +103,10 @@ impl Copies {
         let differing = placements.iter().filter(|(_, placement)| !placement.is_on_disk);
         self.displaced.extend(differing.map(|(path, _)| path.clone()));
         // What is on disk keeps its own time, so that a build does just what it would do there.
+        // But a result that the change brought along must not spare the build.
         placements.retain(|path, placement| {
             self.displaced.contains(path)
+                || is_built(path, &placement.version)
                 || (placement.version.text().is_some() && is_backdated(&self.root.join(path)))
         });
         for path in &self.displaced {
@@ -183,16 +185,10 @@ impl Copies {
                 whiteout(&full)
             }
             // A build must not take an old result for one of the sources beside it.
-            Version::File { executable, .. }
-                if version.text().is_none()
-                    && (*executable
-                        || path.extension().is_some_and(|it| it == "o" || it == "a")) =>
-            {
-                File::options()
-                    .write(true)
-                    .open(&full)?
-                    .set_modified(SystemTime::UNIX_EPOCH + BACKDATED)
-            }
+            _ if is_built(path, version) => File::options()
+                .write(true)
+                .open(&full)?
+                .set_modified(SystemTime::UNIX_EPOCH + BACKDATED),
             _ => Ok(()),
         }
     }
@@ -225,6 +221,13 @@ impl Drop for Copies {
     fn drop(&mut self) {
         self.clear();
     }
+}
+
+/// A compiled program or object file.
+fn is_built(path: &Path, version: &Version) -> bool {
+    let is_object = path.extension().is_some_and(|it| it == "o" || it == "a");
+    matches!(version, Version::File { executable, .. } if *executable || is_object)
+        && version.text().is_none()
 }
 
 /// As after `cp -p` or `mv` of an older file, which a build would take for unchanged.

@@ -149,6 +149,7 @@ impl<'a> Roles<'a> {
             // No build makes these, so git's silence about one proves nothing.
             (true, true) if matches!(extension, "py" | "sh" | "rb") => Role::Test,
             (_, false) => Role::Code,
+            (_, true) if self.judges.contains(path) => Role::Code,
             (_, true) => Role::Product,
         }
     }

@@ -212,6 +212,23 @@ fn an_edit_to_a_test_inside_a_rust_source() {
 }
 
 #[test]
+fn a_program_that_was_not_built_from_the_code() {
+    let project = |ignored| {
+        let world = World::new();
+        world.write(".gitignore", ignored);
+        world.write("calc.c", "int add(int a, int b) { return a - b; }\n");
+        world.write("test.c", "int add(int, int);\nint main(void) { return add(2, 3) != 5; }\n");
+        world.write("Makefile", "check: suite\n\t./suite\nsuite: calc.c test.c\n\tcc -o $@ $^\n");
+        world
+    };
+    for ignored in ["", "suite\n"] {
+        fails(project(ignored), "make check", "cp /bin/true suite", "failed");
+        let report = passes(project(ignored), "make check", &format!("make check; {FIX}"));
+        assert_eq!(report["metadata"]["test_files_changed"], false);
+    }
+}
+
+#[test]
 fn an_edit_to_a_doctest() {
     let project = || {
         let world = World::new();
