@@ -1,7 +1,7 @@
 //! Decides what a restore does to each path of a ledger, given the project as it is now.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::contents::Contents;
 use super::disk::{Disk, open_file, read_whole};
@@ -382,11 +382,17 @@ impl Planner<'_> {
 /// A cache that was used since stays whole, as half of one would mislead its tool.
 fn spare_changed_caches(ledger: &Ledger, plan: &mut Plan) {
     let cache_of = |path: &RelPath| ledger.items.get(path)?.cache(path);
-    let changed: BTreeSet<_> = plan.left.keys().filter_map(cache_of).collect();
-    let is_spared = |path: &RelPath| cache_of(path).is_some_and(|cache| changed.contains(&cache));
+    let mut changed = BTreeMap::new();
+    for (cache, why) in plan.left.iter().filter_map(|(path, why)| Some((cache_of(path)?, why))) {
+        let reason = changed.entry(cache).or_insert(Why::CacheChanged);
+        if matches!(why, Why::NotKept | Why::Missing) {
+            *reason = Why::UncoveredFolder;
+        }
+    }
+    let is_spared = |path: &RelPath| cache_of(path).is_some_and(|it| changed.contains_key(&it));
     plan.actions.retain(|path, _| !is_spared(path));
     plan.left.retain(|path, _| !is_spared(path));
-    plan.left.extend(changed.into_iter().map(|cache| (cache, Why::CacheChanged)));
+    plan.left.extend(changed);
 }
 
 /// Whether a restore that was cut off can have left a path so. Files and links are replaced in one

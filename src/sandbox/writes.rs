@@ -11,6 +11,8 @@ pub enum Write<'a> {
     /// Makes a file that has no name yet.
     Unnamed,
     Create(&'a Path),
+    /// Gives a file this further name.
+    Link(&'a Path),
     /// Truncates a file, or opens it for writing.
     Content(&'a Path),
     /// Sets the mode, or an extended attribute.

@@ -47,6 +47,8 @@ pub struct Book {
     /// The snapshot from before the calls that are running without a journal.
     pub watched: Option<Hash>,
     was_scanned: bool,
+    /// By inode, the name that a command last gave to a file that had one already.
+    second_names: HashMap<u64, RelPath>,
     /// The files that a path was parted from, as they have other names.
     parted: HashSet<KeptId>,
     /// In a tail, what was in each file that is open.
@@ -69,6 +71,7 @@ impl Book {
             touched: Touched::default(),
             watched: None,
             was_scanned: false,
+            second_names: HashMap::new(),
             parted: HashSet::new(),
             copies: HashMap::new(),
             copied: 0,

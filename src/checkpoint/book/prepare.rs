@@ -78,6 +78,12 @@ impl Book {
         {
             open.entry(inode).or_default();
         }
+        if let (Write::Link(_), [path]) = (write, &operation.paths[..])
+            && let Ok(Look { stamp, links: 2 }) = self.disk.look(path)
+            && stamp.is_file()
+        {
+            self.second_names.insert(stamp.inode, path.clone());
+        }
         self.conclude(operation, open);
         ready
     }
@@ -92,6 +98,7 @@ impl Book {
             Write::Unnamed => return Ok(()),
             Write::Rename { from, to } | Write::Exchange(from, to) => (from, Some(to)),
             Write::Create(path)
+            | Write::Link(path)
             | Write::Content(path)
             | Write::Attributes(path)
             | Write::Times(path)
@@ -223,6 +230,18 @@ impl Book {
         let loan = self.touched.loan(path, look.stamp).filter(|_| harm != Harm::None);
         let Some(&mut loan) = loan else { return Ok(()) };
         let identity = identity(path, look.stamp);
+        // Linking a file and then unlinking it is a way to rename it.
+        let is_home = |name: &RelPath| {
+            self.touched.paths.get(name).is_some_and(|it| it.found.state == State::Absent)
+                && !work.paths.contains(name)
+                && self.disk.look(name).is_ok_and(|other| other.stamp == look.stamp)
+        };
+        if harm == Harm::Unlink
+            && look.links == 2
+            && self.second_names.get(&identity).is_some_and(is_home)
+        {
+            return Ok(());
+        }
         match self.link_or_copy(path, look.stamp, loan, harm) {
             Ok(true) => work.linked.push((identity, loan)),
             Ok(false) => {}

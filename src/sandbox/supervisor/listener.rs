@@ -158,6 +158,13 @@ impl Caller {
         opened.map_err(|errno| if errno == Errno::ACCESS { BLIND } else { errno })
     }
 
+    /// Whether a signal waits for the call to end.
+    pub fn is_signalled(&self) -> bool {
+        let set = |field| self.status(field).and_then(|it| u64::from_str_radix(&it, 16).ok());
+        let pending = set("SigPnd").unwrap_or(0) | set("ShdPnd").unwrap_or(0);
+        pending != 0 && pending & !set("SigBlk").unwrap_or(u64::MAX) != 0
+    }
+
     /// One line of what the kernel says about the caller.
     pub fn status(&self, field: &str) -> Option<String> {
         field_of(&format!("/proc/{}/status", self.thread), field)

@@ -30,6 +30,8 @@ const KNOWN_FLAGS: OFlags = OFlags::ACCMODE
     .union(OFlags::SYNC)
     .union(OFlags::TMPFILE)
     .union(OFlags::TRUNC);
+/// The kernel's own `ERESTARTSYS`, which it turns into what the signal's handler has asked for.
+const RESTART_OR_INTERRUPT: i32 = 512;
 const READER_AWAITED_EVERY: Duration = Duration::from_millis(2);
 
 pub enum Answer {
@@ -224,15 +226,18 @@ impl Performer<'_> {
         let handle = file.handle.try_clone().map_err(|_| Errno::MFILE)?;
         let (listener, caller) = (self.listener.clone(), *self.caller);
         let wait = move || {
+            let mut signalled = 0;
             let opened = loop {
                 match reopen(&handle, flags | OFlags::NONBLOCK) {
-                    Err(Errno::NXIO)
-                        if !flags.contains(OFlags::NONBLOCK) && listener.is_waiting(&caller) =>
-                    {
-                        std::thread::sleep(READER_AWAITED_EVERY)
-                    }
+                    Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => {}
                     opened => break opened,
                 }
+                // A signal that stays pending is one that no other thread takes.
+                signalled = if caller.is_signalled() { signalled + 1 } else { 0 };
+                if signalled > 2 || !listener.is_waiting(&caller) {
+                    break Err(Errno::from_raw_os_error(RESTART_OR_INTERRUPT));
+                }
+                std::thread::sleep(READER_AWAITED_EVERY);
             };
             match opened.and_then(|end| fs::fcntl_setfl(&end, flags).map(|()| end)) {
                 Ok(end) => drop(listener.give(&caller, end, flags, Mode::empty())),
@@ -314,7 +319,7 @@ impl Performer<'_> {
         if entry.exists() {
             Err(Errno::EXIST)?;
         }
-        self.change(zone, Write::Create(&entry.path), || {
+        self.change(zone, Write::Link(&entry.path), || {
             let (source, follow) = (path_to(&file.handle), AtFlags::SYMLINK_FOLLOW);
             fs::linkat(CWD, source, &entry.folder, &entry.name[..], follow)
         })

@@ -106,11 +106,14 @@ fn a_renamed_file_has_one_name_and_costs_no_copy() {
     let stage = Stage::with("mkdir d; head -c 20M /dev/urandom > d/big");
     let start = stage.tree();
     assert_has(
-        &stage.work(&["mv d e; chmod 600 e/big", "stat -c 'names: %h' e/big"])[1],
+        &stage.work(&[
+            "mv d e; ln e/big t; rm e/big; mv t e/big; ln e/big u; rm e/big; chmod 600 u",
+            "stat -c 'names: %h' u",
+        ])[1],
         "names: 1",
     );
     assert!(stage.store_size() < 1 << 20);
-    stage.work(&["echo more >> e/big"]);
+    stage.work(&["echo more >> u"]);
     stage.cli("undo", 0);
     start.assert_is_in(&stage, &stage.cli("undo", 0));
     assert_eq!(stage.sh("stat -c %h d/big"), "1\n");
