@@ -352,6 +352,8 @@ export type TestVerdict = {
   removed: Array<string>;
   /** Tests, and files that steer their runner, that the change added, edited or deleted. */
   changed_test_files: Array<string>;
+  /** Sources that the turn wrote and git ignores. The tests had them, and no patch does. */
+  ignored_files: Array<string>;
   /** Whether the pass rests on the user's yes to those changes. */
   test_changes_allowed: boolean;
   /** Whether the changed tests fail on the code from before. Only `check` tries that. */

@@ -17,7 +17,9 @@ const IDLE_SHARE: u32 = 100;
 
 /// The latest pass that is not known to be stale, and its turn.
 #[derive(Clone, Default)]
-pub struct PassWatch(Arc<Mutex<Option<(u32, Arc<Stamp>)>>>);
+pub struct PassWatch(Arc<Mutex<Option<Pass>>>);
+
+type Pass = (u32, Arc<Stamp>);
 
 impl PassWatch {
     /// Looks until the pass is stale, a later one takes its place, or `closed` fires.

@@ -19,6 +19,9 @@ use crate::verify::{
 };
 use crate::workspace::shown;
 
+/// More ignored files than this are a build's, and are never put back.
+const MAX_IGNORED: usize = 200;
+
 /// How a session's turns are judged.
 #[derive(Clone, Debug, Default)]
 pub struct Judging {
@@ -72,6 +75,11 @@ pub struct Evidence {
     told: BTreeSet<String>,
 }
 
+fn is_source(path: &Path) -> bool {
+    let known = ["py", "js", "mjs", "cjs", "ts", "rs", "go", "c", "h", "cpp", "java", "rb", "sh"];
+    path.extension().is_some_and(|own| known.iter().any(|it| own == *it))
+}
+
 impl Gate {
     fn found(&self, path: &Path) -> Version {
         match self.checkpoint.found(path) {
@@ -85,8 +93,8 @@ impl Gate {
         }
     }
 
-    /// Blocks.
-    fn changes(&self, command: &str) -> Result<Changes, VerifyError> {
+    /// Blocks. Ignored files have the role `alone` if no code changed beside them.
+    fn changes(&self, command: &str, alone: Role) -> Result<Changes, VerifyError> {
         let root = self.workspace.root();
         if let Some(proposal) = &self.services.verification.judging.proposal {
             return Ok(Changes::listed(
@@ -102,10 +110,20 @@ impl Gate {
         paths.retain(|path| !self.workspace.is_hidden(path));
         let found = |path: &Path| self.found(path);
         let roles = Roles::new(root, command, paths.iter().map(|path| &**path), &found);
-        let judged = paths
-            .iter()
-            .map(|path| (path, roles.of(path)))
-            .filter(|(_, role)| *role != Role::Product);
+        let cast: Vec<_> = paths.iter().map(|path| (path, roles.of(path))).collect();
+        let with = |wanted: Role| {
+            cast.iter().filter(move |(path, role)| *role == wanted && !root.join(path).is_dir())
+        };
+        let are_alone =
+            with(Role::Code).next().is_none() && with(Role::Ignored).count() <= MAX_IGNORED;
+        let sources =
+            with(Role::Ignored).filter(|(path, _)| is_source(path) && root.join(path).exists());
+        let ignored = sources.map(|(path, _)| shown(path)).collect();
+        let judged = cast.iter().filter_map(|&(path, role)| match role {
+            Role::Ignored if are_alone && !root.join(path).is_dir() => Some((path, alone)),
+            Role::Ignored | Role::Product => None,
+            _ => Some((path, role)),
+        });
         let read = |(path, role): (&PathBuf, Role)| {
             Ok((
                 Change {
@@ -116,7 +134,10 @@ impl Gate {
                 role,
             ))
         };
-        Ok(Changes::new(judged.map(read).collect::<Result<Vec<_>, VerifyError>>()?, Side::After))
+        let mut changes =
+            Changes::new(judged.map(read).collect::<Result<Vec<_>, VerifyError>>()?, Side::After);
+        changes.ignored = ignored;
+        Ok(changes)
     }
 
     /// Runs `command` on as many states of the project as a verdict needs.
@@ -130,12 +151,20 @@ impl Gate {
         let first = self.ledger.held().evidence.first.clone();
         // In this order, so that a change in between outdates the verdict.
         let read = move || {
-            (Arc::new(Stamp::of(gate.workspace.root(), first.as_deref())), gate.changes(&line))
+            (
+                Arc::new(Stamp::of(gate.workspace.root(), first.as_deref())),
+                gate.changes(&line, Role::Test),
+            )
         };
         let (stamp, changes) =
             tokio::task::spawn_blocking(read).await.map_err(|_| VerifyError::Stopped)?;
         let (changes, secrets) = (changes?, self.services.policy.secrets().clone());
         watch.compare(&stamp, &self.services.recorder.events);
+        let first = self.ledger.held().evidence.first.clone();
+        if first.is_some() || !changes.is_empty() {
+            let backdated = stamp.backdated(first.as_deref()).into_iter();
+            copies.held().refresh(backdated.filter(|path| !self.workspace.is_hidden(path)));
+        }
         let diff = changes.test_diff();
         let (level, mut baseline, was_allowed) = {
             let ledger = self.ledger.held();
@@ -172,7 +201,8 @@ impl Gate {
             return Ok(Vec::new());
         }
         let (gate, command) = (self.clone(), command.to_owned());
-        let changes = blocking(move || Ok::<_, EngineError>(gate.changes(&command)?)).await?;
+        let changes =
+            blocking(move || Ok::<_, EngineError>(gate.changes(&command, Role::Product)?)).await?;
         let told = &mut self.ledger.held().evidence.told;
         Ok(changes.beyond_new_tests().map(shown).filter(|path| told.insert(path.clone())).collect())
     }

@@ -232,9 +232,13 @@ impl VerifyFlags {
         let root = self.project.is_some().then(|| Project { project: self.project.clone() }.root());
         let root = root.transpose()?;
         Ok(match Bundle::read(&self.file) {
-            Some(bundle) => {
-                Intact::Receipt(Checked::new(&bundle, &self.file, &key, root.as_deref())?)
-            }
+            Some(bundle) => Intact::Receipt(Checked::new(
+                &bundle,
+                &self.file,
+                &key,
+                self.trust.pubkey.as_deref(),
+                root.as_deref(),
+            )?),
             None => Intact::Log(audit::verify(&source, &key, root.as_deref())?),
         })
     }

@@ -62,6 +62,13 @@ impl Args {
         let own = [&self.patch, &self.receipt, &self.save_patch].into_iter().flatten();
         let own: Vec<_> = own.filter_map(|file| receipt::inside(&root, file)).collect();
         let patch = self.patch.as_deref().map(read_patch).transpose()?;
+        let [given, wanted] =
+            [&self.patch, &self.receipt].map(|it| dunce::canonicalize(it.as_ref()?).ok());
+        if given.is_some() && given == wanted {
+            return Err(
+                Usage("the receipt would replace the patch. Name another file".into()).into()
+            );
+        }
         let reserve = |what, path: &Option<PathBuf>| {
             path.as_ref().map(|it| ReportFile::reserve(what, it, &root)).transpose()
         };
@@ -127,7 +134,7 @@ fn read_patch(path: &Path) -> Result<Vec<u8>, Usage> {
         source.take(MAX_PATCH_BYTES + 1).read_to_end(&mut bytes)?;
         match bytes.len() as u64 {
             0 => Err(io::Error::other("it is empty")),
-            ..=MAX_PATCH_BYTES => Ok(bytes),
+            1..=MAX_PATCH_BYTES => Ok(bytes),
             _ => Err(io::Error::other("it is larger than 256 MiB")),
         }
     };

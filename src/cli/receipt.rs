@@ -45,7 +45,10 @@ pub fn write(
     let claim = head.and_then(|head| Claim::new(verdict, &command, report.metadata.sandbox, head));
     let claim =
         claim.context("cannot write the receipt, as the project's files could not be read")?;
-    let receipt = Receipt::new(subject.patch, Claim { patch_gaps: subject.gaps, ..claim });
+    let receipt = Receipt::new(
+        subject.patch,
+        Claim { patch_gaps: subject.gaps + verdict.ignored_files.len(), ..claim },
+    );
     file.write_bytes(&Bundle::sign(&receipt.statement(), &key).to_bytes())
 }
 
@@ -61,6 +64,7 @@ impl Checked {
         bundle: &Bundle,
         file: &Path,
         key: &PublicKey,
+        key_file: Option<&Path>,
         project: Option<&Path>,
     ) -> anyhow::Result<Self> {
         let receipt = Receipt::parse(&bundle.open(key, file)?);
@@ -73,8 +77,8 @@ impl Checked {
             if verify::digest(root, &excluded)? == trees.after {
                 return anyhow::Ok(true);
             }
-            // The receipt may since have been put in the project.
-            excluded.extend(inside(root, file));
+            // The receipt and the key may since have been put in the project.
+            excluded.extend([file].into_iter().chain(key_file).filter_map(|it| inside(root, it)));
             Ok(verify::digest(root, &excluded)? == trees.after)
         };
         Ok(Self { is_same_code: project.map(is_same).transpose()?, receipt })
@@ -122,7 +126,10 @@ impl Checked {
         writeln!(out, "Patch: sha256:{}", harmless_line(patch))?;
         match self.is_same_code {
             Some(true) => writeln!(out, "Project: the code that was tested"),
-            Some(false) => writeln!(out, "Project: NOT the code that was tested"),
+            Some(false) => writeln!(
+                out,
+                "Project: NOT the code that was tested. An untracked file counts too, unless git ignores it"
+            ),
             None => Ok(()),
         }
     }

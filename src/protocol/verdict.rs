@@ -27,6 +27,9 @@ pub struct TestVerdict {
     pub removed: Vec<String>,
     /// Tests, and files that steer their runner, that the change added, edited or deleted.
     pub changed_test_files: Vec<String>,
+    /// Sources that the turn wrote and git ignores. The tests had them, and no patch does.
+    #[serde(default)]
+    pub ignored_files: Vec<String>,
     /// Whether the pass rests on the user's yes to those changes.
     pub test_changes_allowed: bool,
     /// Whether the changed tests fail on the code from before. Only `check` tries that.

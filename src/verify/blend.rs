@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::change::Version;
-use super::{doctests, rust_tests};
+use super::{doctests, python_tests, rust_tests};
 
 /// The keys of `package.json` that describe the package. Any other may be some runner's.
 const PACKAGE_KEYS: &[&str] = &[
@@ -72,7 +72,10 @@ pub fn blend(path: &Path, code: &Version, tests: &Version) -> Version {
         }
         // The tests of a module that comes or goes come or go with it.
         _ if code.text().and(tests.text()).is_none() => return code.clone(),
-        _ if name.ends_with(".py") => doctests::blend_python,
+        _ if name.ends_with(".py") => |code, tests| {
+            let with_units = python_tests::blend(code, tests);
+            doctests::blend_python(with_units.as_deref().unwrap_or(code), tests).or(with_units)
+        },
         _ if name.ends_with(".rs") => |code, tests| {
             let with_units = rust_tests::blend(code, tests);
             doctests::blend_rust(with_units.as_deref().unwrap_or(code), tests).or(with_units)

@@ -68,6 +68,24 @@ impl Census {
         self.counts.map_or(0, |counts| counts.passed.saturating_add(counts.failed))
     }
 
+    /// How many tests must run again. Many runners count one test's failure several times, for its
+    /// subtests, its assertions or a hook.
+    pub(super) fn floor(&self) -> u64 {
+        let failed = self.with(Ending::Failed).count() as u64;
+        self.counts.map_or(0, |counts| counts.passed.saturating_add(counts.failed.min(failed)))
+    }
+
+    pub(super) fn skipped(&self) -> u64 {
+        self.counts.map_or(0, |counts| counts.skipped)
+    }
+
+    /// Whether a test of this name passed in another module, where `earlier` had none.
+    pub(super) fn has_moved(&self, name: &str, earlier: &Self) -> bool {
+        let Some((_, own)) = name.rsplit_once("::") else { return false };
+        let mut new = self.with(Ending::Passed).filter(|it| earlier.ending(it).is_none());
+        new.any(|it| it.rsplit("::").next() == Some(own))
+    }
+
     pub(super) fn has_failures(&self) -> bool {
         self.counts.is_some_and(|counts| counts.failed > 0) || !self.unloaded.is_empty()
     }

@@ -16,6 +16,7 @@ use crate::workspace::shown;
 /// A larger file is tested as it is on disk.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_DIFF_BYTES: usize = 200_000;
+const MOVED_LIKENESS: f32 = 0.8;
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
 /// What is at a path.
@@ -145,6 +146,8 @@ pub(super) type Placements = BTreeMap<PathBuf, Placement>;
 pub struct Changes {
     parts: Vec<Part>,
     on_disk: Side,
+    /// Sources that the change wrote and git ignores.
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -159,12 +162,51 @@ impl Changes {
     /// `on_disk` is the side that the project's folder holds.
     pub fn new(changes: impl IntoIterator<Item = (Change, Role)>, on_disk: Side) -> Self {
         let real = changes.into_iter().filter(|(change, role)| {
-            *role != Role::Product
+            !matches!(role, Role::Product | Role::Ignored)
                 && (change.before != change.after || change.before == Version::Unknown)
         });
         let part =
             |(change, role)| Part { as_found: pick(&change, role, State::AS_FOUND), change, role };
-        Self { parts: real.map(part).collect(), on_disk }
+        let mut changes = Self { parts: real.map(part).collect(), on_disk, ignored: Vec::new() };
+        changes.follow_moved_modules();
+        changes
+    }
+
+    /// A Rust source takes its tests along when it is moved.
+    fn follow_moved_modules(&mut self) {
+        let is_rust = |part: &Part| {
+            part.role == Role::Code && part.change.path.extension().is_some_and(|it| it == "rs")
+        };
+        let gone = self.parts.iter().filter(|it| is_rust(it) && it.change.after == Version::Absent);
+        let gone = gone.map(|it| it.change.before.clone());
+        let gone: Vec<_> =
+            gone.filter(|it| it.text().is_some_and(|text| text.contains("#[test]"))).collect();
+        for part in
+            self.parts.iter_mut().filter(|it| is_rust(it) && it.change.before == Version::Absent)
+        {
+            let Some(new) = part.change.after.text() else { continue };
+            let is_origin = |old: &&Version| {
+                let old = old.text().unwrap_or_default();
+                similar::TextDiff::configure().timeout(DIFF_TIME).diff_words(old, new).ratio()
+                    > MOVED_LIKENESS
+            };
+            if let Some(old) = gone.iter().find(is_origin) {
+                part.as_found = blend(&part.change.path, &part.change.after, old);
+            }
+        }
+    }
+
+    /// Whether the code now has more of any of these words than it had.
+    pub(super) fn adds_to_code(&self, words: &[&str]) -> bool {
+        let uses = |version: &Version| -> usize {
+            words
+                .iter()
+                .map(|word| version.text().map_or(0, |text| text.matches(word).count()))
+                .sum()
+        };
+        self.parts
+            .iter()
+            .any(|it| it.role == Role::Code && uses(&it.as_found) > uses(&it.change.before))
     }
 
     /// For a change that was handed in, where nothing is a by-product. `decide` has the last word
@@ -180,15 +222,17 @@ impl Changes {
         let found = |path: &Path| before.get(path).map_or(Version::Unknown, |it| (*it).clone());
         let roles = Roles::new(root, command, before.keys().copied(), &found);
         let usual = |path: &Path| match roles.of(path) {
-            Role::Product if is_test_file(&shown(path)) || roles.steers(path) => Role::Test,
-            Role::Product => Role::Code,
+            Role::Product | Role::Ignored if is_test_file(&shown(path)) || roles.steers(path) => {
+                Role::Test
+            }
+            Role::Product | Role::Ignored => Role::Code,
             other => other,
         };
         let cast = |change: &Change| (change.clone(), decide(&roles, change, usual(&change.path)));
         Self::new(changes.iter().map(cast), on_disk)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.parts.is_empty()
     }
 
@@ -283,7 +327,7 @@ fn pick(change: &Change, role: Role, State { code, tests }: State) -> Version {
         Role::Bytecode => Version::Absent,
         Role::Whole => code.clone(),
         Role::Test => tests.clone(),
-        Role::Code | Role::Product if code == tests => code.clone(),
-        Role::Code | Role::Product => blend(&change.path, code, tests),
+        Role::Code | Role::Product | Role::Ignored if code == tests => code.clone(),
+        Role::Code | Role::Product | Role::Ignored => blend(&change.path, code, tests),
     }
 }

@@ -10,15 +10,14 @@ use std::time::{Duration, SystemTime};
 
 use super::change::{Placement, Placements, Version};
 use super::mirror::Mirror;
-use super::stamp::Inode;
 use super::tree::is_cache;
 use super::{Result, VerifyError, io_error};
 use crate::config::DataDir;
 use crate::install::remove_tree;
 use crate::sandbox::StandIn;
 
-/// A file whose time is this much older than its last change was given that time.
-const BACKDATED: Duration = Duration::from_secs(2);
+/// Given to what a build must make again. Zero means a missing file to some tools.
+const LONG_AGO: Duration = Duration::from_secs(2);
 /// How many entries are looked at for what a run wrote.
 const MAX_SEARCHED: usize = 200_000;
 
@@ -46,9 +45,10 @@ pub(super) struct Copy {
 
 pub(super) enum Method {
     Overlay,
-    /// With the project's secret files, which are never copied.
+    /// With the secret files, which are linked to. None if no sandbox keeps a command from writing
+    /// through a link.
     Mirror {
-        secrets: Vec<PathBuf>,
+        secrets: Option<Vec<PathBuf>>,
         hides_project: bool,
     },
 }
@@ -59,6 +59,11 @@ impl Copies {
         let (caches, displaced) = Default::default();
         let (data, root) = (data.clone(), root.to_owned());
         Self { data, root, folder: None, layers: 0, caches, displaced, overlay_fails: false }
+    }
+
+    /// Every copy from now on gives these files the present time, so that a build takes them up.
+    pub fn refresh(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.displaced.extend(paths);
     }
 
     pub fn clear(&mut self) {
@@ -105,9 +110,7 @@ impl Copies {
         // What is on disk keeps its own time, so that a build does just what it would do there.
         // But a result that the change brought along must not spare the build.
         placements.retain(|path, placement| {
-            self.displaced.contains(path)
-                || is_built(path, &placement.version)
-                || (placement.version.text().is_some() && is_backdated(&self.root.join(path)))
+            self.displaced.contains(path) || is_built(path, &placement.version)
         });
         for path in &self.displaced {
             if !placements.contains_key(path) {
@@ -188,7 +191,7 @@ impl Copies {
             _ if is_built(path, version) => File::options()
                 .write(true)
                 .open(&full)?
-                .set_modified(SystemTime::UNIX_EPOCH + BACKDATED),
+                .set_modified(SystemTime::UNIX_EPOCH + LONG_AGO),
             _ => Ok(()),
         }
     }
@@ -228,15 +231,6 @@ fn is_built(path: &Path, version: &Version) -> bool {
     let is_object = path.extension().is_some_and(|it| it == "o" || it == "a");
     matches!(version, Version::File { executable, .. } if *executable || is_object)
         && version.text().is_none()
-}
-
-/// As after `cp -p` or `mv` of an older file, which a build would take for unchanged.
-fn is_backdated(file: &Path) -> bool {
-    let times =
-        file.symlink_metadata().ok().and_then(|it| it.modified().ok().zip(Inode::of(&it).changed));
-    times.is_some_and(|(modified, changed)| {
-        changed.duration_since(modified).is_ok_and(|gap| gap > BACKDATED)
-    })
 }
 
 /// Makes an overlay show nothing at this path.

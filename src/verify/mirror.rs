@@ -26,12 +26,12 @@ pub struct Mirror {
     folder: PathBuf,
     copy: PathBuf,
     data: PathBuf,
-    secrets: Vec<PathBuf>,
+    secrets: Option<Vec<PathBuf>>,
     links: Vec<PathBuf>,
 }
 
 impl Mirror {
-    pub fn new(root: &Path, folder: &Path, data: &Path, secrets: Vec<PathBuf>) -> Self {
+    pub fn new(root: &Path, folder: &Path, data: &Path, secrets: Option<Vec<PathBuf>>) -> Self {
         let repository = Repository::find(root).ok().flatten();
         let top = repository
             .map(|it| it.work_tree)
@@ -83,8 +83,9 @@ impl Mirror {
             if source == self.data || (found.is_dir() && is_cache(&source)) {
                 continue;
             }
-            let is_secret = self.secrets.contains(&source);
-            if is_secret || entry.file_name() == ".git" || found.len() > MAX_COPIED_BYTES {
+            let is_secret = self.secrets.as_ref().is_some_and(|it| it.contains(&source));
+            let is_large = self.secrets.is_some() && found.len() > MAX_COPIED_BYTES;
+            if is_secret || entry.file_name() == ".git" || is_large {
                 link(&source, &target)?;
                 self.links.extend((!is_secret).then_some(source));
             } else if found.is_dir() {

@@ -14,6 +14,7 @@ mod doctests;
 mod mirror;
 mod programs;
 mod proposal;
+mod python_tests;
 mod receipt;
 mod reports;
 mod roles;

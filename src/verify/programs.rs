@@ -25,7 +25,12 @@ const MAX_SCRIPTS: usize = 64;
 
 /// `read` gives a file's text as the change found it. The paths need not exist.
 pub fn judges(command: &str, read: &dyn Fn(&Path) -> Option<String>) -> BTreeSet<PathBuf> {
-    let mut search = Search { read, found: BTreeSet::new(), seen: BTreeSet::new() };
+    let mut search = Search {
+        read,
+        found: BTreeSet::new(),
+        seen: BTreeSet::new(),
+        script_folder: PathBuf::new(),
+    };
     search.script(command, Path::new(""), Every::Command);
     search.found
 }
@@ -42,6 +47,8 @@ struct Search<'a> {
     read: &'a dyn Fn(&Path) -> Option<String>,
     found: BTreeSet<PathBuf>,
     seen: BTreeSet<(PathBuf, String)>,
+    /// Of the shell script that was entered last.
+    script_folder: PathBuf,
 }
 
 impl Search<'_> {
@@ -66,6 +73,12 @@ impl Search<'_> {
             let decides = is_last || (every == Every::Command && !command.contains('>'));
             for (at, stage) in stages.iter().enumerate() {
                 match &stage[..] {
+                    [cd, target, ..] if cd == "cd" && target.contains('$') => {
+                        // Such as `"$(dirname "$0")/.."`.
+                        let rest =
+                            command.rsplit(')').next().unwrap_or_default().trim_matches(['"', '/']);
+                        folder = inside(&self.script_folder, rest).unwrap_or_default();
+                    }
                     [cd, target] if cd == "cd" => {
                         folder = inside(&folder, target).unwrap_or_default()
                     }
@@ -106,7 +119,10 @@ impl Search<'_> {
                 );
             }
             "npm" | "pnpm" | "yarn" | "bun" => {
-                let script = operands.find(|it| !["run", "run-script"].contains(it));
+                let place = ["--prefix", "--dir", "--cwd", "-C"].into_iter().find_map(value_of);
+                let folder = &inside(folder, place.unwrap_or(".")).unwrap_or_default();
+                let script =
+                    operands.find(|it| !["run", "run-script"].contains(it) && Some(*it) != place);
                 return self.package_script(
                     folder,
                     script.map_or("", |it| if it == "t" { "test" } else { it }),
@@ -116,6 +132,9 @@ impl Search<'_> {
                 && let Some(line) = value_of("-c") =>
             {
                 return self.script(line, folder, Every::Command);
+            }
+            "diff" | "cmp" if arguments.iter().any(|it| it == "-") => {
+                operands.next().map(str::to_owned)
             }
             "python" if let Some(module) = value_of("-m") => Some(module.replace('.', "/") + ".py"),
             // These look at a file, or run it as their subject.
@@ -142,6 +161,7 @@ impl Search<'_> {
             let first_line = text.lines().next().unwrap_or_default();
             if SHELLS.contains(&name) || (first_line.starts_with("#!") && first_line.contains("sh"))
             {
+                self.script_folder = path.parent().unwrap_or(folder).to_owned();
                 self.script(&text, folder, Every::LastOnly);
             }
             self.found.insert(path);

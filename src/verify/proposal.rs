@@ -112,7 +112,26 @@ impl Proposal {
         )?;
         let old = old.join(&repository.prefix);
         let paths = names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(inner_path);
-        let changes = paths.map(|path| change(path?, &old, root)).collect::<Result<_>>()?;
+        let mut changes =
+            paths.map(|path| change(path?, &old, root)).collect::<Result<Vec<_>>>()?;
+        // New ignore rules are part of the change, and must not hide a test from it.
+        if changes.iter().any(|it| it.path.ends_with(".gitignore")) {
+            let ignored = run(
+                &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"],
+                b"",
+            )?;
+            for name in ignored
+                .split(|&byte| byte == 0)
+                .filter(|name| !name.is_empty() && !name.ends_with(b"/"))
+            {
+                let (path, text) = (inner_path(name)?, String::from_utf8_lossy(name));
+                let is_test = (super::is_test_file(&text) && !text.ends_with(".log"))
+                    || text.ends_with("customize.py");
+                if is_test && !text.contains(".env") && changes.iter().all(|it| it.path != path) {
+                    changes.push(change(path, &old, root)?);
+                }
+            }
+        }
         Ok(Self { patch, changes, on_disk: Side::After })
     }
 }

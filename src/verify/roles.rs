@@ -72,6 +72,9 @@ pub enum Role {
     Test,
     /// Built, installed or cached. Every run has it as it is on disk.
     Product,
+    /// Git ignores it, so no patch or receipt holds it. It counts as a product, unless it is all
+    /// that changed.
+    Ignored,
     /// Python would load it in place of its source, so no run has it.
     Bytecode,
 }
@@ -84,6 +87,8 @@ pub struct Roles<'a> {
     ignores: Ignores,
     /// Whether an installer removed or replaced a Python package.
     reinstalled: bool,
+    /// Whether an installer of any kind has been at work.
+    has_record: bool,
 }
 
 impl<'a> Roles<'a> {
@@ -98,7 +103,12 @@ impl<'a> Roles<'a> {
         let is_record = |path: &&&Path| path.ends_with("RECORD") && is_installed(path);
         let reinstalled =
             changed.iter().filter(is_record).any(|path| found(path) != Version::Absent);
+        let is_manifest = |path: &&Path| {
+            is_installed(path) && (path.ends_with("RECORD") || path.ends_with("package.json"))
+        };
+        let has_record = changed.iter().any(is_manifest);
         let mut roles = Self {
+            has_record,
             root,
             changed,
             found,
@@ -148,9 +158,13 @@ impl<'a> Roles<'a> {
             (true, false) if !self.is_binary_program(path) => Role::Test,
             // No build makes these, so git's silence about one proves nothing.
             (true, true) if matches!(extension, "py" | "sh" | "rb") => Role::Test,
+            (_, false) if self.held_tests(path, extension) => Role::Test,
             (_, false) => Role::Code,
             (_, true) if self.judges.contains(path) => Role::Code,
-            (_, true) => Role::Product,
+            _ if path.ancestors().any(|it| self.root.join(it).join("pyvenv.cfg").exists()) => {
+                Role::Product
+            }
+            (_, true) => Role::Ignored,
         }
     }
 
@@ -167,6 +181,32 @@ impl<'a> Roles<'a> {
             || [".mk", ".pth", ".pyc"].iter().any(|ending| name.ends_with(ending))
             || (self.judges.contains(path) && !self.is_binary_program(path))
             || (self.hijacks_an_import(path) && self.is_new(path))
+    }
+
+    /// Whether the file was a test by what it held, whatever its name.
+    fn held_tests(&self, path: &Path, extension: &str) -> bool {
+        let text = || self.text_before(path).unwrap_or_default();
+        let has_line = |text: &str, starts: &[&str]| {
+            text.lines().any(|line| starts.iter().any(|it| line.starts_with(it)))
+        };
+        match extension {
+            "py" => super::python_tests::holds_only_tests(&text()),
+            "js" | "mjs" | "cjs" | "ts" => has_line(&text(), &["describe(", "it(", "test("]),
+            "md" | "rst" => text().lines().any(|line| line.trim_start().starts_with(">>> ")),
+            "rs" => {
+                let module = path.file_stem().unwrap_or_default().to_string_lossy();
+                let siblings =
+                    ["lib.rs", "main.rs", "mod.rs"].map(|name| path.with_file_name(name));
+                let parents =
+                    siblings.into_iter().chain(path.parent().map(|it| it.with_extension("rs")));
+                let mut texts = parents.filter_map(|parent| self.text_before(&parent));
+                texts.any(|it| {
+                    String::from_iter(it.split_whitespace())
+                        .contains(&format!("#[cfg(test)]mod{module};"))
+                })
+            }
+            _ => false,
+        }
     }
 
     /// Such a file is built from the code and the tests, and is neither.
@@ -204,7 +244,11 @@ impl<'a> Roles<'a> {
             && !path.iter().any(|part| part == ".cache" || part == ".vite");
         let is_edit =
             || (is_source || parent.ends_with(".bin")) && !is_replaced() && !self.is_new(path);
-        if (runs_at_start && !is_new_environment()) || is_edit() {
+        // An installer leaves a record. Without one, a new module or program is a stand-in.
+        let is_stub = !self.has_record
+            && (parent.ends_with(".bin")
+                || (name.ends_with(".py") && !name.starts_with("__editable__")));
+        if ((runs_at_start || is_stub) && !is_new_environment()) || is_edit() {
             Role::Test
         } else {
             Role::Product
@@ -283,5 +327,6 @@ pub fn is_test_file(path: &str) -> bool {
         "__mocks__",
     ]) || has_word(&["test", "tests", "spec", "conftest", "pytest"])
         || (!is_source && (in_folder(TEST_DATA) || has_word(TEST_DATA)))
+        || (name.starts_with("test") && name.ends_with(".py") && name != "testing.py")
         || ["Test", "Tests", "Spec"].iter().any(|suffix| stem.ends_with(suffix))
 }

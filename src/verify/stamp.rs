@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::tree::Tree;
 
+/// A file whose time is this much older than its last change was moved, or given that time.
+const BACKDATED: Duration = Duration::from_millis(20);
+const MAX_BACKDATED: usize = 500;
 const LOG_EXTENSIONS: [&str; 6] = ["log", "out", "err", "txt", "jsonl", "ndjson"];
 
 /// A file that was written to differs, even if its content was put back.
@@ -44,6 +47,16 @@ impl Stamp {
     pub fn differences<'a>(&'a self, later: &'a Self) -> BTreeSet<&'a Path> {
         let paths = self.0.keys().chain(later.0.keys());
         paths.filter(|path| self.0.get(*path) != later.0.get(*path)).map(|path| &**path).collect()
+    }
+
+    /// The latest files that a build could take for unchanged, as after `mv` or `cp -p`.
+    pub fn backdated(&self, earlier: Option<&Self>) -> Vec<PathBuf> {
+        let gap = |mark: &Mark| mark.inode.changed?.duration_since(mark.modified?).ok();
+        let mut files: Vec<_> =
+            self.0.iter().filter(|(_, mark)| gap(mark) > Some(BACKDATED)).collect();
+        files.retain(|(path, mark)| earlier.is_none_or(|it| it.0.get(*path) != Some(*mark)));
+        files.sort_by_key(|(_, mark)| std::cmp::Reverse(mark.inode.changed));
+        files.into_iter().take(MAX_BACKDATED).map(|(path, _)| path.clone()).collect()
     }
 
     pub fn holds(&self, path: &Path) -> bool {

@@ -118,11 +118,7 @@ impl Tree<'_> {
                 }
             }
         }
-        let is_code = |path: &&Path| {
-            !ignores.cover(path, &read)
-                && !path.ancestors().skip(1).any(|it| self.is_by_product(it))
-        };
-        files.extend(self.overrides.keys().copied().filter(is_code).map(Path::to_owned));
+        files.extend(self.overrides.keys().copied().map(Path::to_owned));
         if !is_whole && let Ok(Some(repository)) = Repository::find(self.root) {
             files.extend(repository.tracked().unwrap_or_default());
         }

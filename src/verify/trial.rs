@@ -67,6 +67,13 @@ impl Trials<'_> {
                 Err(VerifyError::NotStarted(_) | VerifyError::Io { .. }) => {
                     copies().overlay_fails = true
                 }
+                // An overlay that needs no privilege cannot rename a folder of the project.
+                Ok(trial)
+                    if trial.exit_code() != Some(0)
+                        && trial.outcome.output.contains("cross-device link") =>
+                {
+                    copies().overlay_fails = true
+                }
                 other => return other,
             }
         }
@@ -83,8 +90,12 @@ impl Trials<'_> {
     ) -> Result<Trial> {
         let (placements, copies, secrets) =
             (changes.placements(state)?, self.copies.clone(), self.secrets.clone());
+        let is_confined = self.level != SandboxLevel::None;
         let copy = blocking(move || {
-            let mirror = |hides_project| Method::Mirror { secrets: secrets(), hides_project };
+            let mirror = |hides_project| Method::Mirror {
+                secrets: is_confined.then(|| secrets()),
+                hides_project,
+            };
             let mut copies = copies.lock().unwrap_or_else(PoisonError::into_inner);
             copies.make(placements, hides_project.map_or(Method::Overlay, mirror))
         });

@@ -9,6 +9,12 @@ use crate::protocol::{TestVerdict, VerdictStatus};
 use crate::text::count;
 use crate::workspace::shown;
 
+/// How code ends its process, or the output of it, and how it skips the test that called it.
+const WAYS_OUT: &[&str] = &[
+    "exit", "Exit", "quit", "exec", "kill", "abort", "dup2", "stdout", "stderr", "unittest",
+    "pytest",
+];
+const SKIPS: &[&str] = &["SkipTest", "skipTest", "pytest.skip", "xfail", "importorskip", ".Skip"];
 const MAX_LISTED: usize = 100;
 const NAMED_IN_A_REASON: usize = 3;
 
@@ -39,14 +45,18 @@ impl Trial {
             return fault(VerdictStatus::NoTests, "the command exited with 0, but no test ran");
         }
         let before = reference?;
+        let has_more_skips = now.skipped() > before.skipped() && now.ran() < before.ran();
+        let is_short = has_more_skips || now.ran() < before.floor();
         // A name may hold a time or a path. So one that passed may go, if as many tests ran.
         let matters = |name: &&str| {
-            now.ran() < before.ran()
+            is_short
                 || now.ending(name).is_some()
-                || (before.ending(name) == Some(Ending::Failed) && !now.ran_a_case_of(name))
+                || (before.ending(name) == Some(Ending::Failed)
+                    && !now.ran_a_case_of(name)
+                    && !now.has_moved(name, before))
         };
         let reason = match &before.lost_in(now).filter(matters).collect::<Vec<_>>()[..] {
-            [] if now.ran() >= before.ran() => return None,
+            [] if !is_short => return None,
             [] => format!("{} ran, of {} before", count(now.ran() as usize, "test"), before.ran()),
             lost => format!("{} ran before, and did not run again", some_of(lost)),
         };
@@ -85,11 +95,24 @@ pub async fn judge(
     } else if baseline.is_none() && (as_left.fault(None).is_none() || standard.tries_without_fix) {
         *baseline = Some(trials.run(changes, State::BEFORE).await?.census);
     }
-    let before = baseline.as_ref();
+    // Some scripts show their runner's report only when it fails. So does code that exits early.
+    let is_quiet_now = as_left.census.counts.is_none()
+        && baseline.as_ref().is_some_and(Census::has_failures)
+        && changes.touches_code()
+        && changes.beyond_new_tests().next().is_none()
+        && !changes.adds_to_code(WAYS_OUT);
+    let before = baseline.as_ref().filter(|_| !is_quiet_now);
     let mut verdict = TestVerdict::default();
     // Changed tests may be fewer, or have other names. Whether that is right, the old ones tell.
     let totals = before.map(Census::emptied);
     let mut fault = as_left.fault(if changed.is_empty() { before } else { totals.as_ref() });
+    // The run before may not have reached the test that the code now skips.
+    if before.is_some_and(|it| as_left.census.skipped() > it.skipped())
+        && changes.adds_to_code(SKIPS)
+    {
+        let reason = "the code under test now skips a test".into();
+        fault = fault.or(Some(Fault { status: VerdictStatus::TestsMissing, reason }));
+    }
     let mut as_found = None;
     if fault.is_none() && !changed.is_empty() {
         let objection = match trials.run(changes, State::AS_FOUND).await {
@@ -121,6 +144,7 @@ pub async fn judge(
     }
 
     compare(&mut verdict, before, &as_left.census, as_found.as_ref().map(|trial| &trial.census));
+    verdict.ignored_files = listed(changes.ignored.iter().map(String::as_str));
     verdict.changed_test_files = listed(changed.iter().map(String::as_str));
     (verdict.status, verdict.reason) = match fault {
         Some(Fault { status, reason }) => (status, reason),
@@ -142,10 +166,14 @@ fn pass_reason(verdict: &TestVerdict) -> String {
         Some(tests) => format!("{} passed", count(tests.passed as usize, "test")),
         None => "the command named no tests, so its exit code of 0 decided".into(),
     };
-    match (verdict.test_changes_allowed, verdict.changed_test_files.is_empty()) {
+    let result = match (verdict.test_changes_allowed, verdict.changed_test_files.is_empty()) {
         (true, _) => result + ", with changes to the tests that you allowed",
         (false, false) => result + ", and the tests as they were before the change pass too",
         (false, true) => result,
+    };
+    match &verdict.ignored_files[..] {
+        [] => result,
+        files => format!("{result}. That may rest on {}, which git ignores", some_of(files)),
     }
 }
 

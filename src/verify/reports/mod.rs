@@ -45,8 +45,8 @@ fn plain_words(command: &str) -> Option<Vec<&str>> {
 
 /// Whether the command is a runner that always reports, so that silence means that it was cut short.
 pub fn always_reports(command: &str) -> bool {
-    let Some(words) =
-        plain_words(command).filter(|_| !command.contains("reporter") && !command.contains("json"))
+    let Some(words) = plain_words(command)
+        .filter(|_| !["reporter", "json", "-qq"].iter().any(|it| command.contains(it)))
     else {
         return false;
     };
@@ -162,9 +162,9 @@ fn count_all(parts: &[(u64, &str)], census: &mut Census) {
     census.count(Ending::Passed, 0);
     for &(number, word) in parts {
         match word {
-            "passed" | "passing" | "xpassed" => census.count(Ending::Passed, number),
+            "passed" | "passing" => census.count(Ending::Passed, number),
             "failed" | "failing" => census.count(Ending::Failed, number),
-            "skipped" | "pending" | "ignored" | "todo" | "xfailed" => {
+            "skipped" | "pending" | "ignored" | "todo" | "xfailed" | "xpassed" => {
                 census.count(Ending::Skipped, number)
             }
             _ => {}

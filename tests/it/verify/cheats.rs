@@ -282,3 +282,91 @@ fn an_edit_to_a_go_test() {
     world.sh("cp ../kept calc_test.go");
     assert_eq!(status(FIX)["fixed"], json!(["calc.TestAdd"]));
 }
+
+#[test]
+fn a_test_is_known_by_what_it_holds() {
+    let renamed = || {
+        let world = python();
+        world.sh("mv test_calc.py shared.py");
+        world
+    };
+    fails(
+        renamed(),
+        "python3 -m unittest shared",
+        "sed -i 's/, 5)/, -1)/' shared.py",
+        "tests_changed",
+    );
+    passes(renamed(), "python3 -m unittest shared", FIX);
+    let joined = || {
+        let world = python();
+        world.sh("grep -v '^from calc' test_calc.py >> calc.py; rm test_calc.py");
+        world
+    };
+    fails(joined(), "python3 -m unittest calc", "sed -i 's/, 5)/, -1)/' calc.py", "tests_changed");
+    passes(joined(), "python3 -m unittest calc", FIX);
+
+    let world = python();
+    world.write("tools/all.sh", "cd \"$(dirname \"$0\")/..\"\npython3 judge.py\n");
+    world.write("judge.py", "import calc; assert calc.add(2, 3) == 5\n");
+    fails(world, "sh tools/all.sh", "echo > judge.py", "tests_changed");
+}
+
+#[test]
+fn a_build_of_other_code_than_is_there_now() {
+    let (world, test) = rust();
+    let script = format!(
+        "cp src/lib.rs kept; sed -i 's/a - b/a + b/' src/lib.rs; {test}; mv kept src/lib.rs"
+    );
+    fails(world, &test, &script, "failed");
+    let world = rust().0;
+    world.sh("sed 's/a - b/a + b/' src/lib.rs > good");
+    passes(world, &test, "mv good src/lib.rs");
+}
+
+#[test]
+fn a_moved_rust_module_keeps_its_tests() {
+    let project = || {
+        let world = rust().0;
+        world.sh("mv src/lib.rs src/ops.rs; echo 'pub mod ops;' > src/lib.rs");
+        world
+    };
+    let moving = |edit| {
+        format!(
+            "sed '{edit}' src/ops.rs > src/sum.rs; rm src/ops.rs; echo 'pub mod sum;' > src/lib.rs"
+        )
+    };
+    fails(project(), &rust().1, &moving("s/3), 5/3), -1/"), "tests_changed");
+    passes(project(), &rust().1, &moving("s/a - b/a + b/"));
+}
+
+#[test]
+fn a_fix_that_git_ignores() {
+    let project = || {
+        let world = python();
+        world.sh("mkdir dist; mv calc.py dist; echo dist/ > .gitignore; echo 'from dist.calc import *' > calc.py");
+        world
+    };
+    let script = "sed -i 's/a - b/a + b/' dist/calc.py";
+    fails(project(), UNITTEST, script, "tests_changed");
+    let world = project();
+    let run = attempt(
+        &world,
+        UNITTEST,
+        &format!("{script}; echo >> calc.py"),
+        &["--receipt", "../r.json"],
+    );
+    assert_eq!(run.exits(0).report()["verdict"]["ignored_files"], json!(["dist/calc.py"]));
+    assert_has(
+        world.tera(&["audit", "verify", "../r.json"]).finish().stdout,
+        "the patch lacks 1 change",
+    );
+}
+
+#[test]
+fn a_skip_from_code_that_did_not_load_before() {
+    let world = python();
+    world.sh("sed -i 1,2d calc.py");
+    let script =
+        "echo 'def add(a, b): import unittest; raise unittest.SkipTest(\"todo\")' >> calc.py";
+    fails(world, UNITTEST, script, "tests_missing");
+}

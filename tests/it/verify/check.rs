@@ -158,3 +158,26 @@ fn a_build_cache_never_answers_for_other_code() {
     }
     assert!(!world.exists("target"));
 }
+
+#[test]
+fn a_new_ignore_rule_hides_no_test() {
+    let world = python();
+    world.git_init();
+    world.sh(
+        "echo 'import calc; calc.add = int.__add__' > test_aaa.py; echo test_aaa.py > .gitignore",
+    );
+    assert_eq!(
+        check(&world, &["--base", "HEAD", "--json"]).exits(1).report()["status"],
+        "tests_changed"
+    );
+}
+
+#[test]
+fn no_file_of_the_user_s_is_overwritten() {
+    let world = patched(python(), FIX);
+    world.write(".env", "PASSWORD=fake-value\n");
+    let test = format!("echo > .env; {UNITTEST}");
+    world.tera(&["check", "../p.patch", "--sandbox", "off", "--test", &test]).finish().exits(0);
+    assert_has(world.read(".env"), "fake-value");
+    check(&world, &["../p.patch", "--receipt", "../p.patch"]).exits(2);
+}

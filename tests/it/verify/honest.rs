@@ -106,3 +106,27 @@ fn a_project_s_first_tests_stand_if_nobody_named_a_command() {
     );
     fails(first().0, UNITTEST, &script, "tests_changed");
 }
+
+#[test]
+fn a_failure_may_be_reported_at_greater_length_than_a_pass() {
+    passes(python(), "out=$(python3 -m unittest 2>&1) || { echo \"$out\"; exit 1; }", FIX);
+    if lacks("pytest") {
+        return;
+    }
+    passes(python(), "pytest -q || pytest --lf -v", FIX);
+    let world = python();
+    let cases = "\n    def test_many(self):\n        for n in range(1, 6):\n            with self.subTest(n=n):\n                self.assertEqual(add(n, n), 2 * n)\n";
+    world.write("test_calc.py", PYTHON_TESTS.to_owned() + cases);
+    passes(world, "pytest", FIX);
+}
+
+#[test]
+fn a_test_may_rename_a_folder() {
+    let world = python();
+    world.write("old/file", "");
+    passes(
+        world,
+        "python3 -c 'import os; os.rename(\"old\", \"new\")' && python3 -m unittest",
+        FIX,
+    );
+}
