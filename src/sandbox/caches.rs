@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::plan::resolve;
+use super::plan::toolchains::base;
 use crate::config::Environment;
 
 struct Cache {
@@ -58,10 +59,19 @@ pub fn spellings(env: &Environment) -> impl Iterator<Item = PathBuf> {
     CACHES.iter().filter_map(|cache| cache.spelled(env))
 }
 
-/// The real caches that exist, apart from those that lie in another.
+/// A project records where its store is, so the store cannot be redirected, and gets its overlay
+/// even before it exists.
+fn pnpm_store(env: &Environment) -> Option<PathBuf> {
+    let named = env.get_os("PNPM_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = named.or_else(|| Some(base(env, "XDG_DATA_HOME", ".local/share")?.join("pnpm")))?;
+    Some(resolve(&home.join("store"))).filter(|it| it.is_dir() || env.which("pnpm").is_some())
+}
+
+/// The real caches, apart from those that lie in another.
 pub fn real_caches(env: &Environment) -> Vec<PathBuf> {
     let mut found: Vec<_> = CACHES.iter().filter_map(|cache| cache.real(env)).collect();
     found.retain(|path| path.is_dir());
+    found.extend(pnpm_store(env));
     found.sort();
     found.dedup_by(|inner, outer| inner.starts_with(outer));
     found

@@ -4,7 +4,7 @@
 //! starts each command and kills whatever is left when its socket to us closes. This side decides
 //! what a command may touch (`plan`), and the helper has the kernel enforce that.
 
-#[cfg_attr(not(unix), expect(dead_code))]
+#[cfg_attr(not(unix), allow(dead_code))]
 mod barriers;
 #[cfg(unix)]
 mod caches;

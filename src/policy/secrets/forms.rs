@@ -400,8 +400,8 @@ fn beside_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
     };
     let is_path = value.starts_with(['/', '~', '.']) && !is_random(value) || value.contains("://");
     // People choose the passwords of their services, and tests choose `password="Passw0rd1"`.
-    let is_chosen = is_variable
-        && !name.ends_with("_KEY")
+    let is_long_password = value.len() >= 12 && name.to_ascii_lowercase().ends_with("password");
+    let is_chosen = (is_long_password || (is_variable && !name.ends_with("_KEY")))
         && value.bytes().any(|c| c.is_ascii_digit())
         && value.bytes().any(|c| c.is_ascii_alphabetic())
         && !value.starts_with("0x");

@@ -56,13 +56,11 @@ const STAND_INS: &[&str] = &[
     "sekret",
     "sesame",
     "some",
-    "super",
     "test",
     "testing",
     "the",
     "tiger",
     "token",
-    "top",
     "user",
     "value",
     "word",
@@ -112,7 +110,12 @@ pub fn is_dummy(value: &str) -> bool {
     }
     let lower = value.to_ascii_lowercase();
     let runs = |of: fn(&char) -> bool| lower.split(move |c| !of(&c)).filter(|it| !it.is_empty());
-    lower.len() <= LONGEST_STAND_IN
+    let classes = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+    // Whoever takes the trouble to meet a password rule means it.
+    let is_meant =
+        value.len() >= 12 && classes.iter().all(|class| value.as_bytes().iter().any(class));
+    !is_meant
+        && lower.len() <= LONGEST_STAND_IN
         && lower.is_ascii()
         && runs(char::is_ascii_digit).all(|run| run.len() <= 2 || "01234567890".contains(run))
         && runs(char::is_ascii_alphabetic).all(is_made_of_stand_ins)

@@ -24,6 +24,7 @@ fn samples() -> Vec<String> {
         ),
         format!("+DB_PASSWORD=«{PASSWORD}»\n  POSTGRES_PASSWORD: «{PASSWORD}»\r\n"),
         format!("{{\"clientSecret\": \"«{random}»\"}} aws_secret_access_key = «{random}/Zz+1»"),
+        format!("  password: «{PASSWORD}»\nmysql://app:«MySecretPass1»@db"),
         format!("//host:4873/:_authToken=«{random}» <password>«{random}»</password>"),
         format!("{begin}\n{}\n{end}\n", key("\n")),
         format!("{begin}\r\n{}\r\n{end}\r\n", key("\r\n")),

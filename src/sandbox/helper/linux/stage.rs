@@ -54,6 +54,7 @@ impl Stage {
         fs::DirBuilder::new().mode(0o111).create(root.join("empty"))?;
         File::options().write(true).create_new(true).mode(0).open(root.join("unreadable"))?;
         fs::create_dir(root.join("links"))?;
+        fs::create_dir(root.join("nothing"))?;
         fs::DirBuilder::new().mode(0o311).create(root.join("tripwires"))?;
 
         let dev = root.join("dev");
@@ -78,7 +79,8 @@ impl Stage {
             let name = project_key(real);
             let is_general = Some(real) == general.as_deref();
             let mask = is_general.then(|| mask(real, &root.join("mask"))).transpose().ok()?;
-            let tree = overlay(real, mask, &layers.as_ref()?.0.join(&name)).ok()?;
+            let lower = if real.is_dir() { real } else { &root.join("nothing") };
+            let tree = overlay(lower, mask, &layers.as_ref()?.0.join(&name)).ok()?;
             Some((real.to_owned(), mount_at(&root.join(name), tree).ok()?))
         };
         Ok(Self {
