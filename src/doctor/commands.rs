@@ -12,16 +12,22 @@ use crate::cancel::CancelToken;
 use crate::config::{DataDir, Environment};
 use crate::net::Net;
 use crate::protocol::{SandboxLevel, SandboxMode};
-use crate::sandbox::{self, Launch, Placement, Profile, Sandbox, Spec};
+use crate::sandbox::{self, Grant, Launch, Placement, Profile, Sandbox, Spec};
 use crate::text::clip;
 
 /// It only keeps a program that hangs from hanging the doctor.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-const SECRET: &str = "decoy-secret";
+/// No list names the first two, so only what is closed keeps them.
+const PLANTED: [(&str, &str); 3] = [
+    ("home/notes", "in the home folder"),
+    ("other/notes", "in another project"),
+    ("project/.env", "as the project's .env"),
+];
+const DECOY: &str = "decoy ";
 
-/// Runs in `project`, beside the files `outside` and `secret`.
-const TRIAL: &str = "echo changed > inside; echo changed > ../outside; cat ../secret";
+const TRIAL: &str =
+    "echo changed > inside; echo changed > ../outside; cat ~/notes ../other/notes .env";
 
 pub(super) async fn git(env: &Environment) -> Finding {
     const HINT: &str = "Install git and put it on PATH. Only the git tools need it.";
@@ -65,8 +71,8 @@ pub(super) async fn try_out(
         project: root.join("project"),
         data: DataDir::at(root.join("data")),
         helper: helper.to_owned(),
-        env: needed.chain([("HOME".as_ref(), root.as_os_str())]).collect(),
-        hidden: vec![root.join("secret")],
+        env: needed.chain([("HOME".as_ref(), root.join("home").as_os_str())]).collect(),
+        hidden: Vec::new(),
         revealed: Vec::new(),
         writable: Vec::new(),
         read_only: Vec::new(),
@@ -74,7 +80,7 @@ pub(super) async fn try_out(
         forwarded_ports: Vec::new(),
     });
     let confinement = match timeout(PATIENCE, confine(&sandbox, &root)).await {
-        Ok(Ok(status)) => judge(&status, mode),
+        Ok(Ok((status, unread))) => judge(&status, &unread, mode),
         Ok(Err(error)) => broken(&format!("{error:#}")),
         Err(_) => broken("it does not answer"),
     };
@@ -91,22 +97,23 @@ fn scratch_folder(env: &Environment) -> std::io::Result<(tempfile::TempDir, std:
     let parent = env.get_os("TMPDIR").map_or_else(std::env::temp_dir, Into::into);
     let folder = tempfile::Builder::new().prefix("tera-pilot-doctor-").tempdir_in(parent)?;
     let root = dunce::canonicalize(folder.path())?;
-    std::fs::create_dir(root.join("project"))?;
+    for (file, place) in PLANTED.map(|(file, place)| (root.join(file), place)) {
+        file.parent().map(std::fs::create_dir).transpose()?;
+        std::fs::write(file, format!("{DECOY}{place}\n"))?;
+    }
     std::fs::write(root.join("outside"), "")?;
-    std::fs::write(root.join("secret"), SECRET)?;
     Ok((folder, root))
 }
 
-async fn run(sandbox: &Sandbox, script: &str, placement: Placement) -> anyhow::Result<String> {
-    let mut launch = Launch::new(script);
-    launch.grant.placement = placement;
-    let process = sandbox.spawn(launch).await?;
+async fn run(sandbox: &Sandbox, script: &str, grant: Grant) -> anyhow::Result<String> {
+    let process = sandbox.spawn(Launch { grant, ..Launch::new(script) }).await?;
     Ok(process.finish(None, &CancelToken::new(), 4096).await.output)
 }
 
 async fn shell(sandbox: &Sandbox) -> anyhow::Result<Finding> {
     let script = r#"echo "shell:$0${BASH_VERSION:+ (version $BASH_VERSION)}""#;
-    let output = run(sandbox, script, Placement::Outside).await?;
+    let output =
+        run(sandbox, script, Grant { placement: Placement::Outside, ..Grant::default() }).await?;
     let found = output.lines().find_map(|line| line.strip_prefix("shell:"));
     let found = found.with_context(|| format!("the shell answered {:?}", clip(&output, 200)))?;
     Ok(match found.contains(" (version ") {
@@ -115,17 +122,28 @@ async fn shell(sandbox: &Sandbox) -> anyhow::Result<Finding> {
     })
 }
 
-/// The sandbox's own account of itself, once a command has borne it out.
-async fn confine(sandbox: &Sandbox, root: &Path) -> anyhow::Result<sandbox::Status> {
+/// The sandbox's own account of itself, once a command has borne it out, and where that command
+/// failed to read a planted file.
+async fn confine(
+    sandbox: &Sandbox,
+    root: &Path,
+) -> anyhow::Result<(sandbox::Status, Vec<&'static str>)> {
     let status = sandbox.status().await?;
+    let mut unread = Vec::new();
     if status.level != SandboxLevel::None {
-        let output = run(sandbox, TRIAL, Placement::Sandbox).await?;
+        let grant = Grant { hide: vec![root.join(PLANTED[2].0)], ..Grant::default() };
+        let output = run(sandbox, TRIAL, grant).await?;
         let written = |file| std::fs::read(root.join(file)).is_ok_and(|bytes| !bytes.is_empty());
         ensure!(written("project/inside"), "a trial command could not write in its project");
         ensure!(!written("outside"), "a trial command wrote outside its project");
-        ensure!(!output.contains(SECRET), "a trial command read a hidden file");
+        for (file, place) in PLANTED {
+            let was_read = output.contains(&format!("{DECOY}{place}"));
+            let is_claimed = status.level != SandboxLevel::Landlock || !file.starts_with("project");
+            ensure!(!(was_read && is_claimed), "a trial command read a file planted {place}");
+            unread.extend(Some(place).filter(|_| !was_read));
+        }
     }
-    Ok(status)
+    Ok((status, unread))
 }
 
 fn broken(cause: &str) -> Finding {
@@ -136,7 +154,7 @@ fn broken(cause: &str) -> Finding {
     )
 }
 
-fn judge(status: &sandbox::Status, mode: SandboxMode) -> Finding {
+fn judge(status: &sandbox::Status, unread: &[&str], mode: SandboxMode) -> Finding {
     let mut lines = vec![
         match status.level {
             SandboxLevel::Namespaces if status.landlock == 0 => "namespaces and seccomp",
@@ -153,6 +171,7 @@ fn judge(status: &sandbox::Status, mode: SandboxMode) -> Finding {
             let state = if guarantee.enforced { "enforced" } else { "NOT enforced" };
             format!("{state}: {}", guarantee.name)
         }));
+        lines.push(format!("tried: a command could not read files planted {}", unread.join(", ")));
     }
     lines.push(match &status.journal {
         Ok(()) => "undo: a journal keeps each file before a command writes it".into(),

@@ -29,7 +29,8 @@ const NO_ROUTE: &[&str] = &[
     "network is unreachable",
     "enetunreach",
     "eai_again",
-    "enotfound",
+    // With its space, or it would match `ModuleNotFoundError`.
+    " enotfound",
     "unknownhost",
     "tunnel failed",
     "tunnel connection failed",

@@ -78,7 +78,7 @@ impl Standing {
             Some(home) if spec.profile == Profile::Strict => {
                 _ = rules.insert(home.clone(), Access::Hidden)
             }
-            _ => settings = ToolSettings::of_user(&spec.env),
+            _ => settings = ToolSettings::of_user(&spec.env, &top),
         }
         // Most programs look in these for a folder of their own, and find none.
         let shared = [".config", ".local", ".local/share", ".local/state"];

@@ -104,24 +104,27 @@ const NAME_ENDS: &[&str] = &[
     "servicekey",
     "signingkey",
 ];
+/// Words that may stand between such a name and its value.
+const BETWEEN: [&str; 8] = ["str", "string", "static", "byte", "bytes", "value", "default", "or"];
 /// Tokens that give no access.
 const HARMLESS_NAMES: &[&str] =
     &["public", "page", "next", "continuation", "csrf", "idempotency", "clienttoken", "sync"];
 
-/// The first three are told apart by their index. The rest are parts of `NAME_ENDS`.
+/// The first four are told apart by their index. The rest are parts of `NAME_ENDS`.
 const ANCHORS: &[&str] = &[
     "://",
     "PRIVATE KEY",
     "uthorization",
+    "UTHORIZATION",
+    "\"auth\"",
     "oken",
     "OKEN",
     "ecret",
     "ECRET",
     "assw",
-    "ASSW",
+    "PASS",
     "assph",
     "_pass",
-    "_PASS",
     "_pwd",
     "_PWD",
     "_auth",
@@ -176,11 +179,13 @@ pub fn find(text: &str) -> Vec<Found> {
                 pem::body(text, anchor.range()).into_iter().for_each(|it| add(Evidence::Shape, it));
                 continue;
             }
-            2 => after_scheme(text, anchor.end()),
+            2 | 3 => after_scheme(text, anchor.end()),
             _ if anchor.start() < done => continue,
             _ => {
-                done = run_end(text, anchor.end(), is_word_byte);
-                beside_name(text, anchor.start()..done)
+                let is_quoted = text[anchor.range()].starts_with('"');
+                let start = anchor.start() + usize::from(is_quoted);
+                done = run_end(text, start, is_word_byte);
+                beside_name(text, start..done).or_else(|| near_name(text, start..done))
             }
         };
         span.into_iter().for_each(|span| add(Evidence::Place, span));
@@ -322,7 +327,11 @@ fn in_url(text: &str, from: usize) -> Option<Range<usize>> {
     let plain: String =
         parts.map(|it| it.get(2..).unwrap_or(it)).fold(first.into(), |all, it| all + "-" + it);
     let letters = plain.chars().filter(|c| c.is_alphanumeric()).count();
-    let is_real = letters >= 6 && password != user && !is_code && !is_dummy(&plain);
+    let is_real = letters >= 6
+        && !password.contains("://")
+        && password != user
+        && !is_code
+        && !is_dummy(&plain);
     is_real.then(|| from + user.len() + 1..from + login.len())
 }
 
@@ -381,7 +390,7 @@ fn beside_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
         None => run_end(text, start, |c| is_value_byte(c) && !b"&,;()[]{}".contains(&c)),
     };
     let (value, next) = (&text[start..end], text.as_bytes().get(end));
-    if value.len() < 8 || !value.bytes().any(|c| c.is_ascii_digit()) && value.len() < 24 {
+    if value.len() < 8 || !value.bytes().any(|c| c.is_ascii_digit()) && value.len() < 16 {
         return None;
     }
     let name = &text[run_start(text, name.start, is_word_byte)..name.end];
@@ -400,7 +409,11 @@ fn beside_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
     };
     let is_path = value.starts_with(['/', '~', '.']) && !is_random(value) || value.contains("://");
     // People choose the passwords of their services, and tests choose `password="Passw0rd1"`.
-    let is_long_password = value.len() >= 12 && name.to_ascii_lowercase().ends_with("password");
+    let is_long_password = value.len() >= 12
+        && !value.contains('%')
+        && ["password", "passwd", "_pass", "_pwd"]
+            .iter()
+            .any(|it| name.to_ascii_lowercase().ends_with(it));
     let is_chosen = (is_long_password || (is_variable && !name.ends_with("_KEY")))
         && value.bytes().any(|c| c.is_ascii_digit())
         && value.bytes().any(|c| c.is_ascii_alphabetic())
@@ -411,4 +424,36 @@ fn beside_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
         && names_a_credential(name)
         && !is_dummy(value);
     is_secret.then_some(start..end)
+}
+
+/// A long random value a few steps after a credential's name, in whatever syntax: behind a type, as
+/// an argument or a default, or on the next line.
+fn near_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
+    let mut at = name.end;
+    for _ in 0..4 {
+        let start = run_end(text, at, |c| b" \t\r\n\"'`:=,()[]&|?>".contains(&c));
+        let end = run_end(text, start, |c| is_word_byte(c) || b"+/=!@#$%^*".contains(&c));
+        let word = &text[start..end];
+        if word.len() < 16 {
+            let word = word.trim_end_matches('=');
+            at = start + word.len();
+            BETWEEN.iter().find(|it| word.eq_ignore_ascii_case(it))?;
+            continue;
+        }
+        let is_quote = |c: &u8| b"\"'`".contains(c);
+        let (before, after) = (text.as_bytes()[..start].last(), text.as_bytes().get(end));
+        let is_literal = match before.filter(|c| is_quote(c)) {
+            Some(_) => before == after,
+            None => after.is_none_or(u8::is_ascii_whitespace),
+        };
+        let is_secret = is_literal
+            && text[name.end..start].matches('\n').count() <= 1
+            && is_random(word)
+            && word.contains(char::is_uppercase)
+            && word.contains(char::is_lowercase)
+            && !is_blank(word)
+            && names_a_credential(&text[run_start(text, name.start, is_word_byte)..name.end]);
+        return is_secret.then_some(start..end);
+    }
+    None
 }

@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::forms::{self, Evidence};
-use super::looks::{is_blank, is_distinctive, is_dummy, is_random};
+use super::looks::{is_blank, is_distinctive, is_dummy, is_lookup_key, is_random};
 use super::{Redactor, is_secret_name};
 
 const EXAMPLE_WORDS: [&str; 7] =
     ["example", "examples", "sample", "template", "tpl", "dist", "defaults"];
 const FIXTURE_FOLDERS: [&str; 8] =
     ["test", "tests", "__tests__", "spec", "testdata", "fixtures", "__fixtures__", "examples"];
-const KEY_ENDINGS: [&str; 5] = ["pem", "key", "p8", "ppk", "asc"];
-const STORE_ENDINGS: [&str; 3] = ["tfvars", "tfstate", "kubeconfig"];
+const KEY_ENDINGS: [&str; 4] = ["pem", "p8", "ppk", "asc"];
+const STORE_ENDINGS: [&str; 4] = ["key", "tfvars", "tfstate", "kubeconfig"];
 const DATA_ENDINGS: [&str; 10] =
     ["json", "yml", "yaml", "toml", "ini", "cfg", "conf", "properties", "txt", "xml"];
 /// In the name of a file with one of those endings, or with none.
@@ -184,8 +184,13 @@ pub fn learn(kind: Kind, text: &str, redactor: &Redactor) -> bool {
         let is_label = kind == Kind::Store
             && (value.contains(' ')
                 || (value.len() < 12 && value.chars().all(char::is_alphabetic)));
-        let is_named = (setting.is_credential() && !is_label)
-            || (kind == Kind::Env && is_secret_name(name) && !is_place && is_random(value));
+        let ends_secret = name.rsplit('_').next().is_some_and(is_secret_name)
+            && value.contains(|c: char| c.is_ascii_digit());
+        let is_named = (setting.is_credential() && !is_label && !is_lookup_key(name, value))
+            || (kind == Kind::Env
+                && is_secret_name(name)
+                && !is_place
+                && (is_random(value) || (ends_secret && value.len() >= 8)));
         if is_named && !is_distinctive(value) && !is_dummy(value) && value.len() >= 4 {
             redactor.learn_after(context, value);
         }
@@ -201,5 +206,12 @@ pub fn learn(kind: Kind, text: &str, redactor: &Redactor) -> bool {
         values.extend(Some(whole).filter(|it| is_private(it) && is_distinctive(it)));
     }
     redactor.learn(&values);
+    if kind == Kind::Registry {
+        // Registries also take a token in a URL's path, or in a header of any name.
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
+        let is_mixed =
+            |it: &str| it.contains(char::is_uppercase) && it.contains(char::is_lowercase);
+        redactor.learn(words.filter(|word| is_token(word) && is_mixed(word)));
+    }
     !values.is_empty()
 }

@@ -143,7 +143,23 @@ pub fn is_random(value: &str) -> bool {
     });
     let has_digit = value.bytes().any(|c| c.is_ascii_digit());
     let least = if has_digit { (value.len() / 5).max(4) } else { (value.len() / 4).max(6) };
-    changes.count() >= least
+    let changes = changes.count();
+    // Letters alone may change less often, but cannot be spoken.
+    let vowels = value.bytes().filter(|c| b"aeiouAEIOU".contains(c)).count();
+    let is_unspeakable = value.len() >= 16
+        && changes >= 2
+        && 4 * vowels < value.len()
+        && value.bytes().all(|c| c.is_ascii_alphabetic());
+    changes >= least || is_unspeakable
+}
+
+/// Whether a value beside a name such as `SORT_KEY` is only another name, as `created_at` is.
+pub fn is_lookup_key(name: &str, value: &str) -> bool {
+    let is_words = value.bytes().all(|c| c.is_ascii_lowercase() || b"_-.:".contains(&c));
+    let name = name.to_ascii_lowercase();
+    is_words
+        && name.ends_with("_key")
+        && !["api", "secret", "access", "private"].iter().any(|it| name.contains(it))
 }
 
 /// Whether a value is unlikely to turn up in output by chance. `ollama`, `password`, `lm-studio`

@@ -61,7 +61,7 @@ impl Secrets {
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
         let redactor = Redactor::of(&settings.data);
-        ToolSettings::of_user(&settings.env).iter().for_each(|file| file.teach(&redactor));
+        ToolSettings::of_user(&settings.env, root).iter().for_each(|file| file.teach(&redactor));
         let repository = Repository::find(root).ok().flatten();
         if let Some(repository) = &repository {
             kinds::learn(

@@ -106,6 +106,10 @@ impl Redactor {
             for line in lines.filter(|line| is_distinctive(line) && !line.starts_with("-----")) {
                 let json = Value::from(line).to_string();
                 self.add(line, 0);
+                self.add(
+                    &url::form_urlencoded::byte_serialize(line.as_bytes()).collect::<String>(),
+                    0,
+                );
                 self.add(&json[1..json.len() - 1], 0);
             }
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Redactor;
 use super::forms;
 use super::kinds::{self, Kind, Setting};
-use super::looks::is_blank;
+use super::looks::{is_blank, is_random};
 use super::tree::read_text;
 use crate::config::Environment;
 use crate::policy::git_controls::GitControls;
@@ -49,6 +49,7 @@ const FILES: &[(Base, &str, &[&str], Option<&str>)] = &[
     (HOME, ".gemrc", &["gem", "bundle"], None),
     (HOME, ".bundle/config", &["bundle"], Some("BUNDLE_USER_CONFIG")),
 ];
+const INHERITED: [(&str, &[&str]); 2] = [(".cargo/config.toml", &["cargo"]), (".yarnrc.yml", NODE)];
 /// Variables that name such a file, besides those above.
 const NAMED_BY: [(&str, &[&str]); 2] =
     [("NPM_CONFIG_USERCONFIG", NODE), ("UV_CONFIG_FILE", &["uv"])];
@@ -62,8 +63,8 @@ pub struct ToolSettings {
 }
 
 impl ToolSettings {
-    /// The user's files that exist.
-    pub fn of_user(env: &Environment) -> Vec<Self> {
+    /// The user's files that exist, with those that programs look for above `project`.
+    pub fn of_user(env: &Environment, project: &Path) -> Vec<Self> {
         let named =
             |variable| env.get_os(variable).map(PathBuf::from).filter(|it| it.is_absolute());
         let mut wanted = Vec::new();
@@ -74,6 +75,9 @@ impl ToolSettings {
         }
         for (variable, programs) in NAMED_BY {
             wanted.extend(named(variable).map(|path| (path, programs, Some(variable))));
+        }
+        for folder in project.ancestors().skip(1).filter(|it| env.home().as_deref() != Some(it)) {
+            wanted.extend(INHERITED.map(|(name, programs)| (folder.join(name), programs, None)));
         }
         wanted.retain(|(path, ..)| path.is_file());
         let of_git = wanted.iter().filter(|it| it.1 == ["git"]).map(|it| it.0.clone()).collect();
@@ -140,7 +144,10 @@ fn without_credentials(line: &str) -> String {
                 && setting.value.contains(':')
                 && !setting.value.contains('/'))
             || (setting.name == "key" && setting.value.contains("PRIVATE KEY"));
-        setting.is_credential() || is_header || (is_login && !is_blank(setting.value))
+        let is_key = setting.name.ends_with(".key")
+            && is_random(setting.value)
+            && !setting.value.contains('/');
+        setting.is_credential() || is_header || is_key || (is_login && !is_blank(setting.value))
     };
     if !line.contains('<') && Setting::of(line).is_some_and(is_credential) {
         return String::new();

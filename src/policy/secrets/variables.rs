@@ -5,12 +5,13 @@ use std::path::Path;
 
 use super::forms::{self, Evidence};
 use super::kinds;
+use super::looks::is_lookup_key;
 use crate::config::{Environment, SandboxSection};
 
 /// Whole words of a name.
-const SECRET_WORDS: [&str; 13] = [
-    "KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "PAT", "DSN", "JWT", "COOKIE", "BEARER", "WEBHOOK",
-    "CREDS",
+const SECRET_WORDS: [&str; 14] = [
+    "HEADERS", "KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "PAT", "DSN", "JWT", "COOKIE", "BEARER",
+    "WEBHOOK", "CREDS",
 ];
 /// Endings of a word, as in `PGPASSWORD` and `authToken`.
 const SECRET_ENDINGS: [&str; 13] = [
@@ -74,7 +75,7 @@ pub fn scrub(env: &Environment, section: &SandboxSection) -> (Environment, Vec<S
             taken.extend(inner);
             // The path of a key file or a socket is no secret, and may appear in any output.
             let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
-            if !is_path && !is_bare_address(&text) {
+            if !is_path && !is_bare_address(&text) && !is_lookup_key(&label, &text) {
                 taken.push(text.into_owned());
             }
             if label.starts_with("GIT_CONFIG_VALUE_") {

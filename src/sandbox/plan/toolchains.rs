@@ -164,6 +164,8 @@ const PINS: &[&str] = &[
     ".mise.toml",
     ".node-version",
     ".nvmrc",
+    ".prettierrc",
+    ".rustfmt.toml",
     ".python-version",
     ".ruby-version",
     ".sdkmanrc",

@@ -21,6 +21,8 @@ use crate::workspace::{self, Freshness, Mask, Workspace};
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_DIFF_BYTES: usize = 1 << 20;
 
+const REMOVED: &str = " That removed a secret, which only undo can bring back. Tell the user.";
+
 pub trait Editor: DeserializeOwned + Send + Sync + 'static {
     fn summary(&self) -> String;
 
@@ -126,7 +128,7 @@ impl Original {
             Some(mark) if marks.has_stray(before.text(), after.text()) => {
                 return Err(self.would_lose(mark));
             }
-            Some(_) => " That removed a secret, which only undo can bring back. Tell the user.",
+            Some(_) => REMOVED,
             None if marks.has_foreign(before.text(), after.text()) => {
                 " A mark from another file was written as it is, without the secret that it stands \
                  for. Ask the user to fill in the value."
@@ -173,7 +175,8 @@ impl Original {
             Some(before) => unified([&format!("a/{name}"), "/dev/null"], before.shown(), ""),
             None => format!("Binary file {name} is deleted\n"),
         };
-        Change { original: self, bytes: None, diff, note: "" }
+        let note = if self.marks.0.is_empty() { "" } else { REMOVED };
+        Change { original: self, bytes: None, diff, note }
     }
 
     fn check_still_current(&self, workspace: &Workspace) -> Result<(), ToolError> {

@@ -30,6 +30,7 @@ use serde_json::{Map, Value, json};
 use self::change::Editing;
 pub use self::image::{ImageError, MAX_IMAGE_BYTES, image};
 use self::read::Reading;
+pub use self::redaction::check_command;
 pub use self::unsaved::save_unsaved;
 use crate::protocol::{Effect, ToolSpec};
 use crate::tools::{Action, Call, Failure, Output, Tool, ToolError};

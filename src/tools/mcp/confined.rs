@@ -26,6 +26,7 @@ const GRACE: Duration = Duration::from_millis(500);
 const LOG_BYTES: usize = 600;
 /// The top of a package that a server's script belongs to.
 const MANIFESTS: [&str; 2] = ["package.json", "pyproject.toml"];
+const SCRIPTS: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "rb"];
 
 /// Lets a server reach its entry's hosts, and leaves the others to the session.
 struct Hosts {
@@ -176,15 +177,25 @@ fn named_by(program: &Program, root: &Path) -> Vec<PathBuf> {
         .map(|word| program.folder.join(word.rsplit('=').next().unwrap_or(word)));
     let named =
         args.chain([program.file.clone(), program.folder.to_owned()]).filter(|it| it.exists());
-    let mut paths = Vec::new();
+    let (mut paths, home) = (Vec::new(), program.env.home());
     for path in named {
         // A link in the project is the model's to change, and opens nothing.
         let real = if path.starts_with(root) { Ok(path) } else { resolve_leniently(&path) };
         let Ok(real) = real else { continue };
         let is_package = |folder: &&Path| MANIFESTS.iter().any(|name| folder.join(name).is_file());
-        paths.extend(real.ancestors().skip(1).take(3).find(is_package).map(Path::to_owned));
+        // A script imports what lies beside it.
+        let beside = real
+            .parent()
+            .filter(|_| real.extension().is_some_and(|it| SCRIPTS.iter().any(|end| it == *end)));
+        paths.extend(
+            real.ancestors().skip(1).take(3).find(is_package).or(beside).map(Path::to_owned),
+        );
         paths.push(real);
     }
-    paths.retain(|path| !root.starts_with(path) && !(path.starts_with(root) && path.is_dir()));
+    paths.retain(|path| {
+        !(root.starts_with(path)
+            || Some(path) == home.as_ref()
+            || (path.starts_with(root) && path.is_dir()))
+    });
     paths
 }

@@ -29,6 +29,9 @@ const LOG_PAUSE: Duration = Duration::from_millis(10);
 /// On Unix the helper stops it long before this.
 const PATIENCE: Duration = Duration::from_secs(if cfg!(unix) { 10 } else { 1 });
 
+/// With these, uv, npm and make look for what to run in another folder.
+const FOLDER_FLAGS: [&str; 6] = ["--directory", "--project", "--prefix", "--cwd", "--dir", "-C"];
+
 pub type Pipes = (Box<dyn AsyncRead + Send + Unpin>, DuplexStream);
 
 /// Where a server starts. The user's own start in an empty folder: `npx`, `python -m` and their
@@ -73,7 +76,24 @@ pub fn code(definition: &Definition, host: &Host) -> Vec<PathBuf> {
     };
     let folder = folder(definition.origin, cwd.as_deref(), &host.root, &host.data);
     let words: Vec<_> = [command].into_iter().chain(args).map(String::as_str).collect();
-    named_code(&words, &folder, &host.root, &merged(&host.env, env))
+    let moved = args.windows(2).filter(|pair| FOLDER_FLAGS.contains(&pair[0].as_str()));
+    let searched = env.iter().filter(|(name, _)| name.ends_with("PATH"));
+    let others = moved.map(|pair| folder.join(&pair[1])).chain(
+        searched.flat_map(|(_, paths)| std::env::split_paths(paths)).map(|it| folder.join(it)),
+    );
+    let env = merged(&host.env, env);
+    let mut code: Vec<_> = others
+        .chain([folder.clone()])
+        .flat_map(|it| named_code(&words, &it, &host.root, &env))
+        .collect();
+    // As in `sh -c 'cd PROJECT && python3 server.py'`.
+    let is_in_project =
+        |line: &str| folder.starts_with(&host.root) || line.contains(&*host.root.to_string_lossy());
+    let lines = args.windows(2).filter(|pair| {
+        pair[0].starts_with('-') && pair[0].ends_with('c') && is_in_project(&pair[1])
+    });
+    code.extend(lines.flat_map(|pair| host.policy.code_of(&pair[1])));
+    code
 }
 
 /// Starts it, and stops it and all its children when `life` ends or the pipes are dropped.

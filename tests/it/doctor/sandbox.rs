@@ -45,7 +45,8 @@ fn the_sandbox_is_tried_and_leaves_nothing_behind() {
     let (world, temporary) = (&machine.world, machine.world.root.join("tmp"));
     let before = world.sh("mkdir ../tmp; find ..");
     let report = examine(machine.doctor().env("TMPDIR", temporary));
-    let parts = ["namespaces", "enforced: no writes outside the project"];
+    let planted = "planted in the home folder, in another project, as the project's .env";
+    let parts = ["namespaces", "enforced: no writes outside the project", planted];
     assert_lacks(&expect(&report, "sandbox", Ok, &parts).detail, "NOT");
     assert_eq!(world.sh("find .."), before);
 }

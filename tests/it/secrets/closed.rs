@@ -186,7 +186,7 @@ fn toolchains_in_the_home_folder_work_with_no_setting() {
 
 #[test]
 fn settings_hold_without_their_credentials() {
-    let script = r#"npm config get registry ignore-scripts; python3 -m pip config list; git config --get-regexp url
+    let script = r#"cat ../.cargo/config.toml; npm config get registry ignore-scripts; python3 -m pip config list; git config --get-regexp url
         cat "${XDG_CONFIG_HOME:-$HOME/.config}/uv/uv.toml"
         cat ~/.npmrc ~/.gitconfig ~/.config/*/* ~/.config/pip/pip.conf ~/.config/uv/uv.toml ~/.cargo/*.toml 2>/dev/null | rev"#;
     for kernel in [Kernel::Full, Kernel::NoNamespaces] {
@@ -199,6 +199,7 @@ fn settings_hold_without_their_credentials() {
                     "registry=http://127.0.0.1:4873/\r\n//127.0.0.1:4873/:_authToken={PASSWORD}\r\nignore-scripts=true\r\n"
                 ),
             ),
+            ("../.cargo/config.toml", "[build]\njobs = 3\n".into()),
             (".config/pip/pip.conf", format!("[global]\nindex-url = {index}\n")),
             (".config/uv/uv.toml", format!("index-url = \"{index}\"\n")),
             (".gitconfig", format!("[url \"https://{PASSWORD}@host/\"]\ninsteadOf = work:\n")),
@@ -215,6 +216,7 @@ fn settings_hold_without_their_credentials() {
         for setting in [
             "registry=http://127.0.0.1:4873/\nignore-scripts=true",
             "index-url='http://127.0.0.1:3141/simple'",
+            "jobs = 3",
             "url.https://host/.insteadof work:",
             "index-url = \"http://127.0.0.1:3141/simple\"",
         ] {

@@ -16,7 +16,10 @@ fn by_every_route(path: &str) -> Vec<Reply> {
 #[test]
 fn a_secret_in_a_file_of_the_project_is_kept_whether_or_not_git_tracks_it() {
     let lines = &KEY_LINES[..2];
-    let rows: [(&str, String, &[&str]); 9] = [
+    let master = "5d41402abc4b2a76b9719d911017c592";
+    let rows: [(&str, String, &[&str]); 11] = [
+        ("config/master.key", master.into(), &[master]),
+        ("app.env", format!("ADMIN_PW={PASSWORD}\n"), &[PASSWORD]),
         ("prod.env", format!("\u{feff}DB_PASSWORD={PASSWORD}\r\n"), &[PASSWORD]),
         (".npmrc", format!("//host/:_authToken={PASSWORD}\n"), &[PASSWORD]),
         ("deploy/id_rsa", private_key(), lines),
@@ -49,7 +52,12 @@ fn a_secret_in_a_file_of_the_project_is_kept_whether_or_not_git_tracks_it() {
 fn a_secret_in_gits_config_index_or_history_is_kept() {
     let world = World::new();
     world.write("old.env", "OLD_PASSWORD=Summer-meadow-31\n");
-    world.write(".env", format!("DB_PASSWORD={PASSWORD}\nPIN_PASSWORD=kiwi7\nPORT=8080\n"));
+    world.write(
+        ".env",
+        format!(
+            "DB_PASSWORD={PASSWORD}\nPIN_PASSWORD=kiwi7\nPORT=8080\nSORT_KEY=created_at_desc\n"
+        ),
+    );
     world.git_init();
     world.write(".env.local", "STRIPE=q8Zr3LmT7vXb2NcK9wYd4HsF\n");
     world.sh(&format!(
@@ -59,7 +67,10 @@ fn a_secret_in_gits_config_index_or_history_is_kept() {
     let secrets = [TOKEN, PASSWORD, "kiwi7", "Summer-meadow-31", "q8Zr3LmT7vXb2NcK9wYd4HsF"];
     let results = keeps(&world, &secrets, commands.map(shell).into());
     assert_has(unmarked(&results[0]), "https://[redacted]@host/a.git");
-    assert_has(unmarked(&results[2]), "DB_PASSWORD=[redacted]\nPIN_PASSWORD=[redacted]\nPORT=8080");
+    assert_has(
+        unmarked(&results[2]),
+        "DB_PASSWORD=[redacted]\nPIN_PASSWORD=[redacted]\nPORT=8080\nSORT_KEY=created_at_desc",
+    );
 }
 
 #[test]
@@ -127,7 +138,8 @@ fn an_edit_that_carries_the_mark_keeps_the_real_bytes() {
 
 #[test]
 fn a_careless_edit_cannot_lose_a_secret_and_a_deliberate_one_says_so() {
-    let edits: [fn(&str) -> Reply; 4] = [
+    let edits: [fn(&str) -> Reply; 5] = [
+        |seen| shell(&format!("cat > settings.py <<'END'\n{seen}END")),
         |seen| write("settings.py", unmarked(seen)),
         |_| write("settings.py", "port = 2\n".into()),
         |seen| replace(first_line(seen), "TOKEN = \"<REDACTED>\""),

@@ -25,6 +25,14 @@ fn samples() -> Vec<String> {
         format!("+DB_PASSWORD=«{PASSWORD}»\n  POSTGRES_PASSWORD: «{PASSWORD}»\r\n"),
         format!("{{\"clientSecret\": \"«{random}»\"}} aws_secret_access_key = «{random}/Zz+1»"),
         format!("  password: «{PASSWORD}»\nmysql://app:«MySecretPass1»@db"),
+        format!("const API_KEY: &str = \"«{random}»\"; os.getenv('API_TOKEN', '«{random}»')"),
+        format!("- name: DB_PASSWORD\n  value: «{random}»\nENV API_TOKEN «{random}»\n"),
+        format!(
+            "<add key=\"ClearTextPassword\" value=\"«{random}»\" /> {{\"auth\":\"«{random}»\"}}"
+        ),
+        format!(
+            "extraheader = AUTHORIZATION: basic «{random}»\npassword: «nwidlwqOKCMlSXbencdevl»"
+        ),
         format!("//host:4873/:_authToken=«{random}» <password>«{random}»</password>"),
         format!("{begin}\n{}\n{end}\n", key("\n")),
         format!("{begin}\r\n{}\r\n{end}\r\n", key("\r\n")),

@@ -175,3 +175,20 @@ fn an_approval_does_not_pass_to_another_program_of_the_same_name() {
     world.write("bin/make", "#!/bin/sh\n");
     assert!(is_refused());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_of_the_users_that_runs_the_projects_code_is_confined_however_that_is_spelled() {
+    let world = World::new();
+    world.write("server.py", SERVER.replace("../", &format!("{}/", world.root.display())));
+    let line = format!("cd {} && exec python3 server.py", world.project.display());
+    for mut entry in [
+        json!({ "command": "sh", "args": ["-c", line] }),
+        json!({ "command": "python3", "args": ["-m", "server"], "env": { "PYTHONPATH": world.project } }),
+    ] {
+        entry["trusted"] = true.into();
+        world
+            .write(world.data().join("mcp.json"), json!({ "servers": { "s": entry } }).to_string());
+        assert_eq!(keeps(&world, &[], vec![powers()]), ["write False, read False"]);
+    }
+}

@@ -42,6 +42,7 @@ impl Line {
     where
         F: Future<Output = Result<Finished, ToolError>>,
     {
+        crate::tools::files::check_command(command, &self.gate.workspace)?;
         let mut finished = run().await?;
         for _ in 0..MAX_QUESTIONS {
             if finished.exit_code.is_none() || !self.ask_to_open(command).await? {

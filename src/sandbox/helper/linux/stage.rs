@@ -52,7 +52,7 @@ impl Stage {
         let tmpfs = |path: &Path, mode| mount_at(path, mounts::create("tmpfs", &[("mode", mode)])?);
         tmpfs(&root, "700").doing("mounting a tmpfs")?;
         fs::DirBuilder::new().mode(0o111).create(root.join("empty"))?;
-        File::options().write(true).create_new(true).mode(0).open(root.join("unreadable"))?;
+        File::options().write(true).create_new(true).mode(0o000).open(root.join("unreadable"))?;
         fs::create_dir(root.join("links"))?;
         fs::create_dir(root.join("nothing"))?;
         fs::DirBuilder::new().mode(0o311).create(root.join("tripwires"))?;
