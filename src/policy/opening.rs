@@ -69,7 +69,7 @@ impl Policy {
         });
         let mut reason: Vec<_> = sentences.collect();
         reason.push(
-            "A yes runs it again, and lets it read that. The model is shown no secret value."
+            "It has run without that. A yes runs it again, with it. The filter still applies."
                 .into(),
         );
         let paths: Vec<_> = wanted.into_iter().map(|(path, _)| path.clone()).collect();

@@ -60,6 +60,8 @@ pub struct Wanted {
     pub closure: Option<Closure>,
     /// False for what a program merely looked for, such as its settings.
     pub is_needed: bool,
+    /// By the output or the command, and not only by the kernel.
+    pub is_named: bool,
 }
 
 impl Barriers {
@@ -93,7 +95,7 @@ impl Barriers {
                 }
             };
             if wanted.iter().all(|it: &Wanted| it.path != path) {
-                wanted.push(Wanted { path, closure, is_needed });
+                wanted.push(Wanted { path, closure, is_needed, is_named });
             }
         }
         wanted.extend(self.tokens(evidence));
@@ -166,6 +168,7 @@ impl Barriers {
             path: path.clone(),
             closure: Some(Closure::Credentials),
             is_needed: true,
+            is_named: true,
         };
         used.map(|(path, _)| want(path)).collect()
     }

@@ -129,7 +129,9 @@ impl Explainer {
         let project = &self.spec.project;
         let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,;()[]".contains(c));
         let paths: Vec<PathBuf> = words
-            .filter(|word| word.contains('/') || word.starts_with('.'))
+            .filter(|word| {
+                word.contains('/') || word.starts_with('.') || (says(NOT_ADDED) && !word.is_empty())
+            })
             .map(|word| project.join(word).components().collect())
             .collect();
         // Programs name themselves first, and the path that failed last.

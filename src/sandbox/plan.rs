@@ -97,6 +97,17 @@ impl Standing {
         let kept = home.iter().chain(&shared).chain([&top]).map(PathBuf::as_path);
         let kept: Vec<_> = kept.collect();
         open.iter().for_each(|path| closed::open(&mut rules, path, &kept));
+        // A folder of scripts or modules may be a project, with secrets of its own.
+        let opened = rules.iter().filter(|(_, access)| **access == Access::ReadOnly);
+        let env_files = opened
+            .flat_map(|(folder, _)| [".env", ".env.local", ".envrc"].map(|it| folder.join(it)));
+        let is_secret = |file: &PathBuf| {
+            file.is_file()
+                && !file.is_symlink()
+                && !spec.revealed.iter().any(|it| file.starts_with(it))
+        };
+        let env_files: Vec<_> = env_files.filter(is_secret).collect();
+        rules.extend(env_files.into_iter().map(|file| (file, Access::Hidden)));
         let spellings = spec.env.home().into_iter().chain(super::caches::spellings(&spec.env));
         spellings.for_each(|path| closed::keep_way(&mut rules, &path));
         for path in [&top, &resolve(&spec.helper)].into_iter().chain(&spec.revealed) {
@@ -178,7 +189,7 @@ pub(super) struct Plan {
     pub rules: Rules,
     /// What the kernel cannot protect, and is compared afterwards.
     pub watched: Vec<Watched>,
-    /// For a backend that cannot put a copy in a file's place.
+    /// Variables that keep programs away from what is closed.
     pub redirects: Vec<(OsString, OsString)>,
     /// Why each path that has a rule cannot be read, where the rule alone does not say.
     reasons: BTreeMap<PathBuf, Barrier>,
@@ -247,6 +258,8 @@ impl Plan {
         // It may be started again, and runs unconfined.
         plan.restrict(&resolve(&spec.helper));
         git.controls.iter().for_each(|path| plan.protect(path));
+        // A shell looks at that folder as it starts, which would count as a reach for it.
+        plan.redirects.push(("OLDPWD".into(), spec.project.clone().into()));
         Ok(plan)
     }
 

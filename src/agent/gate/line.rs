@@ -193,7 +193,8 @@ impl Channel for Line {
     }
 
     async fn test(&self, command: &str) -> Result<Finished, ToolError> {
-        self.until_open(command, || test_run::run(self, command)).await
+        let run = || async { test_run::run(self, command).await.inspect(|_| self.forget_looks()) };
+        self.until_open(command, run).await
     }
 
     async fn start(&self, command: &str) -> Result<Process, ToolError> {

@@ -58,7 +58,12 @@ impl Kind {
         let ends = |endings: &[&str]| ending.is_some_and(|ending| endings.contains(&ending));
         let is_data = ending.is_none() || ends(&DATA_ENDINGS);
         let is_example = words().any(|word| EXAMPLE_WORDS.contains(&word));
-        let kind = if name.starts_with(".env") || ends(&["env"]) || name == ".dev.vars" {
+        let kind = if name
+            .strip_prefix(".env")
+            .is_some_and(|rest| rest.starts_with("rc") || !rest.starts_with(char::is_alphabetic))
+            || ends(&["env"])
+            || name == ".dev.vars"
+        {
             Self::Env
         } else if REGISTRY_FILES.contains(&name.as_str()) {
             Self::Registry
@@ -175,7 +180,9 @@ pub fn learn(kind: Kind, text: &str, redactor: &Redactor) -> bool {
         logins(text).map(|it| it.1).filter(|it| kind == Kind::Registry || !is_dummy(it));
     let mut values: Vec<&str> = by_form.chain(passwords).filter(is_private).collect();
     let is_token = |value: &str| {
-        value.len() >= 20 && is_random(value) && !value.contains([' ', ':', '@', '.', ','])
+        value.len() >= (if kind == Kind::Env { 12 } else { 20 })
+            && is_random(value)
+            && !value.contains([' ', ':', '@', '.', ','])
     };
     for setting in settings(text).filter(|setting| is_private(&setting.value)) {
         let Setting { name, value, context } = setting;
@@ -191,6 +198,17 @@ pub fn learn(kind: Kind, text: &str, redactor: &Redactor) -> bool {
                 && is_secret_name(name)
                 && !is_place
                 && (is_random(value) || (ends_secret && value.len() >= 8)));
+        // A development password is often the project's own name, as its user and its database are.
+        let is_also_name = || {
+            settings(text).any(|other| {
+                other.value == value && !is_secret_name(other.name) && !other.is_credential()
+            })
+        };
+        if is_named && !is_random(value) && is_also_name() {
+            values.retain(|it| *it != value);
+            redactor.learn_after(context, value);
+            continue;
+        }
         if is_named && !is_distinctive(value) && !is_dummy(value) && value.len() >= 4 {
             redactor.learn_after(context, value);
         }

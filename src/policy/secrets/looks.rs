@@ -148,6 +148,7 @@ pub fn is_random(value: &str) -> bool {
     let vowels = value.bytes().filter(|c| b"aeiouAEIOU".contains(c)).count();
     let is_unspeakable = value.len() >= 16
         && changes >= 2
+        && value.as_bytes().windows(2).any(|pair| pair.iter().all(u8::is_ascii_uppercase))
         && 4 * vowels < value.len()
         && value.bytes().all(|c| c.is_ascii_alphabetic());
     changes >= least || is_unspeakable
@@ -169,10 +170,5 @@ pub fn is_distinctive(value: &str) -> bool {
         || value.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let numeric = value.chars().all(|c| c.is_ascii_digit() || c == '.');
     let repeated = value.chars().all(|c| value.starts_with(c));
-    let least = match wordy || numeric {
-        true if is_dummy(value) => 16,
-        true => 12,
-        false => 8,
-    };
-    !repeated && value.len() >= least
+    !repeated && value.len() >= if wordy || numeric { 16 } else { 8 }
 }

@@ -44,6 +44,8 @@ pub struct Secrets {
     /// The other trees that commands have been let to read.
     beside: Mutex<BTreeMap<PathBuf, Arc<Tree>>>,
     changed_variables: Vec<String>,
+    /// Those of them from which a package manager takes its token.
+    token_variables: Vec<String>,
     has_named_variables: AtomicBool,
     environment: Environment,
     redactor: Redactor,
@@ -61,7 +63,9 @@ impl Secrets {
         // A project that is kept in such a folder could not be worked on at all.
         hidden.retain(|path| !root.starts_with(path));
         let redactor = Redactor::of(&settings.data);
-        ToolSettings::of_user(&settings.env, root).iter().for_each(|file| file.teach(&redactor));
+        let mut tool_settings = ToolSettings::of_user(&settings.env, root);
+        tool_settings.iter().for_each(|file| file.teach(&redactor));
+        tool_settings.extend(ToolSettings::in_project(&root.join(".npmrc")));
         let repository = Repository::find(root).ok().flatten();
         if let Some(repository) = &repository {
             kinds::learn(
@@ -86,6 +90,9 @@ impl Secrets {
         let (environment, mut values) = variables::scrub(&settings.env, section);
         values.extend(settings.data.given_audit_key().map(str::to_owned));
         redactor.learn(values);
+        let changed_variables = variables::changed(&settings.env, &environment);
+        let is_used = |name: &&String| tool_settings.iter().any(|it| it.text().contains(*name));
+        let token_variables = changed_variables.iter().filter(is_used).cloned().collect();
         Ok(Self {
             root: root.to_owned(),
             hidden_inside: inside.map(Path::to_owned).collect(),
@@ -94,7 +101,8 @@ impl Secrets {
             project: Tree::new(root, &redactor),
             work_tree,
             beside: Mutex::default(),
-            changed_variables: variables::changed(&settings.env, &environment),
+            changed_variables,
+            token_variables,
             has_named_variables: AtomicBool::new(false),
             environment,
             redactor,
@@ -157,7 +165,11 @@ impl Secrets {
             !self.has_named_variables.swap(true, Ordering::Relaxed),
             std::cell::LazyCell::new(ours),
         );
+        let is_refused = ["401", "403", "E404"].iter().any(|code| output.contains(code));
         let is_mentioned = |name: &String| {
+            if is_refused && self.token_variables.contains(name) {
+                return true;
+            }
             let words = |text| str::split(text, |c: char| !c.is_ascii_alphanumeric() && c != '_');
             [command, output]
                 .into_iter()

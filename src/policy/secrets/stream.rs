@@ -2,7 +2,7 @@
 
 use super::Redactor;
 
-/// What was shown of a line, or of a private key, still says what the next piece is.
+/// What was shown last, or of a private key, still says what the next piece is.
 const CONTEXT_BYTES: usize = 512;
 const KEY_BYTES: usize = 16 << 10;
 /// A longer word is shown before it ends.
@@ -66,9 +66,8 @@ impl StreamRedactor {
         let in_key = shown
             .rfind("-----BEGIN")
             .filter(|&at| shown.len() - at < KEY_BYTES && !shown[at..].contains("-----END"));
-        let line = shown.rfind('\n').map_or(0, |at| at + 1);
         let nearby = shown.floor_char_boundary(shown.len().saturating_sub(CONTEXT_BYTES));
-        let kept = in_key.unwrap_or(line.max(nearby));
+        let kept = in_key.unwrap_or(nearby);
         self.text.drain(..kept);
         self.shown -= kept;
         ready

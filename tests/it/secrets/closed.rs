@@ -4,6 +4,7 @@ use super::*;
 use crate::sandbox::machine::{Kernel, Machine, hidden_from_policy, machines};
 
 const CONFINED: &[Kernel] = &[Kernel::Full, Kernel::NoLandlock, Kernel::NoNamespaces];
+const RAN_BEFORE: &str = "[It first ran without";
 const QUESTION: &str = "A yes runs it again";
 
 /// Runs the commands in a terminal, and types one answer for each question.
@@ -16,7 +17,12 @@ fn answering(world: &World, commands: &[&str], answers: &[&str], flags: &[&str])
     }
     let ended = running.finish();
     assert_eq!(ended.stderr.matches(QUESTION).count(), answers.len(), "{}", ended.stderr);
-    model.results()
+    let results = model.results();
+    assert_eq!(
+        results.concat().matches(RAN_BEFORE).count(),
+        answers.iter().filter(|it| **it != "n").count()
+    );
+    results.iter().map(|result| result.split(RAN_BEFORE).next().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -145,8 +151,14 @@ fn the_user_can_let_commands_read_a_secret_file_and_the_model_still_sees_no_valu
 fn the_model_is_told_which_variables_commands_do_not_get() {
     let commands = ["true", "echo $DATABASE_URL $PGPASSWORD", "echo plain"];
     let (world, model) = (World::new(), Model::script(commands.map(shell)));
+    world.write(world.home.join("before/a"), "");
     let variables = [("DATABASE_URL", "postgres://app:pw@localhost/app"), ("PGPASSWORD", "pw")];
-    world.run(&model, &[]).envs(variables).finish().exits(0);
+    world
+        .run(&model, &[])
+        .envs(variables)
+        .env("OLDPWD", world.home.join("before"))
+        .finish()
+        .exits(0);
     for result in &model.results()[..2] {
         assert_has(
             result,
@@ -154,6 +166,7 @@ fn the_model_is_told_which_variables_commands_do_not_get() {
         );
     }
     assert_eq!(model.results()[2], "plain\n");
+    assert_lacks(model.results().concat(), "closed");
 }
 
 #[test]
@@ -164,14 +177,14 @@ fn toolchains_in_the_home_folder_work_with_no_setting() {
                 printf '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/word"\n' > $1/bin/$2; chmod +x $1/bin/$2; }
             tool .nvm/versions/node/v22 one; tool tools/two-1.0 two; tool apps/three three; tool work/shop four
             mkdir -p .local/bin work/shop/.git dotfiles; ln -s ../../apps/three/bin/three .local/bin
-            ln -s two-1.0 tools/current; echo 3.12 > .python-version; echo PRIVATE > dotfiles/zshrc
+            ln -s two-1.0 tools/current; echo 3.12 > .python-version; echo PRIVATE | tee dotfiles/zshrc .local/bin/.env
             printf '[user]\nname = Linked\n' > dotfiles/git; ln -s dotfiles/git .gitconfig"#);
         let folders = ["tools/current/bin", ".local/bin", "work/shop/bin", ""]
             .map(|it| world.home.join(it).display().to_string());
         let path = format!("{}:{}", folders.join(":"), std::env::var("PATH").unwrap());
         let commands = [
             "~/.nvm/versions/node/v22/bin/one; two; three; cat ~/.python-version; git config user.name",
-            "four; cat ~/dotfiles/zshrc",
+            "four; cat ~/dotfiles/zshrc ~/.local/bin/.env",
         ];
         let (results, _) =
             machine.run_with(&world, &commands, |command| _ = command.env("PATH", &path));

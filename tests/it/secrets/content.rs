@@ -55,7 +55,7 @@ fn a_secret_in_gits_config_index_or_history_is_kept() {
     world.write(
         ".env",
         format!(
-            "DB_PASSWORD={PASSWORD}\nPIN_PASSWORD=kiwi7\nPORT=8080\nSORT_KEY=created_at_desc\n"
+            "DB_PASSWORD={PASSWORD}\nPIN_PASSWORD=kiwi7\nPORT=8080\nSORT_KEY=created_at_desc\nPG_USER=shop_backend_v2\nPG_PASSWORD=shop_backend_v2\n"
         ),
     );
     world.git_init();
@@ -69,7 +69,7 @@ fn a_secret_in_gits_config_index_or_history_is_kept() {
     assert_has(unmarked(&results[0]), "https://[redacted]@host/a.git");
     assert_has(
         unmarked(&results[2]),
-        "DB_PASSWORD=[redacted]\nPIN_PASSWORD=[redacted]\nPORT=8080\nSORT_KEY=created_at_desc",
+        "DB_PASSWORD=[redacted]\nPIN_PASSWORD=[redacted]\nPORT=8080\nSORT_KEY=created_at_desc\nPG_USER=shop_backend_v2\nPG_PASSWORD=[redacted]",
     );
 }
 

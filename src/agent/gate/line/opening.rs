@@ -6,7 +6,7 @@ use super::Line;
 use crate::agent::gate::consent::{Reply, Subject, ask};
 use crate::agent::gate::is_users_own;
 use crate::agent::{Held, blocking};
-use crate::policy::Sight;
+use crate::policy::{Closure, Sight};
 use crate::sandbox::Wanted;
 use crate::tools::{Finished, ToolError};
 
@@ -48,7 +48,12 @@ impl Line {
             if finished.exit_code.is_none() || !self.ask_to_open(command).await? {
                 break;
             }
+            let first = finished.exit_code.unwrap_or_default();
             finished = run().await?;
+            finished.text = format!(
+                "{}\n[It first ran without a file that the user then opened, and ended with exit code {first}. What that run did stands.]",
+                finished.text.trim_end()
+            );
         }
         let services = &self.gate.services;
         let ours = || crate::provider::key_variables(&services.settings);
@@ -58,6 +63,14 @@ impl Line {
             finished.text = format!("{}\n[{note}]", finished.text.trim_end());
         }
         Ok(finished)
+    }
+
+    /// A test runner looks at every file, so a look alone is no reason to ask.
+    pub(super) fn forget_looks(&self) {
+        self.openings
+            .held()
+            .wanted
+            .retain(|it| it.is_named || it.closure != Some(Closure::SecretFile));
     }
 
     async fn ask_to_open(&self, command: &str) -> Result<bool, ToolError> {
