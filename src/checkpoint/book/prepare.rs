@@ -38,7 +38,7 @@ pub struct Operation {
     pub(super) paths: Vec<RelPath>,
     /// The content that was kept by a link, by its identity.
     linked: Vec<(u64, Loan)>,
-    /// The path whose loan is to follow a change of its times.
+    /// The identity of the content whose loan is to follow a change of its times.
     retimed: Option<u64>,
     /// The journal does not have all of its paths yet.
     is_new: bool,
@@ -149,9 +149,6 @@ impl Book {
     ) -> Result<(), Unkept> {
         let Some(look) = self.note(path, work)? else { return Ok(()) };
         let harm = if matches!(write, Write::Content(_)) { Harm::Overwrite } else { Harm::None };
-        if matches!(write, Write::Times(_)) && self.touched.loan(path, look.stamp).is_some() {
-            work.retimed = Some(identity(path, look.stamp));
-        }
         if !look.stamp.is_folder() && look.links > 1 && !open.contains_key(&look.stamp.inode) {
             if let Some(names) = links::all_names(&self.disk, path, look) {
                 names.iter().try_for_each(|name| self.note(name, work).map(drop))?;
@@ -167,6 +164,9 @@ impl Book {
                 };
                 return work.check(path, separated.map_err(|it| io::Error::other(cause(it))));
             }
+        }
+        if matches!(write, Write::Times(_)) && self.touched.loan(path, look.stamp).is_some() {
+            work.retimed = Some(identity(path, look.stamp));
         }
         self.secure(path, look, harm, work)
     }

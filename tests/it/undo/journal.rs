@@ -217,7 +217,8 @@ fn a_file_that_the_users_program_is_writing_is_left_alone() {
 
 #[test]
 fn hard_links_are_as_they_were_after_each_undo_and_redo() {
-    for command in ["echo 1 >> a", "rm c; : >> out", "rm a; echo 1 >> b", "ln c d"] {
+    for command in ["echo 1 >> a", "rm c; : >> out", "rm a; echo 1 >> b", "ln c d; touch -cd @1 d"]
+    {
         let stage = Stage::with("echo 0 | tee a c out; ln a b; ln out ../out");
         stage.work(&[command]);
         for words in ["undo", "redo", "undo"] {
