@@ -134,8 +134,8 @@ class Case:
         if fix.registry == "go":
             go = SCRATCH / f"go-{fix.old}/files/go"
             shutil.copytree(go, SCRATCH / f"goroot-{fix.old}", dirs_exist_ok=True)
-            self.project = SCRATCH / f"goroot-{fix.old}/src"
-            self.folder, path = self.project / fix.name, f"{self.project.parent}/bin:{path}"
+            self.project = SCRATCH / f"goroot-{fix.old}"
+            self.folder, path = self.project / "src" / fix.name, f"{self.project}/bin:{path}"
         real = Path.home()
         self.env = {
             "PATH": path,
