@@ -342,7 +342,7 @@ impl Runner {
         &self,
         job: Job,
         hold: Option<Hold>,
-        mut supervision: Option<Supervision>,
+        supervision: Option<Supervision>,
         backend: &Arc<Backend>,
         call: CancelToken,
     ) -> io::Result<Child> {
@@ -365,9 +365,9 @@ impl Runner {
             }
             let ending = heard.map_or(Ending::Lost, |exit| Ending::Exited(exit.code));
             let mut notes = Vec::new();
-            if let Some(supervision) = &mut supervision {
-                if heard.is_none_or(|exit| exit.was_last) {
-                    supervision.end().await;
+            if let Some(mut supervision) = supervision {
+                if heard.is_some_and(|exit| !exit.was_last) || !supervision.end().await {
+                    supervision.catch_up().await;
                 }
                 notes = supervision.refusals();
             }

@@ -37,7 +37,11 @@ impl Supervisor {
 }
 
 impl Supervision {
-    pub async fn end(&mut self) {
+    pub async fn end(&mut self) -> bool {
+        match *self {}
+    }
+
+    pub async fn catch_up(&self) {
         match *self {}
     }
 

@@ -32,7 +32,7 @@ use self::lookup::View;
 use self::perform::{Answer, Performer};
 use self::rights::{Capabilities, Umasks};
 pub use self::territory::Territory;
-use super::writes::{Journaling, Loss, Unkept};
+use super::writes::{Journaling, Loss, Unkept, WriteJournal};
 use crate::cancel::CancelToken;
 use crate::text::harmless_line;
 
@@ -50,6 +50,8 @@ pub struct Supervisor(Arc<Mutex<Closes>>);
 pub struct Supervision {
     refusals: Arc<Mutex<Vec<String>>>,
     ended: oneshot::Receiver<()>,
+    closes: Arc<Mutex<Closes>>,
+    journal: Arc<dyn WriteJournal>,
 }
 
 impl Supervisor {
@@ -63,6 +65,7 @@ impl Supervisor {
     ) -> io::Result<Supervision> {
         let (refusals, (end, ended)) = (Arc::<Mutex<_>>::default(), oneshot::channel());
         let (closes, noted) = (self.0.clone(), refusals.clone());
+        let journal = journaling.journal.clone();
         let serve = move || {
             listener::block_signals();
             let command = Command {
@@ -82,14 +85,24 @@ impl Supervisor {
             let _ = end.send(());
         };
         std::thread::Builder::new().name("supervisor".into()).spawn(serve)?;
-        Ok(Supervision { refusals, ended })
+        Ok(Supervision { refusals, ended, closes: self.0.clone(), journal })
     }
 }
 
 impl Supervision {
-    /// For a command of which no process is left: waits until the journal has heard so.
-    pub async fn end(&mut self) {
-        let _ = tokio::time::timeout(LAST_WORDS, &mut self.ended).await;
+    /// For a command of which no process is left: returns whether the journal has heard so in time.
+    pub async fn end(&mut self) -> bool {
+        tokio::time::timeout(LAST_WORDS, &mut self.ended).await.is_ok()
+    }
+
+    /// Tells the journal of every file that is closed by now, so that no later write counts as ours.
+    pub async fn catch_up(&self) {
+        let (closes, journal) = (self.closes.clone(), self.journal.clone());
+        let _ = tokio::task::spawn_blocking(move || {
+            let closes = &mut lock(&closes);
+            journal.hear(&closes.take());
+        })
+        .await;
     }
 
     /// A sentence for each write that was made to fail.
