@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::places::resolve;
 use crate::config::jsonc::{Document, read_bounded};
-use crate::config::{ConfigError, DataDir, Environment, project_key};
+use crate::config::{ConfigError, DataDir, Environment};
 use crate::workspace::shown;
 
 const VERSION: u32 = 1;
@@ -122,7 +122,8 @@ pub struct Pins {
 
 impl Pins {
     pub fn of(data: &DataDir, root: &Path) -> Self {
-        let file = data.path().join("approvals").join(format!("{}-code.json", project_key(root)));
+        let file =
+            data.path().join("approvals").join(format!("{}-code.json", data.project_key(root)));
         Self { file, root: root.to_owned() }
     }
 
