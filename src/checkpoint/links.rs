@@ -12,8 +12,8 @@ use crate::workspace::copy_attributes;
 /// The search runs while a command waits, and starts beside the file.
 const ENTRIES_SEARCHED: usize = 20_000;
 
-/// All of a file's names, if all are found in the project and none in git's folders.
-pub fn all_names(disk: &Disk, path: &RelPath, file: Look) -> Option<Vec<RelPath>> {
+/// Those of a file's names that are found in the project, outside git's folders.
+pub fn names(disk: &Disk, path: &RelPath, file: Look) -> Vec<RelPath> {
     let (mut names, mut left) = (Vec::new(), ENTRIES_SEARCHED);
     let mut searched: Option<RelPath> = None;
     for depth in (0..path.names().count()).rev() {
@@ -21,7 +21,8 @@ pub fn all_names(disk: &Disk, path: &RelPath, file: Look) -> Option<Vec<RelPath>
         while let Some(folder) = folders.pop_front() {
             let entries = disk.folder(&folder).and_then(|dir| dir.entries());
             for entry in entries.into_iter().flatten().flatten() {
-                left = left.checked_sub(1)?;
+                let Some(fewer) = left.checked_sub(1) else { return names };
+                left = fewer;
                 let inner = || folder.join(entry.file_name().as_encoded_bytes());
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     let inner = Some(inner()).filter(|inner| Some(inner) != searched.as_ref());
@@ -33,14 +34,14 @@ pub fn all_names(disk: &Disk, path: &RelPath, file: Look) -> Option<Vec<RelPath>
                 {
                     names.push(inner());
                     if names.len() as u64 == file.links {
-                        return Some(names);
+                        return names;
                     }
                 }
             }
         }
         searched = Some(path.first(depth));
     }
-    None
+    names
 }
 
 #[cfg(unix)]

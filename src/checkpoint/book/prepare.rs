@@ -150,9 +150,11 @@ impl Book {
         let Some(look) = self.note(path, work)? else { return Ok(()) };
         let harm = if matches!(write, Write::Content(_)) { Harm::Overwrite } else { Harm::None };
         if !look.stamp.is_folder() && look.links > 1 && !open.contains_key(&look.stamp.inode) {
-            if let Some(names) = links::all_names(&self.disk, path, look) {
+            let names = links::names(&self.disk, path, look);
+            let can_part = look.stamp.is_file() && !matches!(write, Write::Times(_));
+            if names.len() as u64 == look.links || !can_part {
                 names.iter().try_for_each(|name| self.note(name, work).map(drop))?;
-            } else if look.stamp.is_file() && !matches!(write, Write::Times(_)) {
+            } else {
                 let draft = new_draft();
                 self.note(&path.split().0.join(draft.as_bytes()), work)?;
                 self.secure(path, look, Harm::Unlink, work)?;

@@ -310,7 +310,8 @@ impl Performer<'_> {
 
     fn link(&mut self, from: &Name, to: &Name) -> Result<()> {
         let (file, entry) = (self.file(from)?, self.entry(to)?);
-        let to_zone = self.territory.zone(&entry.path)?;
+        // The kernel lets no link lead out of our territory, and programs go by the error it gives.
+        let to_zone = self.claim(self.territory.zone(&entry.path))?;
         let from_zone = match &file.path {
             Some(path) => self.territory.zone(path).map_err(|_| Errno::XDEV)?,
             None => to_zone,
