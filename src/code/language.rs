@@ -40,7 +40,7 @@ impl Language {
         }
     }
 
-    pub(super) fn is_script(self) -> bool {
+    pub fn is_script(self) -> bool {
         matches!(self, Self::JavaScript | Self::TypeScript | Self::Tsx)
     }
 

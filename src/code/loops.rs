@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::definitions::Definition;
-use super::syntax::{parts, text_of, walk};
+use super::syntax::{field, parts, text_of, walk};
 
 /// The names that an expression takes its value from. That of a call with arguments is left out,
 /// as it computes its result.
@@ -29,10 +29,6 @@ fn origins<'a>(expression: Node, text: &'a str) -> Origins<'a> {
         true
     });
     found
-}
-
-fn field<'t>(node: Node<'t>, names: &[&str]) -> Option<Node<'t>> {
-    names.iter().find_map(|it| node.child_by_field_name(it))
 }
 
 pub fn looped<'a>(root: Node, text: &'a str) -> Vec<Origins<'a>> {

@@ -12,6 +12,7 @@ use super::definitions::{self, Definition, Kind};
 use super::errors::{self, SyntaxError};
 use super::language::Language;
 use super::loops::{self, Origins};
+use super::pieces::{self, Piece};
 use super::syntax::{is_docstring, lines_of, parts, text_of, walk};
 
 pub const MAX_SOURCE_BYTES: usize = 2 << 20;
@@ -115,6 +116,10 @@ impl<'a> Source<'a> {
             true
         });
         found
+    }
+
+    pub fn pieces(&self) -> Vec<Piece<'a>> {
+        pieces::find(self.tree.root_node(), self.text)
     }
 
     /// What each loop goes through.

@@ -48,6 +48,11 @@ pub fn parts(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     children(node).filter(|child| child.is_named() && !child.is_extra())
 }
 
+/// The first of these fields that it has.
+pub fn field<'t>(node: Node<'t>, names: &[&str]) -> Option<Node<'t>> {
+    names.iter().find_map(|it| node.child_by_field_name(it))
+}
+
 pub fn text_of<'a>(node: Node, text: &'a str) -> &'a str {
     text.get(node.byte_range()).unwrap_or_default()
 }

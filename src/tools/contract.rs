@@ -48,6 +48,11 @@ pub trait Action: Send + Sync {
         !effects.is_empty() && effects.iter().all(|effect| matches!(effect, Effect::Read { .. }))
     }
 
+    /// Whether front ends hear of it. It is judged and logged either way.
+    fn is_shown(&self) -> bool {
+        true
+    }
+
     /// The unified diff of an edit, for the person who approves it. It changes nothing.
     fn preview(&self, _workspace: &Workspace) -> Result<Option<String>, ToolError> {
         Ok(None)

@@ -23,6 +23,7 @@ pub struct TryTests {
     pub diff: String,
     pub scope: Scope,
     pub limit: Duration,
+    pub is_shown: bool,
 }
 
 #[async_trait]
@@ -34,6 +35,10 @@ impl Action for TryTests {
     fn effects(&self, _: &Workspace) -> Result<Vec<Effect>, ToolError> {
         let (command, source) = (self.command.clone(), self.source);
         Ok(vec![Effect::Run { command, source, confinement: Confinement::Sandbox }])
+    }
+
+    fn is_shown(&self) -> bool {
+        self.is_shown
     }
 
     fn preview(&self, _: &Workspace) -> Result<Option<String>, ToolError> {

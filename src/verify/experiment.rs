@@ -50,6 +50,15 @@ impl Census {
         self.counts.map(|counts| counts.failed).filter(|&it| it > 0 && self.unloaded.is_empty())
     }
 
+    /// Whether all tests ran, and one that failed `before` no longer does. None if they ran, and the
+    /// runner does not name those that fail.
+    pub fn mends_one_of(&self, before: &Self) -> Option<bool> {
+        let mut failed = before.with(Ending::Failed).peekable();
+        let is_complete = self.unloaded.is_empty() && self.ran() >= before.floor().max(1);
+        (!is_complete || failed.peek().is_some())
+            .then(|| is_complete && failed.any(|it| self.ending(it) != Some(Ending::Failed)))
+    }
+
     /// Whether fewer tests fail and none is newly broken. A runner that stops early counts fewer.
     pub fn is_milder_than(&self, other: &Self) -> bool {
         let known: BTreeSet<_> = other.with(Ending::Failed).collect();

@@ -251,7 +251,8 @@ impl Gate {
         if let Ok(work) = &work {
             (facts.secret, facts.effects) = (self.touches_secret(work), work.effects.clone());
         }
-        if self.subagent.is_none() {
+        let is_shown = work.as_ref().map_or(true, |work| work.action.is_shown());
+        if is_shown && self.subagent.is_none() {
             recorder.events.emit(Event::ToolStarted {
                 call_id: id.clone(),
                 tool: facts.tool.clone(),
@@ -302,7 +303,7 @@ impl Gate {
         health = health.and(self.log_end(&facts, status, duration_ms, &text));
 
         let (tool, diff) = (facts.tool, output.diff);
-        recorder.events.emit(match &self.subagent {
+        let finished = match &self.subagent {
             None => Event::ToolFinished {
                 call_id: id.clone(),
                 tool: tool.clone(),
@@ -319,7 +320,10 @@ impl Gate {
                 status,
                 diff,
             },
-        });
+        };
+        if is_shown {
+            recorder.events.emit(finished);
+        }
         self.announce(&findings);
         let result = ToolResult { call_id: id, name: tool, status, text, images: output.images };
         (Passed { result, data: output.data }, health)

@@ -9,6 +9,7 @@ use super::files::{FailingTest, Files};
 use super::merge::MAX_DOCSTRING_LINES;
 use super::places::Passage;
 use super::plan::{Question, Spot};
+use super::slips::Diversion;
 use super::words::{indentation, is_code, is_word};
 use crate::agent::compaction::estimate;
 use crate::code::{Definition, Kind};
@@ -230,6 +231,19 @@ impl Case<'_> {
                     "Write only the `if` statement that handles the failing test's input.";
                 point(spot, "A check is missing before this line:", request)
             }
+            Question::Divert(spot, Diversion::Forced(truth)) => {
+                let fact = format!("This condition must be {truth} for the failing test's input:");
+                point(spot, &fact, "Change it so that it is. Give only the new line.")
+            }
+            Question::Divert(spot, Diversion::Skipped) => {
+                let fact = "This line must not run for the failing test's input:";
+                point(spot, fact, "Put it under an `if`. Give only those lines.")
+            }
+            Question::Divert(spot, Diversion::Left(way)) => {
+                let fact =
+                    format!("For the failing test's input, `{way}` must run before this line:");
+                point(spot, &fact, "Write only the `if` statement that does so.")
+            }
             Question::Rewrite(passage, own) => (
                 self.function(passage.file, own, 0..0),
                 format!("Rewrite `{}` to do this. Give only that function.", own.name),
@@ -282,7 +296,7 @@ impl Case<'_> {
     /// How many tokens an answer can need.
     pub fn enough(&self, question: &Question) -> u64 {
         let replaced = match question {
-            Question::Mend(_) | Question::Add(_) => return LINE_TOKENS,
+            Question::Mend(_) | Question::Add(_) | Question::Divert(..) => return LINE_TOKENS,
             Question::Rewrite(it, own) | Question::Blank(it, own) => {
                 self.files.0[it.file].part(&own.body)
             }

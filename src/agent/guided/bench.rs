@@ -20,6 +20,20 @@ pub struct Bench {
     pub source: CommandSource,
 }
 
+pub struct Run<'a> {
+    /// It takes the place of its file.
+    pub draft: Option<&'a Candidate>,
+    pub scope: Scope,
+    pub limit: Duration,
+    pub is_shown: bool,
+}
+
+impl Run<'_> {
+    pub fn of(scope: Scope, limit: Duration) -> Self {
+        Self { draft: None, scope, limit, is_shown: true }
+    }
+}
+
 /// From what the project holds to `text`.
 pub fn diff(path: &str, stored: Option<&str>, text: &str) -> String {
     let lines = TextDiff::from_lines(stored.unwrap_or_default(), text);
@@ -45,18 +59,17 @@ impl Bench {
             && turn.gate.decision(&[run]).await == Some(Decision::Allow)
     }
 
-    /// On the files as the search has them, with `candidate` in its place. Gives what a model may be
-    /// told, and the finding. None if the run was refused, or could not start.
+    /// On the files as the search has them. Gives what a model may be told, and the finding.
+    /// None if the run was refused, or could not start.
     pub async fn run(
         &self,
         turn: &mut Turn<'_>,
-        (files, candidate): (&Files, Option<&Candidate>),
-        scope: Scope,
-        limit: Duration,
+        files: &Files,
+        Run { draft, scope, limit, is_shown }: Run<'_>,
     ) -> Result<Option<(String, Finding)>, Stop> {
         let (mut drafts, mut changes) = (Vec::new(), String::new());
         for (at, file) in files.0.iter().enumerate() {
-            let own = candidate.filter(|it| it.file == at).map(|it| &it.text);
+            let own = draft.filter(|it| it.file == at).map(|it| &it.text);
             if let Some(text) = own.or(file.is_changed().then_some(&file.text)) {
                 changes += &diff(&file.path, file.stored.as_deref(), text);
                 drafts.push((file.path.clone(), text.clone()));
@@ -65,7 +78,7 @@ impl Bench {
         let paths = Vec::from_iter(drafts.iter().map(|(path, _)| path.as_str()));
         let (command, source) = (self.command.clone(), self.source_for(turn, &paths).await);
         let arguments = json!({ "command": command, "diff": changes });
-        let action = TryTests { command, source, drafts, diff: changes, scope, limit };
+        let action = TryTests { command, source, drafts, diff: changes, scope, limit, is_shown };
         let passed = turn.own_action(TRY_TESTS, arguments, Box::new(action)).await?;
         match passed.data {
             _ if passed.result.status == CallStatus::Cancelled => Err(Stop::cancelled()),

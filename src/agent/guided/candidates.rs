@@ -6,6 +6,7 @@ use super::merge::merge;
 use super::places::Passage;
 use super::plan::{Question, Spot};
 use super::request::Answer;
+use super::slips::Diversion::{Forced, Left, Skipped};
 use super::splice::{code_of, parts, placements, replaced};
 use super::words::{indentation, is_code, words};
 use crate::code::{Definition, Kind, Language, new_syntax_errors};
@@ -85,7 +86,7 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
         return Vec::new();
     }
     let (at, texts) = match question {
-        Question::Mend(spot) => {
+        Question::Mend(spot) | Question::Divert(spot, Forced(_) | Skipped) => {
             // The model may see the fault in another of the functions that it was shown.
             let mut others =
                 spot.views.iter().flatten().filter(|it| it.owner != spot.passage.owner);
@@ -94,7 +95,7 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
                 None => (spot.passage.file, near(&files.0[spot.passage.file], spot, &code)),
             }
         }
-        Question::Add(spot) => {
+        Question::Add(spot) | Question::Divert(spot, Left(_)) => {
             let (file, passage) = (&files.0[spot.passage.file], &spot.passage);
             let lines = file.lines();
             let first = passage.lines.clone().find(|&at| is_code(lines[at]));

@@ -3,6 +3,7 @@
 //!
 //! `files` reads what a `failure` leads to, `places` weighs its lines, and `plan` makes questions of
 //! those. The `search` words each in `ask`, makes `candidates` of the reply, and tests them on the `bench`.
+//! Between questions it tries the usual `slips`, which need no model.
 
 mod ask;
 mod bench;
@@ -23,7 +24,7 @@ mod words;
 
 use std::time::Duration;
 
-use self::bench::Bench;
+use self::bench::{Bench, Run};
 use self::files::{Files, is_tiny};
 use self::search::{Baseline, Ending, Search};
 use super::Held;
@@ -115,7 +116,7 @@ async fn begin(
     let is_given = turn.test.is_some();
     if baseline.is_none() {
         let limit = if is_given { Duration::MAX } else { UNASKED_TIME };
-        let run = bench.run(turn, (&files, None), Scope::All, limit).await?;
+        let run = bench.run(turn, &files, Run::of(Scope::All, limit)).await?;
         // With 126 and 127 the shell says that there is no such program.
         let fails = |it: &Finding| !matches!(it.trial.exit_code(), None | Some(0 | 126 | 127));
         baseline =
@@ -138,7 +139,7 @@ async fn point_at_suspects(turn: &mut Turn<'_>) -> Result<(), Stop> {
     if !is_tiny(turn)
         && let Some(bench) = bench(turn).await
         && let Some((ranking, finding)) = bench
-            .run(turn, (&Files::default(), None), Scope::Traced(Box::new(plain)), TRACE_TIME)
+            .run(turn, &Files::default(), Run::of(Scope::Traced(Box::new(plain)), TRACE_TIME))
             .await?
         && !finding.suspects.is_empty()
     {
@@ -196,7 +197,11 @@ fn finish(turn: &mut Turn<'_>, search: &Search) -> Result<Next, Stop> {
     let (services, task) = (&turn.gate.services, &turn.gate.turn.request);
     let changed = search.files.0.iter().filter(|file| file.is_changed());
     let changed = Vec::from_iter(changed.map(|file| file.path.as_str())).join(", ");
-    let text = services.recorder.redact(&format!("Changed {changed}. The tests pass."));
+    let origin = match search.is_unaided {
+        true => " The change was found by trial, without the model, so read it.",
+        false => "",
+    };
+    let text = services.recorder.redact(&format!("Changed {changed}. The tests pass.{origin}"));
     services.recorder.events.emit(Event::Text { delta: text.clone() });
     turn.gate.turn.ledger.held().answer.clone_from(&text);
     turn.conversation.push(Message::Assistant(AssistantMessage { text, ..Default::default() }))?;

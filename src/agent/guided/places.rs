@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
+use super::slips::Lead;
 use super::words::{indentation, is_code, mentions, terms, words};
 use crate::code::{Definition, Kind};
 
@@ -28,6 +29,8 @@ const LINE_WORDS: f64 = 0.1;
 /// For the line that raised, and half of it for its function.
 const RAISED: f64 = 0.3;
 const ON_THE_STACK: f64 = 0.1;
+/// For the best lead, and a part of it for each of the others.
+const LED: f64 = 0.25;
 /// For a line that compares or calculates.
 const DECIDES: f64 = 0.08;
 const OPERATORS: [&str; 11] =
@@ -235,8 +238,18 @@ fn window(lines: &[&str], bounds: Range<usize>, line: usize) -> Range<usize> {
 }
 
 /// The likeliest first.
-pub fn rank(files: &Files, task: &str, failure: &Failure, said: &str) -> Vec<Passage> {
-    let mut heaviest = Vec::from_iter(weights(files, task, failure, said));
+pub fn rank(
+    files: &Files,
+    task: &str,
+    failure: &Failure,
+    said: &str,
+    leads: &[Lead],
+) -> Vec<Passage> {
+    let mut weights = weights(files, task, failure, said);
+    for (lead, rank) in leads.iter().zip(1..) {
+        weights.entry((lead.file, lead.line)).and_modify(|it| *it += LED / f64::from(rank).sqrt());
+    }
+    let mut heaviest = Vec::from_iter(weights);
     heaviest.sort_by(|a, b| b.1.total_cmp(&a.1));
     let mut passages: Vec<Passage> = Vec::new();
     for &((at, line), weight) in &heaviest {

@@ -7,6 +7,7 @@ use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
 use super::places::Passage;
+use super::slips::{Diversion, Lead};
 use super::words::{mentions, words};
 use crate::code::{Definition, Kind};
 
@@ -23,7 +24,7 @@ const VIEW_BYTES: usize = 1600;
 const VIEW_PASSAGES: usize = 4;
 const NEAR: f64 = 0.2;
 /// How many views are shown together, unless they are far lighter than the first, and how many in all.
-const FIRST_VIEWS: usize = 4;
+const FIRST_VIEWS: usize = 3;
 const FAR: f64 = 0.45;
 const MAX_VIEWS: usize = 7;
 /// Of the first views' lines, how many are asked about: at least, and at most if they are near.
@@ -54,6 +55,8 @@ pub enum Question {
     Mend(Spot),
     /// What is missing before it?
     Add(Spot),
+    /// For which inputs should it be diverted?
+    Divert(Spot, Diversion),
     Rewrite(Passage, Definition),
     /// The same, with the body left out, as a small model tends to copy the fault.
     Blank(Passage, Definition),
@@ -63,6 +66,14 @@ pub enum Question {
 }
 
 impl Question {
+    /// None unless it is about one line.
+    pub fn spot(&self) -> Option<&Spot> {
+        match self {
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => Some(it),
+            _ => None,
+        }
+    }
+
     /// For a person.
     pub fn subject(&self, files: &Files) -> String {
         let place = |it: &Passage| match (&files.0[it.file].path, &it.owner) {
@@ -70,7 +81,7 @@ impl Question {
             (path, None) => path.clone(),
         };
         match self {
-            Self::Mend(it) | Self::Add(it) => {
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => {
                 format!("{}, line {}", place(&it.passage), it.line + 1)
             }
             Self::Rewrite(it, _) | Self::Blank(it, _) => place(it),
@@ -167,6 +178,7 @@ pub fn plan(
     task: &str,
     failure: &Failure,
     passages: &[Passage],
+    leads: &[Lead],
     is_tiny: bool,
 ) -> Vec<Question> {
     let mut plan = Vec::from_iter(missing(files, task, failure));
@@ -192,18 +204,27 @@ pub fn plan(
     let mut mend = |(_, spot): (f64, Spot)| {
         asked.insert((spot.passage.file, spot.line)).then_some(Question::Mend(spot))
     };
+    let divert = |lead: &Lead, spots: &[(f64, Spot)]| {
+        let led = spots.iter().find(|(_, it)| (it.passage.file, it.line) == (lead.file, lead.line));
+        led.map(|(_, spot)| Question::Divert(spot.clone(), lead.diversion.clone()))
+    };
+    let mut leads = leads.to_vec();
     for at in 0..first.len() {
-        let heaviest = spots(files, &first[..=at], &first[at..=at]).into_iter().next();
-        plan.extend(heaviest.and_then(&mut mend));
+        let own = spots(files, &first[..=at], &first[at..=at]);
+        plan.extend(own.first().cloned().and_then(&mut mend));
+        // Before the server has more to read.
+        let led = leads.iter().position(|it| at == 0 && divert(it, &own).is_some());
+        plan.extend(led.and_then(|led| divert(&leads.remove(led), &own)));
     }
     let all = spots(files, &first, &first);
+    plan.extend(leads.iter().filter_map(|it| divert(it, &all)));
     let near = all.iter().take_while(|(weight, _)| all[0].0 - weight < NEAR).count();
     let lines = all.iter().take(near.clamp(FEW_LINES, MANY_LINES)).cloned().filter_map(&mut mend);
     let mut lines = Vec::from_iter(lines).into_iter();
     // Real fixes add lines as often as they change one, and a slow model may get to few questions.
     for (_, spot) in all.into_iter().take(ADDITIONS) {
-        plan.extend(lines.by_ref().take(LINES_BETWEEN));
         plan.push(Question::Add(spot));
+        plan.extend(lines.by_ref().take(LINES_BETWEEN));
     }
     plan.extend(lines);
     plan.extend(passages.iter().take(REWRITTEN_FUNCTIONS).flat_map(|it| rewrites(files, it)));

@@ -4,6 +4,7 @@ mod attempts;
 mod choice;
 mod edits;
 mod search;
+mod slips;
 mod tracing;
 
 use crate::harness::*;

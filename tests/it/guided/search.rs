@@ -201,16 +201,6 @@ fn for_a_line_that_only_raises_its_condition_is_asked_for() {
 }
 
 #[test]
-fn a_wrong_operator_that_the_model_misses_is_found_by_the_tests() {
-    let (world, model) = (library(), Model::answering(|_| code("(")));
-    let before = world.read("src/shop/item.py");
-    let ended = guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
-    assert_eq!(world.read("src/shop/item.py"), before.replace("n > o", "n < o"));
-    assert_eq!((model.requests().len(), calls_of(&ended.report(), "str_replace")), (4, 1));
-    assert_has(&ended.stdout, "without the model");
-}
-
-#[test]
 fn an_answer_that_is_given_again_raises_the_temperature() {
     let model = Model::answering(|_| code(ADD));
     guided(&calculator(), &model, "Fix.", UNITTEST, &["--max-iterations", "10"]).exits(1);

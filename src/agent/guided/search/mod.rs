@@ -1,16 +1,20 @@
 //! Asks for code and tries it in throwaway copies. The project's files change only once it passes.
 
+mod unaided;
+
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use self::unaided::Slips;
 use super::ask::{Case, SYSTEM};
-use super::bench::{Bench, diff};
+use super::bench::{Bench, Run, diff};
 use super::candidates::{Candidate, candidates, is_sound};
 use super::failure::Failure;
 use super::files::{Files, is_tiny};
 use super::plan::{Question, plan};
 use super::request::{Asking, request};
+use super::slips::Lead;
 use super::{places, slips, splice, task, tool_calls};
 use crate::agent::Held;
 use crate::agent::error::Stop;
@@ -24,9 +28,6 @@ const VARIED_TEMPERATURE: f64 = 0.8;
 /// Added for each such answer that was nothing new, as a small model clings to what it has read.
 const WARMING: f64 = 0.1;
 const HIGHEST_TEMPERATURE: f64 = 1.2;
-/// The model has this many attempts before `slips` are tried, which take at most this long.
-const ATTEMPTS_BEFORE_SLIPS: u32 = 4;
-const SLIPS_TIME: Duration = Duration::from_secs(90);
 /// A tool loop takes at least this many times as long as the slowest attempt.
 const LOOP_COST: u32 = 8;
 /// A candidate may never end. It gets this many times what the tests took, and some seconds.
@@ -87,6 +88,10 @@ pub struct Search {
     tried: (HashSet<u64>, RandomState),
     room: Room,
     varied_temperature: f64,
+    leads: Vec<Lead>,
+    slips: Slips,
+    /// Whether the change with which the tests pass is none of the model's.
+    pub is_unaided: bool,
 }
 
 impl Search {
@@ -115,6 +120,9 @@ impl Search {
             tried,
             room: Room::Code,
             varied_temperature: VARIED_TEMPERATURE,
+            leads: Vec::new(),
+            slips: Slips::default(),
+            is_unaided: false,
         })
     }
 
@@ -124,7 +132,7 @@ impl Search {
         let traced = Scope::Traced(Box::new(self.census.clone()));
         if !self.is_tiny
             && let Some((_, Finding { trial, suspects, .. })) =
-                self.bench.run(turn, (&*files, None), traced, TRACE_TIME).await?
+                self.bench.run(turn, files, Run::of(traced, TRACE_TIME)).await?
         {
             // It is less abridged than the output that a model is told.
             if trial.exit_code().is_some_and(|code| code != 0)
@@ -143,7 +151,8 @@ impl Search {
                     .iter()
                     .any(|text| task::forbids(text, &file.path));
         }
-        Ok(())
+        self.slips.renew();
+        self.probe(turn).await
     }
 
     /// The changes that were kept.
@@ -157,17 +166,17 @@ impl Search {
     }
 
     fn passages(&self, task: &str) -> Vec<places::Passage> {
-        places::rank(&self.files, task, &self.failure, &self.case(task).said())
+        places::rank(&self.files, task, &self.failure, &self.case(task).said(), &self.leads)
     }
 
     fn plan(&self, task: &str) -> Vec<Question> {
-        plan(&self.files, task, &self.failure, &self.passages(task), self.is_tiny)
+        plan(&self.files, task, &self.failure, &self.passages(task), &self.leads, self.is_tiny)
     }
 
     /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
     /// do for a tool loop anyway.
     pub async fn run(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
-        let (gate, mut slowest) = (turn.gate, Duration::ZERO);
+        let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
         let mut questions = self.plan(&gate.turn.request);
         for made in 0_u32.. {
             let spent = gate.turn.ledger.held().elapsed();
@@ -184,7 +193,7 @@ impl Search {
                 if self.round < questions.len() { 0.0 } else { self.varied_temperature };
             let question = &questions[self.round % questions.len()];
             turn.check_limits()?;
-            if made == ATTEMPTS_BEFORE_SLIPS && self.mend_slip(turn).await? {
+            if self.mend_slip(turn, made, took).await? {
                 return self.apply(turn).await;
             }
             let (number, subject) =
@@ -192,7 +201,7 @@ impl Search {
             gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
             let began = Instant::now();
             let progress = self.attempt(turn, question, temperature).await?;
-            slowest = slowest.max(began.elapsed());
+            (slowest, took) = (slowest.max(began.elapsed()), took + began.elapsed());
             match progress {
                 Progress::Passed => return self.apply(turn).await,
                 Progress::Better => {
@@ -225,7 +234,7 @@ impl Search {
             Room::Prose => Some(case.enough(question) + PROSE_TOKENS),
             Room::Reasoning => None,
         };
-        let wants_lines = matches!(question, Question::Mend(_) | Question::Add(_));
+        let wants_lines = question.spot().is_some();
         let asking = Asking { system: &system, text: &text, temperature, cap, wants_lines };
         let Some(answer) = request(turn, asking).await? else {
             return Ok(Progress::Blocked);
@@ -243,7 +252,13 @@ impl Search {
 
         let deadline = Instant::now() + began.elapsed().max(VARYING_TIME);
         let (mut best, mut is_first): (Option<(Candidate, Finding)>, _) = (None, true);
-        for candidate in candidates(&self.files, question, &answer) {
+        let mut all = candidates(&self.files, question, &answer);
+        if let Some((first, spot)) = all.first().zip(question.spot()).filter(|_| !self.is_tiny) {
+            let patches = slips::rearranged(&self.files, first, spot.line, &self.leads);
+            let more = patches.iter().map(|it| it.candidate(&self.files));
+            all.extend(more.filter(|it| is_sound(&self.files.0[it.file], &it.text)));
+        }
+        for candidate in all {
             if !is_first && !self.may_vary(turn, &candidate, deadline).await {
                 break;
             } else if !self.is_new(&candidate) {
@@ -274,40 +289,6 @@ impl Search {
         Ok(Progress::Better)
     }
 
-    /// Keeps the first correction of a suspect line with which all tests pass. Few tests would let
-    /// a wrong one pass, and without a trace the lines are too many.
-    async fn mend_slip(&mut self, turn: &mut Turn<'_>) -> Result<bool, Stop> {
-        if self.is_tiny || !self.files.are_traced() {
-            return Ok(false);
-        }
-        let all = slips::corrections(&self.files, &self.passages(&turn.gate.turn.request));
-        let (deadline, mut is_announced) = (Instant::now() + SLIPS_TIME, false);
-        for candidate in all {
-            if !self.may_vary(turn, &candidate, deadline).await {
-                break;
-            } else if !is_sound(&self.files.0[candidate.file], &candidate.text)
-                || !self.is_new(&candidate)
-            {
-                continue;
-            } else if !std::mem::replace(&mut is_announced, true) {
-                turn.gate
-                    .services
-                    .recorder
-                    .events
-                    .inform("trying other operators in the suspect lines, without the model");
-            }
-            match self.test(turn, &candidate).await? {
-                Some(finding) if self.passes(&finding) => {
-                    self.files.0[candidate.file].set(candidate.text);
-                    return Ok(true);
-                }
-                Some(_) => {}
-                None => break,
-            }
-        }
-        Ok(false)
-    }
-
     fn passes(&self, finding: &Finding) -> bool {
         finding.trial.fault(Some(&self.census)).is_none()
     }
@@ -329,20 +310,24 @@ impl Search {
             && self.bench.is_unasked(turn, &[&self.files.0[candidate.file].path]).await
     }
 
+    /// Tests that stop at their first failure have not shown how long they take.
+    fn is_complete(&self) -> bool {
+        self.census.counts.is_some_and(|counts| counts.passed > 0)
+    }
+
     async fn test(
         &self,
         turn: &mut Turn<'_>,
         candidate: &Candidate,
     ) -> Result<Option<Finding>, Stop> {
+        let spare = if self.is_complete() { SPARE_TIME } else { TRACE_TIME };
+        let limit = self.tests_took * PATIENCE + spare;
         let scope = match self.tests_took < QUICK_TESTS {
             true => Scope::All,
             false => Scope::FailingFirst(Box::new(self.census.clone())),
         };
-        // Tests that stop at their first failure have not shown how long they take.
-        let is_complete = self.census.counts.is_some_and(|counts| counts.passed > 0);
-        let limit = self.tests_took * PATIENCE + if is_complete { SPARE_TIME } else { TRACE_TIME };
-        let run = self.bench.run(turn, (&self.files, Some(candidate)), scope, limit);
-        Ok(run.await?.map(|(_, finding)| finding))
+        let run = Run { draft: Some(candidate), ..Run::of(scope, limit) };
+        Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding))
     }
 
     /// Keeps `passing`, with each old line put back that the tests do not object to. In rewriting a

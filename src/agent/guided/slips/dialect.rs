@@ -1,0 +1,148 @@
+//! How each language writes a condition.
+
+use crate::code::{Language, Piece, Role};
+
+const OPPOSITES: [[&str; 2]; 6] =
+    [["===", "!=="], ["==", "!="], ["is", "is not"], ["in", "not in"], ["<", ">="], [">", "<="]];
+
+/// A condition and its opposite, each fit to be an operand of `and`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Check {
+    pub holds: String,
+    pub fails: String,
+}
+
+impl Check {
+    pub fn opposite(&self) -> Self {
+        Self { holds: self.fails.clone(), fails: self.holds.clone() }
+    }
+}
+
+pub fn joins(operator: &str) -> bool {
+    ["and", "or", "&&", "||"].contains(&operator)
+}
+
+/// What is not within brackets.
+fn outer(code: &str) -> String {
+    let mut depth = 0;
+    String::from_iter(code.chars().filter(|&c| {
+        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+        depth <= 0
+    }))
+}
+
+/// Whether no operator can take a part of it.
+pub fn is_closed(code: &str) -> bool {
+    !outer(code).contains(|c: char| c.is_whitespace() || "+-*/%<>=&|?".contains(c))
+}
+
+#[derive(Clone, Copy)]
+pub struct Dialect(pub Language);
+
+impl Dialect {
+    pub fn is_python(self) -> bool {
+        self.0 == Language::Python
+    }
+
+    fn word(self, python: &'static str, other: &'static str) -> &'static str {
+        if self.is_python() { python } else { other }
+    }
+
+    pub fn not(self, code: &str) -> String {
+        let not = self.word("not ", "!");
+        if is_closed(code) { format!("{not}{code}") } else { format!("{not}({code})") }
+    }
+
+    fn operand(code: &str) -> String {
+        let is_loose =
+            [" or ", "||", " if ", " ? ", " = ", ":="].iter().any(|it| outer(code).contains(it));
+        if is_loose { format!("({code})") } else { code.into() }
+    }
+
+    pub fn and(self, first: &str, second: &str) -> String {
+        format!("{first} {} {}", self.word("and", "&&"), Self::operand(second))
+    }
+
+    pub fn or(self, first: &str, second: &str) -> String {
+        format!("{first} {} {second}", self.word("or", "||"))
+    }
+
+    pub fn always(self) -> Check {
+        Check { holds: self.word("True", "true").into(), fails: self.word("False", "false").into() }
+    }
+
+    pub fn equals(self, left: &str, right: &str) -> Check {
+        let [is, is_not] = OPPOSITES[usize::from(!self.0.is_script())];
+        Check { holds: format!("{left} {is} {right}"), fails: format!("{left} {is_not} {right}") }
+    }
+
+    /// None where the types rule that out.
+    pub fn is_null(self, value: &str) -> Option<Check> {
+        let (is, is_not) = match self.0 {
+            Language::Python => ("is None", "is not None"),
+            Language::Go => ("== nil", "!= nil"),
+            Language::Rust => return None,
+            _ => ("== null", "!= null"),
+        };
+        Some(Check { holds: format!("{value} {is}"), fails: format!("{value} {is_not}") })
+    }
+
+    pub fn is_empty(self, value: &str) -> Check {
+        match self.0 {
+            Language::Go => self.equals(&format!("len({value})"), "0"),
+            Language::Rust => self.check(&format!("{value}.is_empty()")),
+            Language::Java => self.check(&format!("{value}.isEmpty()")),
+            _ => self.check(value).opposite(),
+        }
+    }
+
+    fn check(self, code: &str) -> Check {
+        Check { holds: Self::operand(code), fails: self.not(code) }
+    }
+
+    /// The simplest parts of the conditions among `pieces`, each once.
+    pub fn checks(self, pieces: &[Piece]) -> Vec<Check> {
+        let (mut wanted, mut all) = (Vec::new(), Vec::new());
+        for (at, piece) in pieces.iter().enumerate() {
+            if piece.role == Role::Condition {
+                wanted.push(piece.span);
+            }
+            let is_last = pieces.get(at + 1).is_none_or(|next| next.span != piece.span);
+            let is_wanted = is_last && wanted.contains(&piece.span);
+            let check = match piece.role {
+                Role::Operation { left, operator, right } if joins(operator.text) => {
+                    wanted.extend([left, right]);
+                    continue;
+                }
+                _ if !is_wanted || piece.span.text.contains('\n') => continue,
+                Role::Negation { operand } => self.check(operand.text).opposite(),
+                Role::Operation { left, operator, right }
+                    if let Some(pair) = OPPOSITES.iter().find(|it| it.contains(&operator.text))
+                        && (operator.text != "in" || self.is_python()) =>
+                {
+                    let opposite = pair[usize::from(pair[0] == operator.text)];
+                    let fails = format!("{} {opposite} {}", left.text, right.text);
+                    Check { holds: piece.span.text.into(), fails }
+                }
+                _ => self.check(piece.span.text),
+            };
+            wanted.retain(|it| it.start > piece.span.start);
+            if !all.contains(&check) && !all.contains(&check.opposite()) {
+                all.push(check);
+            }
+        }
+        all
+    }
+
+    /// `body` under a condition, for a place whose lines start with `depth`. A level is `step`.
+    pub fn when(self, condition: &str, body: &str, (depth, step): (&str, &str)) -> String {
+        let body = body.replace('\n', &format!("\n{step}"));
+        match self.0 {
+            Language::Python => format!("if {condition}:\n{depth}{step}{body}"),
+            Language::Go | Language::Rust => {
+                format!("if {condition} {{\n{depth}{step}{body}\n{depth}}}")
+            }
+            _ => format!("if ({condition}) {{\n{depth}{step}{body}\n{depth}}}"),
+        }
+    }
+}

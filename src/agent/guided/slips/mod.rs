@@ -1,0 +1,139 @@
+//! Changes that need no model. Testing one takes a moment, where a small model takes a quarter of a
+//! minute for each line. They are the kinds that studies of one-line fixes find most often, and are
+//! made of what the code and the failing test already hold.
+//!
+//! A `site` is a suspect line. `swaps` change one of its pieces, `statements` the whole of it, and
+//! `guards` put it under a condition.
+
+mod clues;
+mod dialect;
+mod guards;
+mod site;
+mod statements;
+mod swaps;
+
+use std::ops::Range;
+
+use self::clues::Clues;
+pub use self::guards::{Diversion, Lead};
+use self::site::Site;
+use super::candidates::Candidate;
+use super::failure::Failure;
+use super::files::Files;
+use super::places::Passage;
+use crate::code::Source;
+
+const MAX_LINES: usize = 80;
+const PROBED_LINES: usize = 24;
+/// A line that weighs 0.1 less is about half as likely to be at fault.
+const SHARPNESS: f64 = 6.0;
+/// Of the conditions in one reply.
+const MAX_BORROWED: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct Patch {
+    /// Its place in `Files`.
+    pub file: usize,
+    /// Some bytes of the file, and what takes their place.
+    edits: Vec<(Range<usize>, String)>,
+    /// How likely it is to be the fix, compared with others.
+    pub odds: f64,
+}
+
+impl Patch {
+    pub fn candidate(&self, files: &Files) -> Candidate {
+        let (mut text, mut edits) = (files.0[self.file].text.clone(), self.edits.clone());
+        edits.sort_by_key(|(bytes, _)| bytes.start);
+        edits.into_iter().rev().for_each(|(bytes, new)| text.replace_range(bytes, &new));
+        Candidate { file: self.file, text }
+    }
+
+    /// Both, if they are apart in one file.
+    pub fn with(&self, other: &Self) -> Option<Self> {
+        let are_apart = self.edits.iter().all(|(own, _)| {
+            other.edits.iter().all(|(it, _)| own.end < it.start || it.end < own.start)
+        });
+        (self.file == other.file && are_apart)
+            .then(|| Self { edits: [&self.edits[..], &other.edits].concat(), ..*self })
+    }
+}
+
+/// What `make` gives for each of `lines`, which are a file's place, a line and its odds.
+fn at_sites<T>(
+    files: &Files,
+    clues: &Clues,
+    lines: &[(usize, usize, f64)],
+    make: impl Fn(&Site) -> Vec<T>,
+) -> Vec<T> {
+    let mut all = Vec::new();
+    for (at, file) in files.0.iter().enumerate() {
+        let mut own = lines.iter().filter(|it| it.0 == at).peekable();
+        if let Some(source) = own.peek().and_then(|_| Source::of(&file.path, &file.text)) {
+            let pieces = source.pieces();
+            let sites = own.filter_map(|&place| Site::new(&source, &pieces, clues, place));
+            all.extend(sites.flat_map(|site| make(&site)));
+        }
+    }
+    all
+}
+
+fn likeliest(passages: &[Passage], most: usize) -> Vec<(usize, usize, f64)> {
+    let mut lines = Vec::new();
+    for passage in passages {
+        let odds =
+            |&(line, weight): &(usize, f64)| (passage.file, line, (weight * SHARPNESS).exp());
+        lines.extend(passage.suspects.iter().map(odds));
+    }
+    lines.sort_by(|a, b| b.2.total_cmp(&a.2));
+    lines.truncate(most);
+    lines
+}
+
+/// Each way to divert the suspect lines, with a patch that always does, the likeliest first.
+/// Such a patch is no fix. It shows whether a condition there could be one.
+pub fn probes(files: &Files, passages: &[Passage]) -> Vec<(Lead, Patch)> {
+    let lines = likeliest(passages, PROBED_LINES);
+    let mut all = at_sites(files, &Clues::default(), &lines, guards::probes);
+    all.sort_by(|a, b| b.1.odds.total_cmp(&a.1.odds));
+    all
+}
+
+/// The likeliest last. Some may not parse.
+pub fn corrections(
+    files: &Files,
+    failure: &Failure,
+    passages: &[Passage],
+    leads: &[Lead],
+) -> Vec<Patch> {
+    let (clues, lines) = (Clues::of(files, failure), likeliest(passages, MAX_LINES));
+    let mut all = at_sites(files, &clues, &lines, |site| {
+        [swaps::all(site), statements::all(site), guards::all(site, leads)].concat()
+    });
+    all.sort_by(|a, b| b.odds.total_cmp(&a.odds));
+    all.reverse();
+    all
+}
+
+/// The conditions that `candidate` adds, each way round, at `spot` and at the leads. A small model
+/// often has the right condition, and the wrong sense or place for it.
+pub fn rearranged(files: &Files, candidate: &Candidate, spot: usize, leads: &[Lead]) -> Vec<Patch> {
+    let file = &files.0[candidate.file];
+    let Some(source) = Source::of(&file.path, &candidate.text) else { return Vec::new() };
+    let (lines, pieces) = (Vec::from_iter(candidate.text.lines()), source.pieces());
+    let (old, mut checks) = (file.lines(), Vec::new());
+    let same = old.iter().zip(&lines).take_while(|(a, b)| a == b).count();
+    let end = old[same..].iter().rev().zip(lines[same..].iter().rev()).take_while(|(a, b)| a == b);
+    let (end, before) = (lines.len() - end.count(), old.get(spot).copied().unwrap_or_default());
+    let changed = Vec::from_iter(pieces.into_iter().filter(|it| (same..end).contains(&it.line)));
+    for check in dialect::Dialect(source.language()).checks(&changed) {
+        if !before.contains(&check.holds) && checks.len() < MAX_BORROWED {
+            checks.push(check);
+        }
+    }
+    let led = leads.iter().filter(|it| it.file == candidate.file).map(|it| it.line);
+    let mut places = Vec::from_iter(led.map(|line| (candidate.file, line, 1.0)));
+    if places.iter().all(|it| it.1 != spot) {
+        places.push((candidate.file, spot, 1.0));
+    }
+    at_sites(files, &Clues::default(), &places, |site| guards::under(site, leads, &checks))
+}

@@ -1,0 +1,136 @@
+//! What the engine mends when the model is of no help, and what it leaves.
+
+use super::tracing::{TEST, library};
+use super::*;
+
+const SOURCE: &str = "src/shop/__init__.py";
+
+fn shop(source: &str, assertions: &[&str]) -> World {
+    let world = library();
+    world.write(SOURCE, source);
+    world.write("test_shop.py", unittest("from shop import *", assertions));
+    world
+}
+
+fn unaided(world: &World, test: &str, flags: &[&str]) -> Ended {
+    let flags = [&["--max-iterations", "5"], flags].concat();
+    guided(world, &Model::answering(|_| code("(")), "Mend it.", test, &flags)
+}
+
+/// `source` has a `§` where `wrong` is to become `right`.
+fn mends(source: &str, [wrong, right]: [&str; 2], assertions: &[&str]) {
+    let world = shop(&source.replace('§', wrong), assertions);
+    let ended = unaided(&world, TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), source.replace('§', right));
+    assert_has(ended.report()["output"].as_str().unwrap(), "without the model");
+}
+
+#[test]
+fn a_wrong_operator_is_found_once_the_model_has_missed_it() {
+    let (world, model) = (library(), Model::answering(|_| code("(")));
+    let before = world.read("src/shop/item.py");
+    let ended = guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+    assert_eq!(world.read("src/shop/item.py"), before.replace("n > o", "n < o"));
+    assert_eq!(model.requests().len(), 4);
+    // Only the trace is shown as a call, and the report has them all.
+    let is_run = |call: &&serde_json::Value| call["tool"] == "try_tests";
+    assert_eq!(ended.events("tool_started").iter().filter(is_run).count(), 1);
+    assert!(ended.report()["tools"].as_array().unwrap().iter().filter(is_run).count() > 1);
+}
+
+#[test]
+fn a_wrong_variable_is_replaced() {
+    let source = "def rest(total, paid, tip):\n    due = total + tip\n    return due * 2 - §\n";
+    mends(
+        source,
+        ["tip", "paid"],
+        &["assertEqual(rest(9, 5, 2), 17)", "assertEqual(rest(1, 0, 0), 2)"],
+    );
+}
+
+#[test]
+fn an_argument_that_other_calls_pass_is_added() {
+    let source = "def tag(n, unit='€'):\n    return f'{n}{unit}'\n\ndef one(n, unit):\n    return tag(n, unit)\n\n\
+        def two(n, unit):\n    return tag(n * 2§)\n";
+    mends(
+        source,
+        ["", ", unit"],
+        &["assertEqual(one(1, '£'), '1£')", "assertEqual(two(1, '£'), '2£')"],
+    );
+}
+
+#[test]
+fn a_null_is_passed_over() {
+    let source = "def names(items):\n    found = []\n    for item in items:\n§\n    return found\n";
+    let wrong = "        found.append(item.title())";
+    let right = format!("        if item is not None:\n    {wrong}");
+    let assertions = ["assertEqual(names(['a']), ['A'])", "assertEqual(names([None, 'b']), ['B'])"];
+    mends(source, [wrong, &right], &assertions);
+}
+
+#[test]
+fn an_error_that_gets_out_joins_those_that_are_caught() {
+    let source =
+        "def price(text):\n    try:\n        return int(text)\n    except §:\n        return -7\n";
+    let assertions = [
+        "assertEqual(price('x'), -7)",
+        "assertEqual(price([1]), -7)",
+        "assertEqual(price('3'), 3)",
+    ];
+    mends(source, ["ValueError", "(ValueError, TypeError)"], &assertions);
+}
+
+#[test]
+fn a_condition_of_the_code_is_put_where_a_probe_shows_it_missing() {
+    let source = "function take(box) {\n  if (box.size > box.limit) throw new Error('full');\n  return box.size;\n}\n\n\
+        function label(box) {\n  if (§box.name) {\n    return box.name;\n  }\n  return 'none';\n}\n\nmodule.exports = { take, label };\n";
+    let world = World::new();
+    world.write("lib/box.js", source.replace('§', ""));
+    (0..4).for_each(|n| world.write(format!("lib/more_{n}.js"), ""));
+    let tests = "const { equal } = require('assert'), { test } = require('node:test'), { label } = require('./lib/box');\n\
+        test('named', () => [0, 1, 3].forEach((size) => equal(label({ name: 'a', size, limit: 3 }), 'a')));\n\
+        test('overfull', () => equal(label({ name: 'a', size: 4, limit: 3 }), 'none'));\n";
+    world.write("box.test.js", tests);
+    unaided(&world, "node box.test.js", &[]).exits(0);
+    assert_eq!(world.read("lib/box.js"), source.replace('§', "box.size <= box.limit && "));
+}
+
+#[test]
+fn the_model_is_told_what_a_probe_found_and_its_condition_is_turned_round() {
+    let source = "def fee(n):\n    if §n > 9:\n        return 5\n    return 0\n";
+    let assertions =
+        ["assertEqual([fee(10), fee(99), fee(1)], [5, 5, 0])", "assertEqual(fee(50), 0)"];
+    let world = shop(&source.replace('§', ""), &assertions);
+    let fact = "This condition must be false for the failing test's input:\nif n > 9:";
+    let model = Model::answering(move |request| match asked(request).contains(fact) {
+        true => code("if n % 25 == 0:"),
+        false => code("("),
+    });
+    guided(&world, &model, "Mend it.", TEST, &["--max-iterations", "4"]).exits(0);
+    assert_eq!(world.read(SOURCE), source.replace('§', "n % 25 != 0 and "));
+}
+
+#[test]
+fn a_probe_that_passes_is_no_fix_and_a_tests_input_is_not_written_in() {
+    let source = "def log(name, seen):\n    seen.append(name)\n    return len(seen)\n";
+    for assertions in [
+        &[
+            "assertEqual(log('spam', ['a', 'b', 'c']), 3)",
+            "assertEqual(log('eggs', ['a', 'b', 'c']), 4)",
+        ][..],
+        &["assertEqual([(seen := ['a'], log('spam', seen))[0]], [['a']])"],
+    ] {
+        let world = shop(source, assertions);
+        unaided(&world, TEST, &[]);
+        assert_has(world.read(SOURCE), "seen.append(name)");
+        assert_lacks(world.read(SOURCE), "spam");
+    }
+}
+
+#[test]
+fn nothing_is_tried_outside_a_sandbox() {
+    let world = library();
+    let ended = unaided(&world, TEST, &["--sandbox", "off"]).exits(1);
+    assert_has(&ended.stdout, "attempt 5");
+    assert_lacks(&ended.stdout, "without the model");
+}
