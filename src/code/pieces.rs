@@ -125,7 +125,8 @@ fn form<'a>(node: Node, span: &impl Fn(Node) -> Span<'a>) -> Option<Role<'a>> {
         ("integer" | "number" | "int_literal" | "integer_literal", _)
         | ("decimal_integer_literal", _) => Role::Number,
         ("true" | "false" | "boolean_literal", _) => Role::Truth,
-        ("string" | "string_literal" | "interpreted_string_literal", _) => Role::Text,
+        ("string" | "string_literal" | "interpreted_string_literal", _)
+        | ("template_string" | "raw_string_literal", _) => Role::Text,
         ("regex_pattern", _) => Role::Pattern,
         _ => return None,
     })

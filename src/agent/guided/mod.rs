@@ -162,6 +162,10 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
         match Box::pin(turn.step()).await {
             Err(stop) if stop.reason == StopReason::Stuck => break Some(stop),
             Ok(Next::Step) => {}
+            // With no `--test`, nothing else holds the model to the tests that were seen to fail.
+            Ok(Next::Finish) if paused.is_some() && turn.test.is_none() => {
+                break Some(Stop::new(StopReason::TestsFailed, "the project's tests still fail"));
+            }
             ending => return ending,
         }
         let only_talks = paused.is_some() && turn.test_retries < retries && is_untouched();
@@ -180,6 +184,9 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
             begin(turn, files, None).await?
         }
     };
+    if search.is_none() && stop.as_ref().is_some_and(|it| it.reason == StopReason::TestsFailed) {
+        return Ok(Next::Finish);
+    }
     if let Some(mut search) = search {
         gate.services
             .recorder

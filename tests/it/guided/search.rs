@@ -210,3 +210,21 @@ fn an_answer_that_is_given_again_raises_the_temperature() {
     assert_eq!(Vec::from_iter(tenths), [0.0, 0.0, 0.0, 0.0, 8.0, 9.0, 10.0, 11.0, 12.0, 12.0]);
     assert_has(asked(&requests[2]), "This line is wrong:\nreturn a - b");
 }
+
+#[test]
+fn with_no_test_command_a_claim_to_be_done_is_held_to_the_tests_that_failed() {
+    for (fix, status) in [(None, 1), (Some(ADD), 1), (Some(ADD_FIXED), 0)] {
+        let (world, mut fix) = (calculator(), fix);
+        let model = Model::answering(move |request| match fix.take_if(|_| !is_attempt(request)) {
+            Some(text) => call(
+                "write_file",
+                json!({ "path": "calc.py", "content": format!("{text}# Mended.\n") }),
+            ),
+            None if is_attempt(request) => code("("),
+            None => say("I fixed it."),
+        });
+        let mut ended = world.ask(&model, "Fix the failing test.", &["--guided", "on", "--json"]);
+        let ended = ended.finish().exits(status);
+        assert_eq!(ended.stdout.contains("tests still fail"), status == 1);
+    }
+}

@@ -111,20 +111,33 @@ fn the_model_is_told_what_a_probe_found_and_its_condition_is_turned_round() {
 }
 
 #[test]
-fn a_probe_that_passes_is_no_fix_and_a_tests_input_is_not_written_in() {
-    let source = "def log(name, seen):\n    seen.append(name)\n    return len(seen)\n";
-    for assertions in [
-        &[
-            "assertEqual(log('spam', ['a', 'b', 'c']), 3)",
-            "assertEqual(log('eggs', ['a', 'b', 'c']), 4)",
-        ][..],
-        &["assertEqual([(seen := ['a'], log('spam', seen))[0]], [['a']])"],
+fn a_deletion_in_disguise_and_a_tests_own_input_are_no_fix() {
+    for (body, assertion) in [
+        ("seen = [name]\n    seen.clear()\n    return seen", "assertEqual(f('ab'), ['ab'])"),
+        (
+            "count = len(name)\n    count += 1\n    return [count]",
+            "assertNotIn(f('ab')[0], [1, 3, 4, 5])",
+        ),
+        ("name = name.title()\n    return [name]", "assertEqual(f('ab'), ['ab'])"),
+        (
+            "if name == 'admin':\n        return 7\n    return None",
+            "assertEqual([f('admin7'), f('admin8')], [7, None])",
+        ),
     ] {
-        let world = shop(source, assertions);
+        let source = format!("def f(name):\n    {body}\n");
+        let world = shop(&source, &[assertion]);
         unaided(&world, TEST, &[]);
-        assert_has(world.read(SOURCE), "seen.append(name)");
-        assert_lacks(world.read(SOURCE), "spam");
+        let lines = body.lines().map(str::trim).filter(|it| !it.starts_with("return"));
+        lines.for_each(|line| assert_has(world.read(SOURCE), line));
     }
+}
+
+#[test]
+fn a_guard_covers_the_whole_condition() {
+    let source = "def f(c, d):\n    if §:\n        return 7\n    return 3\n";
+    let assertions =
+        ["assertEqual([f('(', 0), f('a', 1), f('a', 0)], [7, 7, 3])", "assertEqual(f(None, 1), 3)"];
+    mends(source, ["c[0] == '(' or d", "c is not None and (c[0] == '(' or d)"], &assertions);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::super::bench::Run;
 use super::super::candidates::{Candidate, is_sound};
 use super::super::failure::Failure;
-use super::super::slips::{self, Diversion, Lead, Patch};
+use super::super::slips::{self, Diversion, Patch};
 use super::{PATIENCE, Search};
 use crate::agent::Held;
 use crate::agent::error::Stop;
@@ -15,6 +15,8 @@ use crate::protocol::SandboxLevel;
 use crate::verify::{Finding, Scope};
 
 const PROBING_TIME: Duration = Duration::from_secs(15);
+/// Of the turn's time, one part in so many at most.
+const PROBING_SHARE: u32 = 8;
 const MAX_LEADS: usize = 3;
 /// In all. Until the model has had its attempts, slips get no more time than those took.
 const SLIPS_TIME: Duration = Duration::from_secs(75);
@@ -99,7 +101,9 @@ impl Search {
         if !self.may_patch(turn) {
             return Ok(());
         }
-        let (deadline, mut found) = (Instant::now() + PROBING_TIME, Vec::new());
+        let allowed =
+            turn.gate.services.settings.timeout.map_or(PROBING_TIME, |it| it / PROBING_SHARE);
+        let (deadline, mut found) = (Instant::now() + allowed.min(PROBING_TIME), Vec::new());
         let probes = slips::probes(&self.files, &self.passages(&turn.gate.turn.request));
         let mut exits = HashSet::new();
         let mut notice = Some("probing the suspect lines, without the model");
@@ -116,14 +120,24 @@ impl Search {
             }
             notice.take().inspect(|it| turn.gate.services.recorder.events.inform(*it));
             let Some(finding) = self.test_patched(turn, &candidate).await? else { break };
-            let breaks_tests = !self.passes(&finding);
-            if !breaks_tests || self.mends_a_test(turn, &finding) {
-                found.push((finding.trial.census.failures(), Lead { breaks_tests, ..lead }));
+            if self.passes(&finding) || self.mends_a_test(turn, &finding) {
+                found.push((finding.trial.census.failures(), lead));
             }
         }
         found.sort_by_key(|(failures, _)| *failures);
         self.leads = found.into_iter().take(MAX_LEADS).map(|(_, lead)| lead).collect();
         Ok(())
+    }
+
+    /// Whether the tests would pass as well with the patch's line out of action, or that is not known.
+    async fn is_void(&mut self, turn: &mut Turn<'_>, patch: &Patch) -> Result<bool, Stop> {
+        for void in patch.voids(&self.files) {
+            let finding = self.test_patched(turn, &void.candidate(&self.files)).await?;
+            if finding.is_none_or(|it| self.passes(&it)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Keeps the first slip's correction with which all tests pass. The model has made `attempts`,
@@ -158,16 +172,18 @@ impl Search {
             }
             turn.check_limits()?;
             if told.is_none_or(|at: Instant| at.elapsed() > PROGRESS_TIME) {
-                let number = self.slips.tried + 1;
-                let notice =
-                    format!("trying small changes without the model, from number {number}");
+                let tried = self.slips.tried;
+                let notice = format!("trying small changes without the model ({tried} so far)");
                 turn.gate.services.recorder.events.inform(notice);
                 told = Some(Instant::now());
             }
             self.slips.tried += 1;
             let Some(finding) = self.test_patched(turn, &candidate).await? else { break };
             if self.passes(&finding) {
-                self.trim(turn, candidate).await?;
+                if self.is_void(turn, &patch).await? {
+                    continue;
+                }
+                self.files.0[patch.file].set(candidate.text);
                 self.is_unaided = true;
                 return Ok(true);
             } else if finding.trial.census.is_milder_than(&self.census)

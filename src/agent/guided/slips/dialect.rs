@@ -1,5 +1,6 @@
 //! How each language writes a condition.
 
+use super::super::words::mentions;
 use crate::code::{Language, Piece, Role};
 
 const OPPOSITES: [[&str; 2]; 6] =
@@ -22,13 +23,30 @@ pub fn joins(operator: &str) -> bool {
     ["and", "or", "&&", "||"].contains(&operator)
 }
 
-/// What is not within brackets.
+/// What is not within brackets or quotes, or all of it if those do not match.
 fn outer(code: &str) -> String {
-    let mut depth = 0;
-    String::from_iter(code.chars().filter(|&c| {
-        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
-        depth <= 0
-    }))
+    let (mut depth, mut quote, mut is_escaped) = (0, None, false);
+    let outer = String::from_iter(code.chars().filter(|&c| {
+        match quote {
+            _ if std::mem::take(&mut is_escaped) => {}
+            _ if c == '\\' => is_escaped = true,
+            Some(open) => quote = quote.filter(|_| c != open),
+            None if "\"'`".contains(c) => quote = Some(c),
+            None => depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c)),
+        }
+        depth <= 0 && quote.is_none()
+    }));
+    if depth == 0 && quote.is_none() { outer } else { code.into() }
+}
+
+/// Whether it has an operator that binds less than `or`.
+fn is_loosest(code: &str) -> bool {
+    let outer = outer(code).replace("?.", "");
+    mentions(&outer, "if") || ["?", " = ", ":="].iter().any(|it| outer.contains(it))
+}
+
+fn enclosed(code: &str, is_needed: bool) -> String {
+    if is_needed { format!("({code})") } else { code.into() }
 }
 
 /// Whether no operator can take a part of it.
@@ -54,9 +72,8 @@ impl Dialect {
     }
 
     fn operand(code: &str) -> String {
-        let is_loose =
-            [" or ", "||", " if ", " ? ", " = ", ":="].iter().any(|it| outer(code).contains(it));
-        if is_loose { format!("({code})") } else { code.into() }
+        let outer = outer(code);
+        enclosed(code, mentions(&outer, "or") || outer.contains("||") || is_loosest(code))
     }
 
     pub fn and(self, first: &str, second: &str) -> String {
@@ -64,7 +81,7 @@ impl Dialect {
     }
 
     pub fn or(self, first: &str, second: &str) -> String {
-        format!("{first} {} {second}", self.word("or", "||"))
+        format!("{first} {} {}", self.word("or", "||"), enclosed(second, is_loosest(second)))
     }
 
     pub fn always(self) -> Check {

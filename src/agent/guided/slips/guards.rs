@@ -2,9 +2,9 @@
 //! shows whether that could mend the failing test at a line, and only there are conditions tried.
 
 use super::super::words::{is_word, words};
-use super::Patch;
 use super::dialect::{Check, is_closed};
 use super::site::{Site, distinct};
+use super::{Patch, plausible};
 use crate::code::{Piece, Role, Span};
 
 /// Of the values that a condition is about.
@@ -29,7 +29,6 @@ pub struct Lead {
     pub file: usize,
     pub line: usize,
     pub diversion: Diversion,
-    pub breaks_tests: bool,
 }
 
 /// With the odds of each.
@@ -45,7 +44,7 @@ fn diversions(site: &Site) -> Vec<(Diversion, f64)> {
     }
     if let Some(&Piece { role: Role::Statement { is_plain, is_in_loop, .. }, span, .. }) = statement
     {
-        all.extend(is_plain.then_some((Diversion::Skipped, 0.7)));
+        all.extend((is_plain && site.can_indent(span)).then_some((Diversion::Skipped, 0.7)));
         let end = if span.text.contains(';') { ";" } else { "" };
         let mut ways = Vec::from_iter(is_in_loop.then(|| format!("continue{end}")));
         let exits = site.exits();
@@ -82,14 +81,14 @@ fn patches(site: &Site, diversion: &Diversion, odds: f64, checks: &[Check]) -> V
 pub fn probes(site: &Site) -> Vec<(Lead, Patch)> {
     let probe = |(diversion, odds)| {
         let patch = patches(site, &diversion, odds, &[site.dialect.always()]).pop()?;
-        Some((Lead { file: site.file, line: site.line, diversion, breaks_tests: true }, patch))
+        Some((Lead { file: site.file, line: site.line, diversion }, patch))
     };
     diversions(site).into_iter().filter_map(probe).collect()
 }
 
 /// The values that the line reads, and then its function's other variables.
 fn subjects<'a>(site: &Site<'a>) -> Vec<&'a str> {
-    let variables = site.variables();
+    let variables = &site.variables;
     let is_read = |span: Span| {
         let rest = &site.text[span.bytes().end..];
         !rest.starts_with('(') && !rest.starts_with(" = ") && !span.text.contains(['(', '\n'])
@@ -106,10 +105,9 @@ fn subjects<'a>(site: &Site<'a>) -> Vec<&'a str> {
 
 /// `check` for `subject`, if it is about one variable.
 fn about(site: &Site, check: &Check, subject: &str) -> Option<Check> {
-    let is_bound = |word: &&str| {
-        site.around.iter().any(|it| it.role == Role::Binding && it.span.text == *word)
+    let [variable] = distinct(words(&check.holds).filter(|it| site.is_declared(it)))[..] else {
+        return None;
     };
-    let [variable] = distinct(words(&check.holds).filter(is_bound))[..] else { return None };
     let rename = |code: &str| {
         let parts = code.split_inclusive(|c| !is_word(c));
         String::from_iter(parts.map(|part| match part.trim_end_matches(|c| !is_word(c)) {
@@ -179,22 +177,38 @@ fn defaults(site: &Site, subject: &str, null: Check) -> Vec<Patch> {
 pub fn all(site: &Site, leads: &[Lead]) -> Vec<Patch> {
     let (dialect, subjects, mut all) = (site.dialect, subjects(site), Vec::new());
     let nulls = Vec::from_iter(subjects.iter().filter_map(|it| dialect.is_null(it)));
-    let empties = Vec::from_iter(subjects.iter().map(|it| dialect.is_empty(it)));
+    // There `!text` also holds for zero, null and false.
+    let empty_text = |it| dialect.0.is_script().then(|| dialect.equals(it, "''"));
+    let empties =
+        subjects.iter().flat_map(|it| empty_text(it).into_iter().chain([dialect.is_empty(it)]));
+    let empties = Vec::from_iter(empties);
     // A probe diverts every round of a loop and every call, so it can miss what one value needs.
     for (diversion, own) in diversions(site) {
         let [null, empty] = [site.clues.speaks_of_null, site.clues.speaks_of_empty];
-        all.extend(patches(site, &diversion, own * if null { 0.4 } else { 0.02 }, &nulls));
-        all.extend(patches(site, &diversion, own * if empty { 0.2 } else { 0.01 }, &empties));
+        all.extend(plausible(patches(
+            site,
+            &diversion,
+            own * if null { 0.4 } else { 0.02 },
+            &nulls,
+        )));
+        all.extend(plausible(patches(
+            site,
+            &diversion,
+            own * if empty { 0.2 } else { 0.01 },
+            &empties,
+        )));
     }
     if site.clues.speaks_of_null && (dialect.is_python() || dialect.0.is_script()) {
-        all.extend(subjects.iter().zip(nulls).flat_map(|(it, null)| defaults(site, it, null)));
+        all.extend(
+            subjects.iter().zip(nulls).flat_map(|(it, null)| plausible(defaults(site, it, null))),
+        );
     }
-    for lead in led(site, leads) {
-        // Unless a test holds it back, a borrowed condition may divert every input.
-        let odds: &[f64] = if lead.breaks_tests { &[0.6, 0.5, 0.4, 0.25] } else { &[0.6, 0.5] };
-        for (checks, &odds) in conditions(site).iter().zip(odds) {
-            all.extend(patches(site, &lead.diversion, odds, checks));
-        }
+    for Lead { diversion, .. } in led(site, leads) {
+        let [edges, equal, usable, renamed] = conditions(site);
+        all.extend(plausible(patches(site, diversion, 0.6, &edges)));
+        all.extend(plausible(patches(site, diversion, 0.5, &equal)));
+        all.extend(patches(site, diversion, 0.4, &usable));
+        all.extend(patches(site, diversion, 0.25, &renamed));
     }
     all
 }

@@ -13,6 +13,7 @@ mod statements;
 mod swaps;
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use self::clues::Clues;
 pub use self::guards::{Diversion, Lead};
@@ -24,6 +25,8 @@ use super::places::Passage;
 use crate::code::Source;
 
 const MAX_LINES: usize = 80;
+/// The turn cannot be stopped meanwhile. Less likely lines are left out after it.
+const MAX_MAKING_TIME: Duration = Duration::from_secs(3);
 const PROBED_LINES: usize = 24;
 /// A line that weighs 0.1 less is about half as likely to be at fault.
 const SHARPNESS: f64 = 6.0;
@@ -38,6 +41,13 @@ pub struct Patch {
     edits: Vec<(Range<usize>, String)>,
     /// How likely it is to be the fix, compared with others.
     pub odds: f64,
+    /// Whether it makes sense by itself, as the opposite operator or a check for null does. Any other
+    /// may pass only because it puts its line out of action, as `+= 0` does.
+    is_plausible: bool,
+}
+
+fn plausible(patches: Vec<Patch>) -> Vec<Patch> {
+    patches.into_iter().map(|it| Patch { is_plausible: true, ..it }).collect()
 }
 
 impl Patch {
@@ -48,13 +58,25 @@ impl Patch {
         Candidate { file: self.file, text }
     }
 
+    /// Patches that put its lines out of action. If the tests pass with one, they cannot tell this
+    /// from a deletion.
+    pub fn voids(&self, files: &Files) -> Vec<Self> {
+        let text = &files.0[self.file].text;
+        let edits = self.edits.iter().filter(|_| !self.is_plausible);
+        let lines =
+            edits.map(|(bytes, _)| (self.file, text[..bytes.start].matches('\n').count(), 1.0));
+        let probes = at_sites(files, &Clues::default(), &Vec::from_iter(lines), guards::probes);
+        probes.into_iter().map(|(_, patch)| patch).collect()
+    }
+
     /// Both, if they are apart in one file.
     pub fn with(&self, other: &Self) -> Option<Self> {
         let are_apart = self.edits.iter().all(|(own, _)| {
             other.edits.iter().all(|(it, _)| own.end < it.start || it.end < own.start)
         });
-        (self.file == other.file && are_apart)
-            .then(|| Self { edits: [&self.edits[..], &other.edits].concat(), ..*self })
+        let (edits, is_plausible) =
+            ([&self.edits[..], &other.edits].concat(), self.is_plausible && other.is_plausible);
+        (self.file == other.file && are_apart).then_some(Self { edits, is_plausible, ..*self })
     }
 }
 
@@ -65,11 +87,12 @@ fn at_sites<T>(
     lines: &[(usize, usize, f64)],
     make: impl Fn(&Site) -> Vec<T>,
 ) -> Vec<T> {
-    let mut all = Vec::new();
+    let (began, mut all) = (Instant::now(), Vec::new());
     for (at, file) in files.0.iter().enumerate() {
         let mut own = lines.iter().filter(|it| it.0 == at).peekable();
         if let Some(source) = own.peek().and_then(|_| Source::of(&file.path, &file.text)) {
             let pieces = source.pieces();
+            let own = own.take_while(|_| began.elapsed() < MAX_MAKING_TIME);
             let sites = own.filter_map(|&place| Site::new(&source, &pieces, clues, place));
             all.extend(sites.flat_map(|site| make(&site)));
         }

@@ -1,5 +1,6 @@
 //! A suspect line, and what a change of it can be made of.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::super::words::{indentation, mentions, words};
@@ -10,14 +11,17 @@ use crate::code::{Piece, Role, Source, Span};
 
 /// Before and after the line. What is further away is seldom borrowed.
 const NEARBY_LINES: usize = 250;
+const MAX_NEAR_PIECES: usize = 1500;
 const MAX_ALTERNATIVES: usize = 40;
 const MAX_LINE_BYTES: usize = 400;
 
 /// Each once, in their order, and no more than are worth trying.
 pub fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for one in all {
-        if kept.len() < MAX_ALTERNATIVES && !kept.contains(&one) {
+    let (mut all, mut kept) = (all.into_iter(), Vec::new());
+    while kept.len() < MAX_ALTERNATIVES
+        && let Some(one) = all.next()
+    {
+        if !kept.contains(&one) {
             kept.push(one);
         }
     }
@@ -47,6 +51,10 @@ pub struct Site<'a> {
     pub around: &'a [Piece<'a>],
     /// The same, the nearest first.
     pub near: Vec<&'a Piece<'a>>,
+    /// Those that the functions around the line have declared by then, the nearest in use first.
+    pub variables: Vec<&'a str>,
+    /// Each name that the surroundings declare, and whether the line can see it.
+    visible: HashMap<&'a str, bool>,
 }
 
 impl<'a> Site<'a> {
@@ -63,10 +71,20 @@ impl<'a> Site<'a> {
         };
         let (own, text) = (within(line..line + 1), source.text());
         let around = within(line.saturating_sub(NEARBY_LINES)..line + NEARBY_LINES);
+        let start = own.first()?.span.start;
+        if text.lines().nth(line)?.len() > MAX_LINE_BYTES {
+            return None;
+        }
+        let mut visible = HashMap::new();
+        for bound in around.iter().filter(|it| it.role == Role::Binding) {
+            *visible.entry(bound.span.text).or_default() |=
+                bound.scope.contains(&start) && bound.line < line;
+        }
         let mut near = Vec::from_iter(around);
         near.sort_by_key(|it| it.line.abs_diff(line));
+        near.truncate(MAX_NEAR_PIECES);
         let dialect = Dialect(source.language());
-        (!own.is_empty() && text.lines().nth(line)?.len() <= MAX_LINE_BYTES).then_some(Self {
+        let mut site = Self {
             file,
             line,
             odds,
@@ -76,11 +94,15 @@ impl<'a> Site<'a> {
             own,
             around,
             near,
-        })
+            visible,
+            variables: Vec::new(),
+        };
+        site.variables = site.find_variables();
+        Some(site)
     }
 
     pub fn patch(&self, odds: f64, edits: Vec<(Range<usize>, String)>) -> Patch {
-        Patch { file: self.file, edits, odds: self.odds * odds }
+        Patch { file: self.file, edits, odds: self.odds * odds, is_plausible: false }
     }
 
     /// Each of `texts` in place of `old`. The first has `odds`, the second half of that, and so on.
@@ -100,34 +122,37 @@ impl<'a> Site<'a> {
         piece.scope == self.own[0].scope
     }
 
-    /// The variables that the functions around the line have declared by then, the last used first.
-    pub fn variables(&self) -> Vec<&'a str> {
+    fn find_variables(&self) -> Vec<&'a str> {
         let start = self.own[0].span.start;
-        let is_visible = |it: &&&Piece| {
-            it.role == Role::Binding && it.scope.contains(&start) && it.line <= self.line
+        let is_local = |it: &&Piece| {
+            it.role == Role::Binding
+                && it.line <= self.line
+                && it.scope.contains(&start)
+                && (it.scope.len() < self.text.trim().len() || self.shares_scope(it))
         };
-        let bound = self
-            .near
-            .iter()
-            .filter(is_visible)
-            .filter(|it| it.scope.start > 0 || self.shares_scope(it));
-        let bound = Vec::from_iter(bound.map(|it| it.span.text));
+        let bound: HashSet<_> =
+            self.around.iter().filter(is_local).map(|it| it.span.text).collect();
         let used = self.near.iter().filter(|it| matches!(it.role, Role::Variable | Role::Binding));
         let used = used.map(|it| it.span.text).filter(|it| !["self", "cls", "_"].contains(it));
         distinct(used.filter(|it| bound.contains(it)))
     }
 
+    /// Whether the code nearby declares a variable of that name.
+    pub fn is_declared(&self, word: &str) -> bool {
+        self.visible.contains_key(word)
+    }
+
     /// Whether code from elsewhere names no variable that the line cannot see.
     pub fn can_use(&self, code: &str) -> bool {
-        let start = self.own[0].span.start;
-        words(code).all(|word| {
-            let is_member = !mentions(&code.replace(&format!(".{word}"), ""), word);
-            let bindings = self.around.iter().filter(|it| it.role == Role::Binding);
-            let mut bindings = bindings.filter(|it| it.span.text == word).peekable();
-            is_member
-                || bindings.peek().is_none()
-                || bindings.any(|it| it.scope.contains(&start) && it.line < self.line)
-        })
+        let is_member = |word: &str| !mentions(&code.replace(&format!(".{word}"), ""), word);
+        words(code).all(|word| self.visible.get(word) != Some(&false) || is_member(word))
+    }
+
+    /// Not if a string goes on over its lines, as that would change too.
+    pub fn can_indent(&self, code: Span) -> bool {
+        let is_long = |it: &Piece| it.role == Role::Text && it.span.text.contains('\n');
+        !code.text.contains('\n')
+            || !self.around.iter().any(|it| code.bytes().contains(&it.span.start) && is_long(it))
     }
 
     /// The indentation of a piece, if nothing goes before it in its line.

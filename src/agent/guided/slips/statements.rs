@@ -8,6 +8,7 @@ use crate::code::{Piece, Role};
 
 /// How alike two statements must be for one to be the other's model.
 const ALIKE: f64 = 0.6;
+const MAX_TWINS: usize = 8;
 
 fn block_of(piece: &Piece) -> Option<usize> {
     match piece.role {
@@ -53,18 +54,26 @@ pub fn all(site: &Site) -> Vec<Patch> {
     let is_call = site.own.iter().any(|it| {
         matches!(it.role, Role::Call { .. }) && it.span.text == span.text.trim_end_matches(';')
     });
-    all.extend(site.instead(span, 0.15, is_call.then(|| format!("return {}", span.text))));
+    let is_last = neighbours(site, own)[1].is_none();
+    all.extend(site.instead(
+        span,
+        0.15,
+        (is_call && is_last).then(|| format!("return {}", span.text)),
+    ));
 
     let others = site.near.iter().filter(|it| block_of(it).is_some() && it.line != site.line);
     let models = alike(span.text, ALIKE, others.clone().map(|it| it.span.text));
-    let usable = |text: &&str| !text.contains('\n') && site.can_use(text);
+    // One that does less would drop what no test may miss.
+    let usable =
+        |text: &&str| text.len() >= span.text.len() && !text.contains('\n') && site.can_use(text);
     all.extend(site.instead(span, 0.25, models.iter().copied().filter(usable)));
     // What goes before or after such a statement elsewhere may be missing here.
     let twins = others.filter(|it| it.span.text == span.text || models.contains(&it.span.text));
     let (mut longer, present) = (Vec::new(), neighbours(site, own));
-    for [before, after] in twins.map(|it| neighbours(site, it)) {
+    for [before, after] in twins.take(MAX_TWINS).map(|it| neighbours(site, it)) {
         let missing = |piece: Option<&Piece>| {
-            let piece = piece.filter(|it| site.can_use(it.span.text))?;
+            let piece =
+                piece.filter(|it| site.can_use(it.span.text) && site.can_indent(it.span))?;
             let text = piece
                 .span
                 .text

@@ -3,9 +3,9 @@
 //! The figures are odds: 1 for the likeliest kind of slip, and less for the rarer.
 
 use super::super::words::{is_word, mentions};
-use super::Patch;
 use super::dialect::{is_closed, joins};
 use super::site::{Site, alike};
+use super::{Patch, plausible};
 use crate::code::{Piece, Role, Span};
 
 /// Each may have been typed for another of its row.
@@ -69,10 +69,10 @@ fn off_by_one(site: &Site, number: Span, odds: f64) -> Vec<Patch> {
 }
 
 fn operation(site: &Site, whole: Span, [left, operator, right]: [Span; 3]) -> Vec<Patch> {
-    if operator.text == "+" && whole.text.contains(['"', '\'']) {
+    if operator.text == "+" && [left, right].iter().any(|it| it.text.ends_with(['"', '\''])) {
         return Vec::new();
     }
-    let mut all = confused(site, operator, 1.0);
+    let mut all = plausible(confused(site, operator, 1.0));
     all.extend(match operator.text {
         "+" | "-" if right.text == "1" => site.instead(whole, 0.8, [left.text]),
         "-" | "/" | "//" | "%" => exchanged(site, 0.3, left, right),
@@ -139,7 +139,7 @@ fn call(site: &Site, whole: Span, callee: Span, arguments: &[Span]) -> Vec<Patch
     let more = longer.flat_map(|(_, list)| list[own.len()..].iter().map(|it| it.text));
     let more = more.filter(|it| site.can_use(it) && !own.contains(it));
     all.extend(site.instead(whole, 0.5, more.map(|it| with(&[&own[..], &[it]].concat()))));
-    let unused = site.variables().into_iter().filter(|it| !own.contains(it));
+    let unused = site.variables.clone().into_iter().filter(|it| !own.contains(it));
     all.extend(site.instead(whole, 0.03, unused.map(|it| with(&[&own[..], &[it]].concat()))));
     if let [rest @ .., _] = &own[..] {
         all.extend(site.instead(whole, 0.08, (!rest.is_empty()).then(|| with(rest))));
@@ -194,9 +194,7 @@ fn member(site: &Site, object: Span, name: Span) -> Vec<Patch> {
         }
         _ => None,
     });
-    // A statement that calls a method of a copy is as good as deleted.
-    let is_own = ["self", "this"].contains(&object.text)
-        || site.statement().is_some_and(|(it, _)| it.span.start == object.start);
+    let is_own = ["self", "this"].contains(&object.text);
     [
         confused(site, name, 0.8),
         site.instead(name, 0.25, alike(name.text, 0.0, others)),
@@ -240,12 +238,21 @@ fn text(site: &Site, old: Span) -> Vec<Patch> {
     let tested = site.clues.texts.iter().map(String::as_str);
     let nearby = site.near.iter().filter(|it| it.role == Role::Text).map(|it| it.span.text);
     let nearby = nearby.filter(|it| it.len().abs_diff(old.text.len()) < 4);
-    [
-        site.instead(inner, 2.0, if text.is_empty() { Vec::new() } else { expected(site, text) }),
-        site.instead(old, 0.4, alike(old.text, ALIKE, tested)),
-        site.instead(old, 0.06, alike(old.text, 0.0, nearby)),
-    ]
-    .concat()
+    let mut all = site.instead(old, 0.06, alike(old.text, 0.0, nearby));
+    // Compared with a test's own input, the code would suit that test and no other.
+    let compares = |it: &Piece| match it.role {
+        Role::Operation { operator, .. } => {
+            ["==", "!=", "in"].iter().any(|it| operator.text.contains(it))
+        }
+        _ => it.role == Role::Condition,
+    };
+    if !text.is_empty()
+        && !site.own.iter().any(|it| compares(it) && it.span.bytes().contains(&old.start))
+    {
+        all.extend(site.instead(inner, 2.0, expected(site, text)));
+        all.extend(site.instead(old, 0.4, alike(old.text, ALIKE, tested)));
+    }
+    all
 }
 
 fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
@@ -254,20 +261,22 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
         &Role::Operation { left, operator, right } => {
             operation(site, span, [left, operator, right])
         }
-        Role::Negation { operand } => site.instead(span, 1.0, [operand.text]),
+        Role::Negation { operand } => plausible(site.instead(span, 1.0, [operand.text])),
         Role::Condition => {
             let checks = site.dialect.checks(site.own);
             let own = checks.iter().filter(|it| is_closed(&it.holds));
             let mut all = Vec::new();
-            for (check, at) in own.filter_map(|it| Some((it, span.text.find(&it.holds)?))) {
-                let old = Span { start: span.start + at, text: &check.holds };
+            for check in own {
+                let mut within =
+                    site.own.iter().map(|it| it.span).filter(|it| it.start >= span.start);
+                let Some(old) = within.find(|it| it.text == check.holds) else { continue };
                 all.extend(site.instead(old, 0.8, [&check.fails]));
                 // Zero and the empty text are false too, which is often not meant.
                 let is_value = !check.holds.ends_with(')') && !check.holds.starts_with('!');
                 let null = site.dialect.is_null(&check.holds).filter(|_| is_value);
                 all.extend(site.instead(old, 0.3, null.map(|it| it.fails)));
             }
-            all
+            plausible(all)
         }
         &Role::Choice { then, otherwise } => exchanged(site, 0.4, then, otherwise),
         Role::Call { callee, arguments } => call(site, span, *callee, arguments),
@@ -275,7 +284,7 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
         Role::Bound => off_by_one(site, span, 0.4),
         Role::Value => [off_by_one(site, span, 0.04), wrapped(site, span, 1.0)].concat(),
         Role::Variable => {
-            let mut others = site.variables();
+            let mut others = site.variables.clone();
             let is_local = others.contains(&span.text);
             others.retain(|_| is_local);
             site.instead(span, 0.25, others)
@@ -290,7 +299,9 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
         Role::Text => text(site, span),
         Role::Pattern => {
             let closing = Span { start: span.bytes().end, text: "/" };
-            let flagless = !site.text[closing.bytes().end..].starts_with(is_word);
+            let flagless = site.text[closing.start..]
+                .strip_prefix('/')
+                .is_some_and(|it| !it.starts_with(is_word));
             let flags = site.instead(closing, 0.08, ["/g", "/i"].into_iter().filter(|_| flagless));
             [site.instead(span, PATTERN_ODDS, patterns(span.text)), flags].concat()
         }
