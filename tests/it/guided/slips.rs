@@ -133,6 +133,28 @@ fn a_deletion_in_disguise_and_a_tests_own_input_are_no_fix() {
 }
 
 #[test]
+fn a_round_number_gains_a_zero_and_is_not_nudged() {
+    mends(
+        "def f(n):\n    return n % §\n",
+        ["10", "100"],
+        &["assertEqual([f(199), f(200)], [99, 0])"],
+    );
+    let source = "def f(text):\n    return int(float(text) * 100)\n";
+    let world = shop(source, &["assertEqual([f('0.29'), f('0.5')], [29, 50])"]);
+    unaided(&world, TEST, &[]);
+    assert_lacks(world.read(SOURCE), "101");
+}
+
+#[test]
+fn a_models_condition_that_only_disables_a_line_is_not_kept() {
+    let source = "def f(n):\n    if n > 9:\n        return [5]\n    return []\n";
+    let world = shop(source, &["assertEqual([f(10), f(1)], [[], []])"]);
+    let model = Model::answering(|_| code("if n > 0:"));
+    guided(&world, &model, "Mend it.", TEST, &["--max-iterations", "2"]).exits(1);
+    assert_eq!(world.read(SOURCE), source);
+}
+
+#[test]
 fn a_guard_covers_the_whole_condition() {
     let source = "def f(c, d):\n    if §:\n        return 7\n    return 3\n";
     let assertions =

@@ -252,12 +252,10 @@ impl Search {
 
         let deadline = Instant::now() + began.elapsed().max(VARYING_TIME);
         let (mut best, mut is_first): (Option<(Candidate, Finding)>, _) = (None, true);
-        let mut all = candidates(&self.files, question, &answer);
-        if let Some((first, spot)) = all.first().zip(question.spot()).filter(|_| !self.is_tiny) {
-            let patches = slips::rearranged(&self.files, first, spot.line, &self.leads);
-            let more = patches.iter().map(|it| it.candidate(&self.files));
-            all.extend(more.filter(|it| is_sound(&self.files.0[it.file], &it.text)));
-        }
+        let all = candidates(&self.files, question, &answer);
+        let rearranged = all.first().zip(question.spot()).filter(|_| self.may_patch(turn));
+        let rearranged = rearranged
+            .map(|(first, it)| slips::rearranged(&self.files, first, it.line, &self.leads));
         for candidate in all {
             if !is_first && !self.may_vary(turn, &candidate, deadline).await {
                 break;
@@ -276,6 +274,9 @@ impl Search {
             if finding.trial.census.is_milder_than(rival) {
                 best = Some((candidate, finding));
             }
+        }
+        if self.keep_one_of(turn, rearranged.unwrap_or_default(), deadline).await? {
+            return Ok(Progress::Passed);
         }
         if is_first && temperature > 0.0 {
             self.varied_temperature = HIGHEST_TEMPERATURE.min(temperature + WARMING);

@@ -53,7 +53,7 @@ impl Slips {
 impl Search {
     /// Few tests would let a wrong patch pass, and without a trace the lines are too many. With no
     /// sandbox, a patch that swaps two variables could have the tests delete the wrong folder.
-    fn may_patch(&self, turn: &Turn<'_>) -> bool {
+    pub(super) fn may_patch(&self, turn: &Turn<'_>) -> bool {
         let is_confined = turn.gate.turn.ledger.held().sandbox != SandboxLevel::None;
         is_confined && !self.is_tiny && self.files.are_traced()
     }
@@ -134,6 +134,29 @@ impl Search {
         for void in patch.voids(&self.files) {
             let finding = self.test_patched(turn, &void.candidate(&self.files)).await?;
             if finding.is_none_or(|it| self.passes(&it)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The first with which all tests pass.
+    pub(super) async fn keep_one_of(
+        &mut self,
+        turn: &mut Turn<'_>,
+        patches: Vec<Patch>,
+        deadline: Instant,
+    ) -> Result<bool, Stop> {
+        for patch in patches {
+            let candidate = patch.candidate(&self.files);
+            if !self.may_vary(turn, &candidate, deadline).await {
+                break;
+            } else if self.is_new(&candidate)
+                && is_sound(&self.files.0[patch.file], &candidate.text)
+                && self.test_patched(turn, &candidate).await?.is_some_and(|it| self.passes(&it))
+                && !self.is_void(turn, &patch).await?
+            {
+                self.files.0[patch.file].set(candidate.text);
                 return Ok(true);
             }
         }

@@ -86,7 +86,7 @@ pub fn probes(site: &Site) -> Vec<(Lead, Patch)> {
     diversions(site).into_iter().filter_map(probe).collect()
 }
 
-/// The values that the line reads, and then its function's other variables.
+/// The values that the line reads. A check of any other would divert it for no reason of its own.
 fn subjects<'a>(site: &Site<'a>) -> Vec<&'a str> {
     let variables = &site.variables;
     let is_read = |span: Span| {
@@ -98,7 +98,7 @@ fn subjects<'a>(site: &Site<'a>) -> Vec<&'a str> {
         Role::Member { .. } | Role::Index { .. } => is_read(it.span),
         _ => false,
     });
-    let mut all = distinct(own.map(|it| it.span.text).chain(variables.iter().copied()));
+    let mut all = distinct(own.map(|it| it.span.text));
     all.truncate(MAX_SUBJECTS);
     all
 }
@@ -183,20 +183,11 @@ pub fn all(site: &Site, leads: &[Lead]) -> Vec<Patch> {
         subjects.iter().flat_map(|it| empty_text(it).into_iter().chain([dialect.is_empty(it)]));
     let empties = Vec::from_iter(empties);
     // A probe diverts every round of a loop and every call, so it can miss what one value needs.
+    let null_odds = if site.clues.speaks_of_null { 0.4 } else { 0.02 };
+    let empty_odds = if site.clues.speaks_of_empty { 0.2 } else { 0.01 };
     for (diversion, own) in diversions(site) {
-        let [null, empty] = [site.clues.speaks_of_null, site.clues.speaks_of_empty];
-        all.extend(plausible(patches(
-            site,
-            &diversion,
-            own * if null { 0.4 } else { 0.02 },
-            &nulls,
-        )));
-        all.extend(plausible(patches(
-            site,
-            &diversion,
-            own * if empty { 0.2 } else { 0.01 },
-            &empties,
-        )));
+        all.extend(plausible(patches(site, &diversion, own * null_odds, &nulls)));
+        all.extend(plausible(patches(site, &diversion, own * empty_odds, &empties)));
     }
     if site.clues.speaks_of_null && (dialect.is_python() || dialect.0.is_script()) {
         all.extend(

@@ -69,14 +69,20 @@ impl Patch {
         probes.into_iter().map(|(_, patch)| patch).collect()
     }
 
-    /// Both, if they are apart in one file.
+    /// Both, if they are apart in one file and each makes sense, or they make the same change. Any
+    /// two others would pass by luck.
     pub fn with(&self, other: &Self) -> Option<Self> {
         let are_apart = self.edits.iter().all(|(own, _)| {
             other.edits.iter().all(|(it, _)| own.end < it.start || it.end < own.start)
         });
         let (edits, is_plausible) =
             ([&self.edits[..], &other.edits].concat(), self.is_plausible && other.is_plausible);
-        (self.file == other.file && are_apart).then_some(Self { edits, is_plausible, ..*self })
+        let are_alike = self.edits[0].1 == other.edits[0].1;
+        (self.file == other.file && are_apart && (is_plausible || are_alike)).then_some(Self {
+            edits,
+            is_plausible,
+            ..*self
+        })
     }
 }
 

@@ -203,6 +203,19 @@ fn member(site: &Site, object: Span, name: Span) -> Vec<Patch> {
     .concat()
 }
 
+/// A large round number was chosen, and is at most a zero off. One more would only bend a rounding.
+fn numbers(typed: i64) -> Vec<i64> {
+    let mut all = Vec::new();
+    let is_round = typed > 0 && typed % 10 == 0;
+    if !is_round || typed < 100 {
+        all.extend([typed + 1, typed - 1]);
+    }
+    if is_round {
+        all.extend([typed * 10, typed / 10]);
+    }
+    all
+}
+
 /// Anchored or not, and with `+` for `*`.
 fn patterns(pattern: &str) -> Vec<String> {
     let bare = pattern.trim_start_matches('^').trim_end_matches('$');
@@ -290,9 +303,7 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
             site.instead(span, 0.25, others)
         }
         Role::Number => {
-            let near = span.text.parse::<i32>().into_iter().flat_map(|it| {
-                [it.checked_add(1), it.checked_sub(1), (it > 1).then_some(0)].into_iter().flatten()
-            });
+            let near = span.text.parse::<u32>().into_iter().flat_map(|it| numbers(it.into()));
             site.instead(span, 0.7, near.map(|it| it.to_string()))
         }
         Role::Truth => confused(site, span, 0.8),
