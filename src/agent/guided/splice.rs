@@ -7,7 +7,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::file::File;
 use super::places::Passage;
-use super::words::indentation;
+use super::words::{indentation, is_word};
 
 /// How much of a line must stay for another to be a rewording of it.
 const ALIKE: f64 = 0.6;
@@ -141,4 +141,25 @@ pub fn parts(old: &str, new: &str) -> Vec<String> {
     }
     changes.retain(|(_, text)| text.iter().any(|line| !line.trim().is_empty()));
     changes.into_iter().map(|change| edited(old, vec![change])).filter(|part| part != new).collect()
+}
+
+/// `new` with one call each put back, of those in `old` in whose place it does something else.
+pub fn with_dropped_calls(old: &str, new: &str) -> Vec<String> {
+    let (before, after): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    let mut texts = Vec::new();
+    for step in capture_diff_slices(Algorithm::Myers, &before, &after) {
+        let (DiffTag::Replace, from, to) = step.as_tag_tuple() else { continue };
+        for line in &before[from] {
+            let Some((callee, _)) = line.trim().split_once('(') else { continue };
+            let is_call = callee.chars().all(|c| is_word(c) || c == '.');
+            let is_kept = |it: &&str| {
+                it.contains(callee)
+                    || strsim::normalized_levenshtein(it.trim(), line.trim()) >= ALIKE
+            };
+            if is_call && !after[to.clone()].iter().any(is_kept) {
+                texts.push(edited(new, vec![(to.start..to.start, vec![line.to_string()])]));
+            }
+        }
+    }
+    texts
 }

@@ -228,3 +228,16 @@ fn with_no_test_command_a_claim_to_be_done_is_held_to_the_tests_that_failed() {
         assert_eq!(ended.stdout.contains("tests still fail"), status == 1);
     }
 }
+
+#[test]
+fn a_call_that_a_fix_drops_for_no_reason_is_put_back() {
+    let world = World::new();
+    let head = "def put(table, key, value):\n    table.move_to_end(key)\n";
+    world.write("calc.py", format!("{head}    return table\n"));
+    let imports = "from collections import OrderedDict\nfrom calc import put";
+    let assertion = "assertEqual(put(OrderedDict(a=1), 'a', 2), {'a': 2})";
+    world.write("test_calc.py", unittest(imports, &[assertion]));
+    let reply = "def put(table, key, value):\n    table[key] = value\n    return table";
+    guided(&world, &Model::script([code(reply)]), "Fix.", UNITTEST, &[]).exits(0);
+    assert_eq!(world.read("calc.py"), format!("{head}    table[key] = value\n    return table\n"));
+}

@@ -337,6 +337,7 @@ impl Search {
         let (file, deadline) = (passing.file, Instant::now() + VARYING_TIME);
         for _ in 0..MAX_TRIMS {
             let mut texts = splice::parts(&passing.text, &self.files.0[file].text);
+            texts.extend(splice::with_dropped_calls(&self.files.0[file].text, &passing.text));
             texts.retain(|text| is_sound(&self.files.0[file], text));
             let untried =
                 texts.into_iter().map(|text| Candidate { file, text }).find(|it| self.is_new(it));

@@ -138,6 +138,9 @@ pub fn corrections(
     let mut all = at_sites(files, &clues, &lines, |site| {
         [swaps::all(site), statements::all(site), guards::all(site, leads)].concat()
     });
+    // On top of a change that mends only some tests, any other would pass by luck.
+    let is_second = files.0.iter().any(|file| file.is_changed());
+    all.retain(|it| it.is_plausible || !is_second);
     all.sort_by(|a, b| b.odds.total_cmp(&a.odds));
     all.reverse();
     all

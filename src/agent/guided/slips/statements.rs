@@ -70,10 +70,17 @@ pub fn all(site: &Site) -> Vec<Patch> {
     // What goes before or after such a statement elsewhere may be missing here.
     let twins = others.filter(|it| it.span.text == span.text || models.contains(&it.span.text));
     let (mut longer, present) = (Vec::new(), neighbours(site, own));
+    // A copy must not declare anew what the line's function has in use.
+    let redeclares = |copy: &Piece| {
+        let mut bound = site.around.iter().filter(|it| it.role == Role::Binding);
+        matches!(copy.role, Role::Statement { is_plain: false, .. })
+            && bound.any(|it| it.line == copy.line && site.variables.contains(&it.span.text))
+    };
     for [before, after] in twins.take(MAX_TWINS).map(|it| neighbours(site, it)) {
         let missing = |piece: Option<&Piece>| {
-            let piece =
-                piece.filter(|it| site.can_use(it.span.text) && site.can_indent(it.span))?;
+            let piece = piece.filter(|it| {
+                site.can_use(it.span.text) && site.can_indent(it.span) && !redeclares(it)
+            })?;
             let text = piece
                 .span
                 .text
