@@ -7,7 +7,7 @@
 `locate` needs no model: a server that gives no answer records what a guided turn asks. A fault is
 found if one of the first four requests, of at most 8 kB each, holds a line that the fix changes.
 `--made N` puts N one-line faults into each package's latest fixed release, in place of its bugs.
-`locate` then also lets the engine try other operators, and counts the faults that it mends alone.
+`locate` then also lets the engine try small changes, and counts the faults that it mends alone.
 
 `solve` gives each task whose fix lies in one function to Tera Pilot, to pi and to the `direct`
 driver, for five minutes each, through `tera-pilot eval`. The model is Ollama's. pi is in PEERS_DIR.

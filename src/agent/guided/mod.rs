@@ -11,6 +11,7 @@ mod candidates;
 mod failure;
 mod file;
 mod files;
+mod lead;
 mod merge;
 mod places;
 mod plan;

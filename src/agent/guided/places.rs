@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
-use super::slips::Lead;
+use super::lead::Lead;
 use super::words::{indentation, is_code, mentions, terms, words};
 use crate::code::{Definition, Kind};
 

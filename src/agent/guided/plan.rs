@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
+use super::lead::{Diversion, Lead};
 use super::places::Passage;
-use super::slips::{Diversion, Lead};
 use super::words::{mentions, words};
 use crate::code::{Definition, Kind};
 

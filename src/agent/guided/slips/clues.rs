@@ -7,7 +7,7 @@ use regex::Regex;
 use super::super::failure::Failure;
 use super::super::files::Files;
 use super::super::words::{mentions, words};
-use super::site::distinct;
+use super::distinct;
 use crate::code::{Role, Source};
 
 const GIST_LINES: usize = 8;

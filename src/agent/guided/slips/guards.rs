@@ -1,35 +1,17 @@
 //! A line under a new condition. Many fixes send one kind of input another way. One run of the tests
 //! shows whether that could mend the failing test at a line, and only there are conditions tried.
 
+use super::super::lead::{Diversion, Lead};
 use super::super::words::{is_word, words};
 use super::dialect::{Check, is_closed};
-use super::site::{Site, distinct};
-use super::{Patch, plausible};
+use super::site::Site;
+use super::{Patch, distinct, plausible};
 use crate::code::{Piece, Role, Span};
 
 /// Of the values that a condition is about.
 const MAX_SUBJECTS: usize = 5;
 /// Of the ways in which its function is left elsewhere.
 const MAX_EXITS: usize = 2;
-
-/// What happens at a line for the inputs that a new condition picks out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Diversion {
-    /// Its condition has this value.
-    Forced(bool),
-    /// It does not run.
-    Skipped,
-    /// This statement, such as a `return`, comes before it.
-    Left(String),
-}
-
-/// A line at which a diversion mends a failing test, whatever else it breaks.
-#[derive(Clone, Debug)]
-pub struct Lead {
-    pub file: usize,
-    pub line: usize,
-    pub diversion: Diversion,
-}
 
 /// With the odds of each.
 fn diversions(site: &Site) -> Vec<(Diversion, f64)> {

@@ -16,14 +16,15 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use self::clues::Clues;
-pub use self::guards::{Diversion, Lead};
 use self::site::Site;
 use super::candidates::Candidate;
 use super::failure::Failure;
 use super::files::Files;
+use super::lead::Lead;
 use super::places::Passage;
 use crate::code::Source;
 
+const MAX_ALTERNATIVES: usize = 40;
 const MAX_LINES: usize = 80;
 /// The turn cannot be stopped meanwhile. Less likely lines are left out after it.
 const MAX_MAKING_TIME: Duration = Duration::from_secs(3);
@@ -44,6 +45,19 @@ pub struct Patch {
     /// Whether it makes sense by itself, as the opposite operator or a check for null does. Any other
     /// may pass only because it puts its line out of action, as `+= 0` does.
     is_plausible: bool,
+}
+
+/// Each once, in their order, and no more than are worth trying.
+fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
+    let (mut all, mut kept) = (all.into_iter(), Vec::new());
+    while kept.len() < MAX_ALTERNATIVES
+        && let Some(one) = all.next()
+    {
+        if !kept.contains(&one) {
+            kept.push(one);
+        }
+    }
+    kept
 }
 
 fn plausible(patches: Vec<Patch>) -> Vec<Patch> {

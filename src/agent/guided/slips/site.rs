@@ -4,29 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::super::words::{indentation, mentions, words};
-use super::Patch;
 use super::clues::Clues;
 use super::dialect::Dialect;
+use super::{Patch, distinct};
 use crate::code::{Piece, Role, Source, Span};
 
 /// Before and after the line. What is further away is seldom borrowed.
 const NEARBY_LINES: usize = 250;
 const MAX_NEAR_PIECES: usize = 1500;
-const MAX_ALTERNATIVES: usize = 40;
 const MAX_LINE_BYTES: usize = 400;
-
-/// Each once, in their order, and no more than are worth trying.
-pub fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
-    let (mut all, mut kept) = (all.into_iter(), Vec::new());
-    while kept.len() < MAX_ALTERNATIVES
-        && let Some(one) = all.next()
-    {
-        if !kept.contains(&one) {
-            kept.push(one);
-        }
-    }
-    kept
-}
 
 /// Those that are at least `least` alike to `text`, the most alike first.
 pub fn alike<'a>(text: &str, least: f64, all: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
