@@ -73,7 +73,8 @@ class Silent(BaseHTTPRequestHandler):
         if not self.path.endswith("/completions"):
             return self.send_error(404)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        asked.append("" if "tools" in request else request["messages"][-1]["content"])
+        texts = [it["content"] for it in request["messages"][1:] if "tools" not in request]
+        asked.append("\n".join(texts))
         choice = {"delta": {"content": "No."}, "finish_reason": "stop"}
         self.reply("text/event-stream", f"data: {json.dumps({'choices': [choice]})}\n\n")
 

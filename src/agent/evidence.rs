@@ -8,12 +8,13 @@ use super::Held;
 use super::options::Judging;
 use super::pass_watch::PassWatch;
 use crate::config::{DataDir, Environment};
-use crate::verify::{Census, Copies, Stamp};
+use crate::verify::{Census, Copies, LANES, Stamp};
 
 /// Where and how a session's tests are run.
 pub struct TestBench {
     pub judging: Judging,
-    pub copies: Arc<Mutex<Copies>>,
+    /// For each lane of experiments. Verdicts use the first.
+    pub copies: [Arc<Mutex<Copies>>; LANES],
     /// The commands' variables.
     pub env: Environment,
     pub watch: PassWatch,
@@ -23,7 +24,7 @@ impl TestBench {
     pub fn new(judging: Judging, data: &DataDir, root: &Path, env: Environment) -> Self {
         Self {
             judging,
-            copies: Arc::new(Mutex::new(Copies::new(data, root))),
+            copies: std::array::from_fn(|_| Arc::new(Mutex::new(Copies::new(data, root)))),
             env,
             watch: PassWatch::default(),
         }
@@ -31,7 +32,7 @@ impl TestBench {
 
     /// Removes the copies now, as a process may exit before the session is dropped.
     pub fn clear(&self) {
-        self.copies.held().clear();
+        self.copies.iter().for_each(|it| it.held().clear());
     }
 }
 

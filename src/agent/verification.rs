@@ -62,6 +62,7 @@ impl TestJudge {
         experiment: verify::Experiment,
     ) -> Result<verify::Finding, VerifyError> {
         let TestBench { copies, env, .. } = &self.services.tests;
+        let copies = &copies[experiment.lane];
         let (root, level) = (self.services.project.root(), self.turn.ledger.held().sandbox);
         let secrets = self.services.policy.secrets().clone();
         let secrets = Arc::new(move || secrets.project_files());
@@ -72,7 +73,7 @@ impl TestJudge {
 
     /// Runs `command` on as many states of the project as a verdict needs.
     pub async fn run(&self, command: &str, launcher: &dyn Launcher) -> Result<Judged, VerifyError> {
-        let TestBench { judging, copies, env, watch } = &self.services.tests;
+        let TestBench { judging, copies: [copies, ..], env, watch } = &self.services.tests;
         let (judge, line) = (self.clone(), command.to_owned());
         let first = self.turn.evidence.held().first.clone();
         // In this order, so that a change in between outdates the verdict.

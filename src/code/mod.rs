@@ -3,6 +3,7 @@
 //!
 //! Lines count from 0, and ranges leave out their end.
 
+mod branches;
 mod definitions;
 mod errors;
 mod language;
@@ -16,6 +17,7 @@ mod source;
 mod survey;
 mod syntax;
 
+pub use self::branches::{Branch, Form};
 pub use self::definitions::{Definition, Kind};
 pub use self::errors::SyntaxError;
 pub use self::language::Language;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+use super::branches::{self, Branch};
 use super::definitions::{self, Definition, Kind};
 use super::errors::{self, SyntaxError};
 use super::language::Language;
@@ -116,6 +117,10 @@ impl<'a> Source<'a> {
             true
         });
         found
+    }
+
+    pub fn branches(&self) -> Vec<Branch<'a>> {
+        branches::find(self.tree.root_node(), self.text)
     }
 
     pub fn pieces(&self) -> Vec<Piece<'a>> {

@@ -223,7 +223,7 @@ pub enum Data {
     /// A file from its first line to its last.
     WholeText(String),
     Paths(Vec<PathBuf>),
-    Finding(Box<Finding>),
+    Findings(Vec<Finding>),
 }
 
 impl From<String> for Output {

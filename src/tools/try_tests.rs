@@ -4,12 +4,13 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::join_all;
 
 use super::verify::ranking;
 use super::{Action, CallContext, Data, Output, ToolError, files};
 use crate::protocol::{CommandSource, Confinement, Effect};
 use crate::text::count;
-use crate::verify::{Experiment, Scope};
+use crate::verify::{Experiment, Finding, Scope};
 use crate::workspace::Workspace;
 
 pub const TRY_TESTS: &str = "try_tests";
@@ -17,13 +18,21 @@ pub const TRY_TESTS: &str = "try_tests";
 pub struct TryTests {
     pub command: String,
     pub source: CommandSource,
-    /// Each path, with its text as a model sees it.
-    pub drafts: Vec<(String, String)>,
-    /// From the project to the drafts.
+    /// They run at once, and are `LANES` at most. Each has paths, with their text as a model sees it.
+    pub variants: Vec<Vec<(String, String)>>,
+    /// From the project to each variant.
     pub diff: String,
     pub scope: Scope,
     pub limit: Duration,
     pub is_shown: bool,
+}
+
+fn ending(Finding { trial, .. }: &Finding) -> String {
+    match (trial.exit_code(), trial.census.failures()) {
+        (None, _) => "they ran out of time".into(),
+        (_, Some(failures)) => format!("{} failed", count(failures as usize, "test")),
+        (Some(code), None) => format!("they ended with exit code {code}"),
+    }
 }
 
 #[async_trait]
@@ -47,18 +56,19 @@ impl Action for TryTests {
 
     async fn run(&self, call: &CallContext) -> Result<Output, ToolError> {
         let draft = |(path, text): &(String, String)| files::drafted(&call.workspace, path, text);
-        let files = self.drafts.iter().map(draft).collect::<Result<_, _>>()?;
-        let experiment = Experiment { files, scope: self.scope.clone(), limit: self.limit };
-        let finding = call.channel.experiment(&self.command, experiment).await?;
-        let ending = match (finding.trial.exit_code(), finding.trial.census.failures()) {
-            (None, _) => "they ran out of time".into(),
-            (_, Some(failures)) => format!("{} failed", count(failures as usize, "test")),
-            (Some(code), None) => format!("they ended with exit code {code}"),
+        let run = async |lane: usize| {
+            let files = self.variants[lane].iter().map(draft).collect::<Result<_, _>>()?;
+            let experiment =
+                Experiment { files, scope: self.scope.clone(), limit: self.limit, lane };
+            call.channel.experiment(&self.command, experiment).await
         };
-        let text = match self.scope {
+        let findings = join_all((0..self.variants.len()).map(|lane| run(lane))).await;
+        let findings = findings.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let told = |finding: &Finding| match self.scope {
             Scope::Traced(_) => ranking(&finding.suspects),
-            _ => format!("In a copy, {ending}."),
+            _ => format!("In a copy, {}.", ending(finding)),
         };
-        Ok(Output { text, data: Data::Finding(Box::new(finding)), ..Output::default() })
+        let text = Vec::from_iter(findings.iter().map(told)).join("\n");
+        Ok(Output { text, data: Data::Findings(findings), ..Output::default() })
     }
 }

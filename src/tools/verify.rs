@@ -98,9 +98,9 @@ impl Action for SelfVerify {
         };
         if self.locates {
             let traced = Experiment {
-                files: Vec::new(),
                 scope: Scope::Traced(Box::default()),
                 limit: TRACE_TIME,
+                ..Experiment::default()
             };
             return Ok(ranking(&call.channel.experiment(command, traced).await?.suspects).into());
         }

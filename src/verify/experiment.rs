@@ -9,13 +9,15 @@ use super::census::{Census, Ending};
 use super::change::{Changes, State};
 use super::roles::Role;
 use super::selection::Selection;
-use super::suspects::{self, Suspect};
+use super::suspects::{self, Sighting, Suspect, Traced};
 use super::trial::{Trial, Trials};
 use super::version::{Change, Side, Version};
 use super::{Result, VerifyError, blocking};
 
 /// Tracing makes tests several times slower. What was traced by then still counts.
 pub const TRACE_TIME: Duration = Duration::from_secs(90);
+/// How many experiments can run at once.
+pub const LANES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Experiment {
@@ -24,6 +26,8 @@ pub struct Experiment {
     pub scope: Scope,
     /// For each run.
     pub limit: Duration,
+    /// Below `LANES`. Each has copies of its own.
+    pub lane: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +45,7 @@ pub struct Finding {
     pub trial: Trial,
     /// The likeliest first. Empty unless failing tests could be traced.
     pub suspects: Vec<Suspect>,
+    pub sightings: Vec<Sighting>,
     pub took: Duration,
 }
 
@@ -59,13 +64,22 @@ impl Census {
             .then(|| is_complete && failed.any(|it| self.ending(it) != Some(Ending::Failed)))
     }
 
-    /// Whether fewer tests fail and none is newly broken. A runner that stops early counts fewer.
-    pub fn is_milder_than(&self, other: &Self) -> bool {
+    /// Whether as many tests pass and fail as in `other`, and the same ones fail.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.counts == other.counts && self.with(Ending::Failed).eq(other.with(Ending::Failed))
+    }
+
+    /// Whether no fewer tests pass than in `other`, and none is newly broken.
+    pub fn is_no_worse_than(&self, other: &Self) -> bool {
         let known: BTreeSet<_> = other.with(Ending::Failed).collect();
         let passed = |census: &Self| census.counts.map_or(0, |counts| counts.passed);
+        passed(self) >= passed(other) && self.with(Ending::Failed).all(|name| known.contains(name))
+    }
+
+    /// Whether fewer tests fail and none is newly broken. A runner that stops early counts fewer.
+    pub fn is_milder_than(&self, other: &Self) -> bool {
         self.failures().zip(other.failures()).is_some_and(|(own, other)| own < other)
-            && passed(self) >= passed(other)
-            && self.with(Ending::Failed).all(|name| known.contains(name))
+            && self.is_no_worse_than(other)
     }
 }
 
@@ -83,12 +97,14 @@ pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Fi
     };
     let changes = blocking(move || files.into_iter().map(change).collect::<Result<Vec<_>>>());
     let (changes, began) = (Changes::new(changes.await?, Side::Before), Instant::now());
-    let found = |trial, suspects| Ok(Finding { trial, suspects, took: began.elapsed() });
+    let found = |trial, Traced { suspects, sightings }| {
+        Ok(Finding { trial, suspects, sightings, took: began.elapsed() })
+    };
     match scope {
         Scope::All => {}
         Scope::Traced(plain) => {
-            let (trial, suspects) = suspects::trace(&trials, changes, *plain).await?;
-            return found(trial, suspects);
+            let (trial, traced) = suspects::trace(&trials, changes, *plain).await?;
+            return found(trial, traced);
         }
         Scope::FailingFirst(before) => {
             if let Some(selection) = Selection::of_failing(trials.command, trials.root, &before) {
@@ -96,10 +112,10 @@ pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Fi
                 let are_as_many = trial.census.failures().is_some()
                     && trial.census.failures() >= before.failures();
                 if are_as_many || trial.exit_code().is_none() {
-                    return found(trial, Vec::new());
+                    return found(trial, Traced::default());
                 }
             }
         }
     }
-    found(trials.run(&changes, State::AFTER).await?, Vec::new())
+    found(trials.run(&changes, State::AFTER).await?, Traced::default())
 }

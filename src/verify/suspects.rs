@@ -27,6 +27,10 @@ const TRACERS: [(&str, &str); 3] = [
 const RECENT: &str = r#"for since in HEAD~1 HEAD; do [ -e .git ] && git --no-optional-locks diff -U0 --no-ext-diff --no-textconv --no-color --no-prefix $since -- '*.py' '*js' '*.rs' '*.go' >"$TERA_TRACE/recent.diff" 2>/dev/null && break; done"#;
 const MAX_TRACE_BYTES: u64 = 64 << 20;
 const MAX_SUSPECTS: usize = 2000;
+const MAX_SIGHTINGS: usize = 4000;
+const MAX_SIGHTING_BYTES: usize = 400;
+/// Under a tracer, `SEE(place, value[, whole])` notes a value that is a short text, and gives it back.
+pub const SEE: &str = "_tera_see";
 /// What a line gains if it alone was changed lately, and among how many lines it gains half of that.
 const RECENT_WEIGHT: f64 = 0.4;
 const RECENT_LINES: f64 = 30.0;
@@ -41,6 +45,25 @@ pub struct Suspect {
     pub score: f64,
 }
 
+/// A text that a test brought to a call of `SEE`, before any of its assertions had failed.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Sighting {
+    pub place: usize,
+    pub text: String,
+    /// The members of the call's last argument, in brief.
+    pub whole: String,
+    /// Whether the test did.
+    #[serde(skip)]
+    pub failed: bool,
+}
+
+/// The likeliest line comes first, and a test's latest sighting.
+#[derive(Default)]
+pub(super) struct Traced {
+    pub suspects: Vec<Suspect>,
+    pub sightings: Vec<Sighting>,
+}
+
 type Lines = BTreeMap<String, BTreeSet<usize>>;
 
 /// A tracer leaves out a test that reaches just the lines that another did.
@@ -52,6 +75,8 @@ struct Trace {
     /// Those between the assertion that failed and the one before.
     #[serde(default)]
     late: Lines,
+    #[serde(default)]
+    seen: Vec<Sighting>,
 }
 
 /// How many tests reach a line.
@@ -66,14 +91,16 @@ struct Spectrum {
     failing: f64,
     lines: BTreeMap<String, BTreeMap<usize, Reach>>,
     recent: Lines,
+    /// By whether the test failed, the place and the text, each with its order.
+    sightings: BTreeMap<(bool, usize, String), (usize, Sighting)>,
 }
 
-/// Runs the tests. The likeliest line comes first, and there is none if no failing test was traced.
+/// Runs the tests. There is no suspect if no failing test was traced.
 pub(super) async fn trace(
     trials: &Trials<'_>,
     mut changes: Changes,
     plain: Census,
-) -> Result<(Trial, Vec<Suspect>)> {
+) -> Result<(Trial, Traced)> {
     let plant = |(name, text): (&str, &str)| {
         let version = Version::File { bytes: text.as_bytes().into(), executable: true };
         (PathBuf::from(FOLDER).join(name), version)
@@ -97,8 +124,11 @@ pub(super) async fn trace(
     let root = trials.root.to_owned();
     blocking(move || {
         let census = if plain.has_failures() { &plain } else { &trial.census };
-        let suspects = Spectrum::read(&written, &root, census).ranked();
-        Ok((trial, suspects))
+        let mut spectrum = Spectrum::read(&written, &root, census);
+        let mut sightings = Vec::from_iter(std::mem::take(&mut spectrum.sightings).into_values());
+        sightings.sort_by_key(|(order, _)| *order);
+        let sightings = sightings.into_iter().map(|(_, it)| it).collect();
+        Ok((trial, Traced { suspects: spectrum.ranked(), sightings }))
     })
     .await
 }
@@ -146,7 +176,15 @@ impl Spectrum {
     }
 
     /// A line that a failing test reached only for its earlier assertions counts half.
-    fn add(&mut self, Trace { failed, lines, late, .. }: &Trace) {
+    fn add(&mut self, Trace { failed, lines, late, seen, .. }: &Trace) {
+        for one in seen.iter().filter(|it| it.text.len() + it.whole.len() <= MAX_SIGHTING_BYTES) {
+            let (key, order) = ((*failed, one.place, one.text.clone()), self.sightings.len());
+            if order < MAX_SIGHTINGS {
+                self.sightings
+                    .entry(key)
+                    .or_insert((order, Sighting { failed: *failed, ..one.clone() }));
+            }
+        }
         self.failing += f64::from(*failed);
         for (path, lines) in lines {
             let own = self.lines.entry(path.clone()).or_default();

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::cases::{Example, Missing};
 use super::failure::Failure;
-use super::file::File;
+use super::file::{File, language};
 use super::files::{FailingTest, Files};
 use super::lead::Diversion;
 use super::merge::MAX_DOCSTRING_LINES;
@@ -13,6 +14,7 @@ use super::plan::{Question, Spot};
 use super::words::{indentation, is_code, is_word};
 use crate::agent::compaction::estimate;
 use crate::code::{Definition, Kind};
+use crate::text::markdown::code_block;
 use crate::text::{clip, head_and_tail};
 
 pub const SYSTEM: &str = "You are an expert programmer. Reply with code only.";
@@ -98,6 +100,16 @@ fn test_lines(test: &FailingTest) -> Lines {
     let margin = margin.filter(|_| first.is_none() && !lines[at].starts_with(is_word));
     let from = at.saturating_sub(TEST_LEAD_LINES).max(margin.unwrap_or(start));
     first.or(margin).into_iter().chain(from..last).collect()
+}
+
+fn branch_request(condition: &str) -> String {
+    format!("Write the branch for `{condition}`.")
+}
+
+/// The one with that number, after the next.
+fn examples(missing: &Missing, number: usize) -> Vec<&Example> {
+    let all = missing.examples();
+    (0..all.len().min(2)).rev().map(|step| all[(number + step) % all.len()]).collect()
 }
 
 impl Case<'_> {
@@ -244,6 +256,14 @@ impl Case<'_> {
                     format!("For the failing test's input, `{way}` must run before this line:");
                 point(spot, &fact, "Write only the `if` statement that does so.")
             }
+            Question::Branch(missing, number) => {
+                let file = &self.files.0[missing.choice.file];
+                let own = file.around(missing.choice.line).rfind(|it| it.kind == Kind::Function);
+                let own =
+                    own.map(|it| format!(", in `{}`", clip(&it.signature, MAX_LINE_CHARACTERS)));
+                let place = format!("In {}{}:\n", file.path, own.unwrap_or_default());
+                (place, branch_request(&examples(missing, *number)[0].condition))
+            }
             Question::Rewrite(passage, own) => (
                 self.function(passage.file, own, 0..0),
                 format!("Rewrite `{}` to do this. Give only that function.", own.name),
@@ -293,10 +313,31 @@ impl Case<'_> {
         [self.tests(home), code, failed, task, request].concat()
     }
 
+    /// What follows `message`: pairs of a reply that the model is made to have given, and the next
+    /// request. Shown a whole function, a small model writes that again. Shown that it has written two
+    /// branches, it writes a third.
+    pub fn exchanges(&self, question: &Question) -> Vec<(String, String)> {
+        let Question::Branch(missing, number) = question else { return Vec::new() };
+        let (examples, path) =
+            (examples(missing, *number), &self.files.0[missing.choice.file].path);
+        let whole = missing.whole().map(|(name, held)| format!(" There `{name}` is {held}."));
+        let last = branch_request(&missing.condition()) + &whole.unwrap_or_default();
+        let requests =
+            examples.iter().skip(1).map(|it| branch_request(&it.condition)).chain([last]);
+        let reply = |it: &&Example| {
+            code_block(language(path).unwrap_or_default(), &it.code).trim_end().into()
+        };
+        examples.iter().map(reply).zip(requests).collect()
+    }
+
     /// How many tokens an answer can need.
     pub fn enough(&self, question: &Question) -> u64 {
         let replaced = match question {
             Question::Mend(_) | Question::Add(_) | Question::Divert(..) => return LINE_TOKENS,
+            Question::Branch(missing, number) => {
+                return LINE_TOKENS
+                    + examples(missing, *number).iter().map(|it| estimate(&it.code)).sum::<u64>();
+            }
             Question::Rewrite(it, own) | Question::Blank(it, own) => {
                 self.files.0[it.file].part(&own.body)
             }

@@ -21,8 +21,8 @@ pub struct Bench {
 }
 
 pub struct Run<'a> {
-    /// It takes the place of its file.
-    pub draft: Option<&'a Candidate>,
+    /// They run at once. In each, some drafts take the place of their files.
+    pub variants: Vec<&'a [Candidate]>,
     pub scope: Scope,
     pub limit: Duration,
     pub is_shown: bool,
@@ -30,7 +30,7 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn of(scope: Scope, limit: Duration) -> Self {
-        Self { draft: None, scope, limit, is_shown: true }
+        Self { variants: vec![&[]], scope, limit, is_shown: true }
     }
 }
 
@@ -59,31 +59,49 @@ impl Bench {
             && turn.gate.decision(&[run]).await == Some(Decision::Allow)
     }
 
-    /// On the files as the search has them. Gives what a model may be told, and the finding.
-    /// None if the run was refused, or could not start.
+    /// On the files as the search has them. Gives what a model may be told, and the finding of each
+    /// variant. None if the run was refused, or could not start.
+    pub async fn run_all(
+        &self,
+        turn: &mut Turn<'_>,
+        files: &Files,
+        Run { variants, scope, limit, is_shown }: Run<'_>,
+    ) -> Result<Option<(String, Vec<Finding>)>, Stop> {
+        let mut changes = String::new();
+        let drafted = |drafts: &[Candidate]| {
+            let mut texts = Vec::new();
+            for (at, file) in files.0.iter().enumerate() {
+                let own = drafts.iter().find(|it| it.file == at).map(|it| &it.text);
+                if let Some(text) = own.or(file.is_changed().then_some(&file.text)) {
+                    changes += &diff(&file.path, file.stored.as_deref(), text);
+                    texts.push((file.path.clone(), text.clone()));
+                }
+            }
+            texts
+        };
+        let variants = Vec::from_iter(variants.into_iter().map(drafted));
+        let paths = Vec::from_iter(variants.iter().flatten().map(|(path, _)| path.as_str()));
+        let (command, source) = (self.command.clone(), self.source_for(turn, &paths).await);
+        let arguments = json!({ "command": command, "diff": changes });
+        let action = TryTests { command, source, variants, diff: changes, scope, limit, is_shown };
+        let passed = turn.own_action(TRY_TESTS, arguments, Box::new(action)).await?;
+        match passed.data {
+            _ if passed.result.status == CallStatus::Cancelled => Err(Stop::cancelled()),
+            Data::Findings(findings) => Ok(Some((passed.result.text, findings))),
+            _ => Ok(None),
+        }
+    }
+
+    /// The same, of one variant.
     pub async fn run(
         &self,
         turn: &mut Turn<'_>,
         files: &Files,
-        Run { draft, scope, limit, is_shown }: Run<'_>,
+        run: Run<'_>,
     ) -> Result<Option<(String, Finding)>, Stop> {
-        let (mut drafts, mut changes) = (Vec::new(), String::new());
-        for (at, file) in files.0.iter().enumerate() {
-            let own = draft.filter(|it| it.file == at).map(|it| &it.text);
-            if let Some(text) = own.or(file.is_changed().then_some(&file.text)) {
-                changes += &diff(&file.path, file.stored.as_deref(), text);
-                drafts.push((file.path.clone(), text.clone()));
-            }
-        }
-        let paths = Vec::from_iter(drafts.iter().map(|(path, _)| path.as_str()));
-        let (command, source) = (self.command.clone(), self.source_for(turn, &paths).await);
-        let arguments = json!({ "command": command, "diff": changes });
-        let action = TryTests { command, source, drafts, diff: changes, scope, limit, is_shown };
-        let passed = turn.own_action(TRY_TESTS, arguments, Box::new(action)).await?;
-        match passed.data {
-            _ if passed.result.status == CallStatus::Cancelled => Err(Stop::cancelled()),
-            Data::Finding(finding) => Ok(Some((passed.result.text, *finding))),
-            _ => Ok(None),
-        }
+        Ok(self
+            .run_all(turn, files, run)
+            .await?
+            .and_then(|(text, mut all)| Some((text, all.pop()?))))
     }
 }

@@ -1,5 +1,6 @@
 //! The texts that a reply may be meant to give a file, less those that cannot be right.
 
+use super::cases::unchained;
 use super::file::File;
 use super::files::Files;
 use super::lead::Diversion::{Forced, Left, Skipped};
@@ -100,13 +101,20 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
             let lines = file.lines();
             let first = passage.lines.clone().find(|&at| is_code(lines[at]));
             let before = [spot.line].into_iter().chain(first);
-            let texts = before.filter_map(|at| added(file, at, &code));
+            // A reply may start with `else if` where no `if` goes before it.
+            let opening = unchained(code[0]);
+            let alone = [&[opening.as_deref().unwrap_or(code[0])], &code[1..]].concat();
+            let texts = before.filter_map(|at| added(file, at, &alone));
             // The line itself often comes with what goes before it.
             let has_line = code.iter().any(|it| it.trim() == lines[spot.line].trim());
             let elsewhere = passage.suspects.iter().take(MAX_PLACES).filter(|_| !has_line);
-            let elsewhere = elsewhere.filter_map(|&(at, _)| added(file, at, &code));
+            let elsewhere = elsewhere.filter_map(|&(at, _)| added(file, at, &alone));
             let texts = texts.filter(|_| !has_line).chain(near(file, spot, &code));
             (passage.file, texts.chain(elsewhere).collect())
+        }
+        Question::Branch(missing, _) => {
+            let at = missing.choice.file;
+            (at, Vec::from_iter(missing.filled(&files.0[at], &code)))
         }
         Question::Rewrite(passage, own) | Question::Blank(passage, own) => {
             let (file, lines) = (&files.0[passage.file], own.name_line..own.lines.end);
@@ -122,7 +130,8 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
     };
     let file = &files.0[at];
     // A reply often holds the fix beside a slip, and the tests cost less than asking again.
-    let alone = texts.first().map(|text| parts(&file.text, text)).unwrap_or_default();
+    let whole = texts.first().filter(|_| !matches!(question, Question::Branch(..)));
+    let alone = whole.map(|text| parts(&file.text, text)).unwrap_or_default();
     let all = texts.into_iter().chain(alone.into_iter().take(MAX_PARTS));
     all.filter(|text| is_sound(file, text)).map(|text| Candidate { file: at, text }).collect()
 }

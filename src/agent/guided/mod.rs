@@ -3,11 +3,12 @@
 //!
 //! `files` reads what a `failure` leads to, `places` weighs its lines, and `plan` makes questions of
 //! those. The `search` words each in `ask`, makes `candidates` of the reply, and tests them on the `bench`.
-//! Between questions it tries the usual `slips`, which need no model.
+//! Between questions it tries the usual `slips`, which need no model. `cases` finds the branch that a choice lacks.
 
 mod ask;
 mod bench;
 mod candidates;
+mod cases;
 mod failure;
 mod file;
 mod files;

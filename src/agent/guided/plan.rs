@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::cases::Missing;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
@@ -36,6 +37,8 @@ const LATER_LINES: usize = 2;
 const ADDITIONS: usize = 3;
 const LINES_BETWEEN: usize = 2;
 const REWRITTEN_FUNCTIONS: usize = 3;
+/// Questions for missing branches.
+const BRANCHES: usize = 3;
 
 /// Passages that are shown as one.
 pub type View = Vec<Passage>;
@@ -57,6 +60,8 @@ pub enum Question {
     Add(Spot),
     /// For which inputs should it be diverted?
     Divert(Spot, Diversion),
+    /// What is the branch for this case? The number says which of its examples is shown last.
+    Branch(Missing, usize),
     Rewrite(Passage, Definition),
     /// The same, with the body left out, as a small model tends to copy the fault.
     Blank(Passage, Definition),
@@ -85,6 +90,9 @@ impl Question {
                 format!("{}, line {}", place(&it.passage), it.line + 1)
             }
             Self::Rewrite(it, _) | Self::Blank(it, _) => place(it),
+            Self::Branch(it, _) => {
+                format!("a branch for {} in {}", it.condition(), files.0[it.choice.file].path)
+            }
             Self::New(file, name) => format!("a new {name} in {}", files.0[*file].path),
             Self::Whole(file) => files.0[*file].path.clone(),
         }
@@ -170,6 +178,15 @@ fn spots(files: &Files, views: &[View], among: &[View]) -> Vec<(f64, Spot)> {
     let mut known = HashSet::new();
     spots.retain(|(_, it)| known.insert((it.passage.file, it.line)));
     spots
+}
+
+/// Each case in turn, with other examples each time.
+pub fn branches(cases: &[Missing]) -> Vec<Question> {
+    let round = |example: usize| {
+        let own = cases.iter().filter(move |it| example < it.examples().len());
+        own.map(move |it| Question::Branch(it.clone(), example))
+    };
+    (0..BRANCHES).flat_map(round).take(BRANCHES).collect()
 }
 
 /// `passages` has the likeliest first.

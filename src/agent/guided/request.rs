@@ -8,7 +8,7 @@ use crate::agent::Held;
 use crate::agent::error::Stop;
 use crate::agent::models::Audience;
 use crate::agent::turn::Turn;
-use crate::protocol::{Event, Message, Origin};
+use crate::protocol::{AssistantMessage, Event, Message, Origin};
 use crate::provider::{self, ErrorKind, Request};
 
 /// The end of a fenced block, after which a model only explains itself.
@@ -24,6 +24,8 @@ const COPIED_ALONE: usize = 5;
 pub struct Asking<'a> {
     pub system: &'a str,
     pub text: &'a str,
+    /// After it: replies that the model is made to have given, each with the next request.
+    pub exchanges: Vec<(String, String)>,
     pub temperature: f64,
     /// None for a model that thinks first, and so needs room.
     pub cap: Option<u64>,
@@ -57,7 +59,11 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     turn.check_limits()?;
     let (gate, model) = (turn.gate, &*turn.model);
     let (events, ledger) = (&gate.services.recorder.events, &gate.turn.ledger);
-    let messages = [Message::user(Origin::Engine, asking.text)];
+    let mut messages = vec![Message::user(Origin::Engine, asking.text)];
+    for (text, request) in asking.exchanges {
+        messages.push(Message::Assistant(AssistantMessage { text, ..Default::default() }));
+        messages.push(Message::user(Origin::Engine, request));
+    }
     let request = Request {
         system: asking.system,
         messages: &messages,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import dis
 import importlib.machinery
 import importlib.util
@@ -12,6 +13,7 @@ import os
 import sys
 import threading
 from collections import deque
+from itertools import islice
 from types import FrameType
 from typing import Any
 
@@ -20,6 +22,21 @@ ROOT = os.path.dirname(FOLDER) + os.sep
 LEAVING = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST")}
 PAUSING = {dis.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM", "SEND", "RESUME")}
 MAX_STEPS = 200
+MAX_SEEN, MAX_TEXT, MAX_SIGN, MAX_MEMBERS = 200, 40, 3, 8
+
+
+def brief(value: object, text: str) -> str:
+    """A model reads this, and any other text than a sign could be a secret."""
+    if type(value) is str:
+        return repr(value if value == text or len(value) <= MAX_SIGN else "...")
+    is_plain = value is None or type(value) in (bool, float, int)
+    return repr(value) if is_plain else f"{type(value).__name__}(...)"
+
+
+def described(whole: object, text: str) -> str:
+    members = whole if isinstance(whole, dict) else getattr(whole, "__dict__", {})
+    listed = [f"{name}={brief(it, text)}" for name, it in islice(members.items(), MAX_MEMBERS)]
+    return f"{type(whole).__name__}({', '.join(listed)})" if listed else ""
 
 
 class Tracer:
@@ -33,6 +50,15 @@ class Tracer:
         self.earlier: set[tuple[str, int]] = set()
         self.steps: deque[tuple[int, set[tuple[str, int]]]] = deque(maxlen=MAX_STEPS)
         self.late: set[tuple[str, int]] = set()
+        # The latest last.
+        self.seen: dict[tuple[int, str], str] = {}
+
+    def see(self, place: int, text: object, whole: object = None) -> object:
+        if type(text) is str and len(text) <= MAX_TEXT:
+            known = self.seen.pop((place, text), None)
+            if len(self.seen) < MAX_SEEN:
+                self.seen[place, text] = described(whole, text) if known is None else known
+        return text
 
     def name(self, path: str) -> str | None:
         """Relative to the project, or None for other code."""
@@ -56,7 +82,7 @@ class Tracer:
     def in_import(self, _frame: FrameType, event: str, _: Any) -> Any:
         """What runs before a test counts for it, as its fixtures do, but for imports."""
         if event == "return":
-            self.lines = set()
+            self.lines, self.seen = set(), {}
         return self.in_import
 
     def in_code(self, frame: FrameType, *_: Any) -> Any:
@@ -80,7 +106,7 @@ class Tracer:
             failed = step not in LEAVING or AssertionError in self.raised
             if not any("Skip" in kind.__name__ for kind in self.raised):
                 self.note(frame.f_code.co_name, failed)
-            self.test, self.lines, self.earlier = None, set(), set()
+            self.test, self.lines, self.earlier, self.seen = None, set(), set(), {}
             self.steps.clear()
         return self.in_test
 
@@ -101,12 +127,14 @@ class Tracer:
 
     def note(self, test: str, failed: bool) -> None:
         lines = self.lines | self.earlier
-        key = (failed, hash(frozenset(lines)))
+        key = (failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
             return
         self.noted.add(key)
         record = {"name": test, "failed": failed, "lines": self.by_file(lines)}
         record["late"] = self.by_file(self.late if failed else set())
+        seen = [{"place": at, "text": text, "whole": it} for (at, text), it in self.seen.items()]
+        record["seen"] = seen[::-1]
         with open(os.path.join(FOLDER, f"{os.getpid()}.jsonl"), "a") as file:
             file.write(json.dumps(record) + "\n")
 
@@ -126,6 +154,7 @@ def load_the_usual_one() -> None:
 
 load_the_usual_one()
 tracer = Tracer()
+vars(builtins)["_tera_see"] = tracer.see
 atexit.register(tracer.finish)
 threading.settrace(tracer.call)
 sys.settrace(tracer.call)

@@ -19,6 +19,28 @@ let [isFailing, hasFailed] = [false, false];
 let steps = [];
 /** What led to its first failing assertion. @type {Lines} */
 let late = {};
+const [MAX_SEEN, MAX_TEXT, MAX_SIGN, MAX_MEMBERS] = [200, 40, 3, 8];
+/** The latest last. @type {Map<string, { place: number, text: string, whole: string }>} */
+const seen = new Map();
+
+/** A model reads this, and any text but a sign could be a secret. @param {unknown} value */
+function brief(value) {
+  if (typeof value === "string") return JSON.stringify(value.length <= MAX_SIGN ? value : "...");
+  return Array.isArray(value) ? "[...]" : Object(value) === value ? "{...}" : String(value);
+}
+
+/** @param {number} place @param {unknown} text @param {unknown} whole */
+function see(place, text, whole) {
+  if (typeof text === "string" && text.length <= MAX_TEXT && !isFailing) {
+    const key = `${place} ${text}`;
+    const members = () => Object.entries(Object.getOwnPropertyDescriptors(whole)).slice(0, MAX_MEMBERS);
+    const described = () => `{ ${members().map(([name, it]) => `${name}: ${it.value === text ? JSON.stringify(text) : brief(it.value)}`).join(", ")} }`;
+    const known = seen.get(key) ?? { place, text, whole: Object(whole) === whole ? described() : "" };
+    if (seen.delete(key) || seen.size < MAX_SEEN) seen.set(key, known);
+  }
+  return text;
+}
+Object.defineProperty(globalThis, "_tera_see", { value: see });
 
 /** @param {string} url @returns the offset of each line's first word, or null for other code */
 function source(url) {
@@ -68,7 +90,8 @@ function note(failed) {
   /** @type {Lines} */
   const lines = {};
   for (const [name, own] of steps.flatMap(Object.entries)) lines[name] = [...new Set([...(lines[name] ?? []), ...own])];
-  const record = JSON.stringify({ name: "", failed, lines, late });
+  const record = JSON.stringify({ name: "", failed, lines, late, seen: [...seen.values()].reverse() });
+  seen.clear();
   [isFailing, hasFailed, steps, late] = [false, hasFailed || failed, [], {}];
   if (!noted.has(record)) appendFileSync(join(__dirname, `${process.pid}.jsonl`), `${record}\n`);
   noted.add(record);

@@ -1,6 +1,7 @@
 //! Guided turns, for small models.
 
 mod attempts;
+mod cases;
 mod choice;
 mod edits;
 mod search;

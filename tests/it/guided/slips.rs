@@ -3,9 +3,9 @@
 use super::tracing::{TEST, library};
 use super::*;
 
-const SOURCE: &str = "src/shop/__init__.py";
+pub const SOURCE: &str = "src/shop/__init__.py";
 
-fn shop(source: &str, assertions: &[&str]) -> World {
+pub fn shop(source: &str, assertions: &[&str]) -> World {
     let world = library();
     world.write(SOURCE, source);
     world.write("test_shop.py", unittest("from shop import *", assertions));
@@ -167,5 +167,18 @@ fn nothing_is_tried_outside_a_sandbox() {
     let world = library();
     let ended = unaided(&world, TEST, &["--sandbox", "off"]).exits(1);
     assert_has(&ended.stdout, "attempt 5");
+    assert_has(&ended.stdout, "The likeliest places for the fault: src/shop/item.py:6");
     assert_lacks(&ended.stdout, "without the model");
+}
+
+#[test]
+fn tests_that_cannot_run_side_by_side_are_run_one_at_a_time() {
+    let source = "def f(a, b):\n    return a * 2 - b\n";
+    let world =
+        shop(source, &["assertEqual([f(9, 5), f(1, 3)], [23, 5])", "assertEqual(f(1, 0), 2)"]);
+    let locked = format!(
+        r#"mkdir "$TMPDIR/lock" && {{ sleep 0.1; {TEST}; s=$?; rmdir "$TMPDIR/lock"; exit $s; }}"#
+    );
+    unaided(&world, &locked, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), source.replace('-', "+"));
 }

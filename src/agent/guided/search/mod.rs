@@ -1,5 +1,6 @@
 //! Asks for code and tries it in throwaway copies. The project's files change only once it passes.
 
+mod branches;
 mod unaided;
 
 use std::collections::HashSet;
@@ -10,10 +11,12 @@ use self::unaided::Slips;
 use super::ask::{Case, SYSTEM};
 use super::bench::{Bench, Run, diff};
 use super::candidates::{Candidate, candidates, is_sound};
+use super::cases::{Choice, Missing};
 use super::failure::Failure;
+use super::file::File;
 use super::files::{Files, is_tiny};
 use super::lead::Lead;
-use super::plan::{Question, plan};
+use super::plan::{self, Question};
 use super::request::{Asking, request};
 use super::{places, slips, splice, task, tool_calls};
 use crate::agent::Held;
@@ -40,6 +43,7 @@ const VARYING_TIME: Duration = Duration::from_secs(10);
 /// For a model that explains before it answers.
 const PROSE_TOKENS: u64 = 200;
 const MAX_TRIMS: usize = 8;
+const NAMED_SUSPECTS: usize = 3;
 
 /// A run of the tests on the project as it is.
 pub struct Baseline {
@@ -62,6 +66,8 @@ enum Progress {
     Passed,
     Better,
     NoBetter,
+    /// A new branch that mends no test, and breaks none.
+    Harmless(Candidate),
     /// The reply ended before its code, and the next gets more room.
     Cramped,
     Blocked,
@@ -89,6 +95,7 @@ pub struct Search {
     room: Room,
     varied_temperature: f64,
     leads: Vec<Lead>,
+    missing: Vec<Missing>,
     slips: Slips,
     /// Whether the change with which the tests pass is none of the model's.
     pub is_unaided: bool,
@@ -121,6 +128,7 @@ impl Search {
             room: Room::Code,
             varied_temperature: VARIED_TEMPERATURE,
             leads: Vec::new(),
+            missing: Vec::new(),
             slips: Slips::default(),
             is_unaided: false,
         })
@@ -152,6 +160,9 @@ impl Search {
                     .any(|text| task::forbids(text, &file.path));
         }
         self.slips.renew();
+        let is_reached =
+            |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
+        self.missing = self.find_missing(turn, is_reached).await?;
         self.probe(turn).await
     }
 
@@ -170,12 +181,31 @@ impl Search {
     }
 
     fn plan(&self, task: &str) -> Vec<Question> {
-        plan(&self.files, task, &self.failure, &self.passages(task), &self.leads, self.is_tiny)
+        let (files, passages) = (&self.files, self.passages(task));
+        // Branches come first, as a server forgets the code that it has read when it is asked for one.
+        let rest = plan::plan(files, task, &self.failure, &passages, &self.leads, self.is_tiny);
+        [plan::branches(&self.missing), rest].concat()
     }
 
     /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
     /// do for a tool loop anyway.
     pub async fn run(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
+        let ending = self.make_attempts(turn, attempts).await;
+        let passages =
+            if ending.is_err() { self.passages(&turn.gate.turn.request) } else { Vec::new() };
+        if !passages.is_empty() {
+            let place = |it: &places::Passage| {
+                format!("{}:{}", self.files.0[it.file].path, it.suspects[0].0 + 1)
+            };
+            let named = Vec::from_iter(passages.iter().take(NAMED_SUSPECTS).map(place)).join(", ");
+            turn.gate.services.recorder.events.inform(format!(
+                "the attempts were cut short. The likeliest places for the fault: {named}"
+            ));
+        }
+        ending
+    }
+
+    async fn make_attempts(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
         let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
         let mut questions = self.plan(&gate.turn.request);
         for made in 0_u32.. {
@@ -196,20 +226,27 @@ impl Search {
             if self.mend_slip(turn, made, took).await? {
                 return self.apply(turn).await;
             }
-            let (number, subject) =
-                (gate.turn.ledger.held().iterations + 1, question.subject(&self.files));
-            gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
             let began = Instant::now();
-            let progress = self.attempt(turn, question, temperature).await?;
+            let progress = match self.attempt(turn, question, temperature).await? {
+                Progress::Harmless(first) => self.add_further(turn, first, temperature).await?,
+                progress => progress,
+            };
             (slowest, took) = (slowest.max(began.elapsed()), took + began.elapsed());
             match progress {
                 Progress::Passed => return self.apply(turn).await,
                 Progress::Better => {
+                    gate.services
+                        .recorder
+                        .events
+                        .inform("fewer tests fail, so the next attempts build on that");
                     self.locate(turn).await?;
                     (questions, self.round) = (self.plan(&gate.turn.request), 0);
                 }
                 Progress::Cramped => {}
-                Progress::NoBetter => self.round += 1,
+                Progress::NoBetter | Progress::Harmless(_) => {
+                    gate.services.recorder.events.inform("that mends no test, or breaks another");
+                    self.round += 1;
+                }
                 Progress::Blocked => return Ok(Ending::Blocked),
             }
         }
@@ -223,6 +260,10 @@ impl Search {
         temperature: f64,
     ) -> Result<Progress, Stop> {
         let (gate, began) = (turn.gate, Instant::now());
+        turn.check_limits()?;
+        let (number, subject) =
+            (gate.turn.ledger.held().iterations + 1, question.subject(&self.files));
+        gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
         let case = self.case(&gate.turn.request);
         let mut text = case.message(question);
         if temperature > 0.0 || self.files.0.iter().any(|file| file.is_changed()) {
@@ -234,8 +275,9 @@ impl Search {
             Room::Prose => Some(case.enough(question) + PROSE_TOKENS),
             Room::Reasoning => None,
         };
-        let wants_lines = question.spot().is_some();
-        let asking = Asking { system: &system, text: &text, temperature, cap, wants_lines };
+        let (wants_lines, exchanges) = (question.spot().is_some(), case.exchanges(question));
+        let asking =
+            Asking { system: &system, text: &text, exchanges, temperature, cap, wants_lines };
         let Some(answer) = request(turn, asking).await? else {
             return Ok(Progress::Blocked);
         };
@@ -256,10 +298,12 @@ impl Search {
         let rearranged = all.first().zip(question.spot()).filter(|_| self.may_patch(turn));
         let rearranged = rearranged
             .map(|(first, it)| slips::rearranged(&self.files, first, it.line, &self.leads));
+        // The same branch may lead on to another than before.
+        let is_branch = matches!(question, Question::Branch(..));
         for candidate in all {
             if !is_first && !self.may_vary(turn, &candidate, deadline).await {
                 break;
-            } else if !self.is_new(&candidate) {
+            } else if !self.is_new(&candidate) && !is_branch {
                 continue;
             }
             is_first = false;
@@ -273,6 +317,8 @@ impl Search {
             let rival = best.as_ref().map_or(&self.census, |(_, it)| &it.trial.census);
             if finding.trial.census.is_milder_than(rival) {
                 best = Some((candidate, finding));
+            } else if is_branch && finding.trial.census.is_no_worse_than(rival) {
+                return Ok(Progress::Harmless(candidate));
             }
         }
         if self.keep_one_of(turn, rearranged.unwrap_or_default(), deadline).await? {
@@ -327,7 +373,7 @@ impl Search {
             true => Scope::All,
             false => Scope::FailingFirst(Box::new(self.census.clone())),
         };
-        let run = Run { draft: Some(candidate), ..Run::of(scope, limit) };
+        let run = Run { variants: vec![std::slice::from_ref(candidate)], ..Run::of(scope, limit) };
         Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding))
     }
 

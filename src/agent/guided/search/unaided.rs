@@ -13,7 +13,7 @@ use crate::agent::Held;
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
 use crate::protocol::SandboxLevel;
-use crate::verify::{Finding, Scope};
+use crate::verify::{Finding, LANES, Scope};
 
 const PROBING_TIME: Duration = Duration::from_secs(15);
 /// Of the turn's time, one part in so many at most.
@@ -32,16 +32,20 @@ const UNKNOWN_TIME: Duration = Duration::from_secs(15);
 const PROGRESS_TIME: Duration = Duration::from_secs(15);
 /// Of the patches that mend some tests, and so are tried together.
 const MAX_PARTIAL: usize = 6;
+/// Slower tests are likely to use several cores themselves, or to need a build in each copy.
+const LIGHT_TESTS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Slips {
     /// The likeliest last. None until they are needed for the files as they now are.
     untried: Option<Vec<Patch>>,
     partial: Vec<Patch>,
-    tried: u32,
+    tried: usize,
     spent: Duration,
     /// The longest run that got to the end of the tests.
     slowest: Option<Duration>,
+    /// How many are tested at once. None until that has been tried.
+    lanes: Option<usize>,
 }
 
 impl Slips {
@@ -59,24 +63,61 @@ impl Search {
         is_confined && !self.is_tiny && self.files.are_traced()
     }
 
-    /// None if the run was refused.
+    fn time_for_a_patch(&self) -> Duration {
+        match self.slips.slowest.max(self.is_complete().then_some(self.tests_took)) {
+            Some(took) => took.max(self.tests_took) * PATIENCE + SPARE_TIME,
+            None => self.tests_took * PATIENCE + UNKNOWN_TIME,
+        }
+    }
+
+    /// One for each core, unless the tests are seen to get in each other's way, as on a fixed port.
+    async fn lanes(&mut self, turn: &mut Turn<'_>) -> Result<usize, Stop> {
+        if let Some(lanes) = self.slips.lanes {
+            return Ok(lanes);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, |it| it.get().min(LANES));
+        // Any other kind of copy costs each lane a walk of the project.
+        let has_overlays = turn.gate.turn.ledger.held().sandbox == SandboxLevel::Namespaces;
+        let mut lanes = 1;
+        if cores > 1
+            && has_overlays
+            && self.census.counts.is_some()
+            && self.tests_took < LIGHT_TESTS
+        {
+            let (variants, limit) = (vec![&[][..]; cores], self.time_for_a_patch());
+            let run = Run { variants, scope: Scope::All, limit, is_shown: false };
+            let is_same = |it: &Finding| it.trial.census.is_like(&self.census);
+            let found = self.bench.run_all(turn, &self.files, run).await?;
+            if found.is_some_and(|(_, all)| all.iter().all(is_same)) {
+                lanes = cores;
+            }
+        }
+        Ok(*self.slips.lanes.insert(lanes))
+    }
+
+    /// At once. There is no finding if the run was refused.
+    async fn test_each(
+        &mut self,
+        turn: &mut Turn<'_>,
+        candidates: &[Candidate],
+    ) -> Result<Vec<Finding>, Stop> {
+        let variants = candidates.iter().map(std::slice::from_ref).collect();
+        let scope = Scope::FailingFirst(Box::new(self.census.clone()));
+        let run = Run { variants, scope, limit: self.time_for_a_patch(), is_shown: false };
+        let (_, findings) = self.bench.run_all(turn, &self.files, run).await?.unwrap_or_default();
+        let is_complete = |it: &&Finding| it.trial.census.counts.is_some_and(|it| it.passed > 0);
+        let has_ended = |it: &&Finding| it.trial.exit_code().is_some();
+        let took = findings.iter().filter(is_complete).filter(has_ended).map(|it| it.took).max();
+        self.slips.slowest = self.slips.slowest.max(took);
+        Ok(findings)
+    }
+
     async fn test_patched(
         &mut self,
         turn: &mut Turn<'_>,
         candidate: &Candidate,
     ) -> Result<Option<Finding>, Stop> {
-        let known = self.slips.slowest.max(self.is_complete().then_some(self.tests_took));
-        let limit = match known {
-            Some(took) => took.max(self.tests_took) * PATIENCE + SPARE_TIME,
-            None => self.tests_took * PATIENCE + UNKNOWN_TIME,
-        };
-        let scope = Scope::FailingFirst(Box::new(self.census.clone()));
-        let run = Run { draft: Some(candidate), scope, limit, is_shown: false };
-        let finding = self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding);
-        let is_complete = |it: &&Finding| it.trial.census.counts.is_some_and(|it| it.passed > 0);
-        let took = finding.as_ref().filter(is_complete).map(|it| it.took);
-        self.slips.slowest = self.slips.slowest.max(took);
-        Ok(finding)
+        Ok(self.test_each(turn, std::slice::from_ref(candidate)).await?.pop())
     }
 
     /// Whether a test that failed has passed, whatever became of the others.
@@ -106,23 +147,33 @@ impl Search {
             turn.gate.services.settings.timeout.map_or(PROBING_TIME, |it| it / PROBING_SHARE);
         let (deadline, mut found) = (Instant::now() + allowed.min(PROBING_TIME), Vec::new());
         let probes = slips::probes(&self.files, &self.passages(&turn.gate.turn.request));
-        let mut exits = HashSet::new();
-        let mut notice = Some("probing the suspect lines, without the model");
+        let (mut exits, mut allowed) = (HashSet::new(), Vec::new());
         for (lead, patch) in probes {
             let candidate = patch.candidate(&self.files);
-            if !self.may_vary(turn, &candidate, deadline).await {
-                break;
-            }
             // The same way out does the same at the next line.
             let is_known =
                 matches!(&lead.diversion, Diversion::Left(way) if !exits.insert(way.clone()));
-            if is_known || !is_sound(&self.files.0[candidate.file], &candidate.text) {
-                continue;
+            if !self.may_vary(turn, &candidate, deadline).await {
+                break;
+            } else if !is_known && is_sound(&self.files.0[candidate.file], &candidate.text) {
+                allowed.push((lead, patch));
             }
-            notice.take().inspect(|it| turn.gate.services.recorder.events.inform(*it));
-            let Some(finding) = self.test_patched(turn, &candidate).await? else { break };
-            if self.passes(&finding) || self.mends_a_test(turn, &finding) {
-                found.push((finding.trial.census.failures(), lead));
+        }
+        if allowed.is_empty() {
+            return Ok(());
+        }
+        turn.gate.services.recorder.events.inform("probing the suspect lines, without the model");
+        let lanes = self.lanes(turn).await?;
+        for batch in allowed.chunks(lanes).take_while(|_| Instant::now() < deadline) {
+            let candidates = Vec::from_iter(batch.iter().map(|(_, it)| it.candidate(&self.files)));
+            let findings = self.test_each(turn, &candidates).await?;
+            if findings.is_empty() {
+                break;
+            }
+            for ((lead, _), finding) in batch.iter().zip(findings) {
+                if self.passes(&finding) || self.mends_a_test(turn, &finding) {
+                    found.push((finding.trial.census.failures(), lead.clone()));
+                }
             }
         }
         found.sort_by_key(|(failures, _)| *failures);
@@ -164,6 +215,32 @@ impl Search {
         Ok(false)
     }
 
+    /// Takes from the end of `untried` as many as can be tested at once, and are worth it.
+    async fn next_batch(
+        &mut self,
+        turn: &mut Turn<'_>,
+        untried: &mut Vec<Patch>,
+        deadline: Instant,
+    ) -> Result<(Vec<Patch>, Vec<Candidate>), Stop> {
+        let mut batch = Vec::new();
+        while let Some(patch) = untried.pop() {
+            let candidate = patch.candidate(&self.files);
+            let is_steered = turn.gate.services.controls.interjections.pending_count() > 0;
+            if is_steered
+                || !self.may_vary(turn, &candidate, deadline).await
+                || batch.len() == self.lanes(turn).await?
+            {
+                untried.push(patch);
+                break;
+            } else if self.is_new(&candidate)
+                && is_sound(&self.files.0[patch.file], &candidate.text)
+            {
+                batch.push((patch, candidate));
+            }
+        }
+        Ok(batch.into_iter().unzip())
+    }
+
     /// Keeps the first slip's correction with which all tests pass. The model has made `attempts`,
     /// which `took` so long.
     pub(super) async fn mend_slip(
@@ -183,16 +260,10 @@ impl Search {
             slips::corrections(&self.files, &self.failure, &passages, &self.leads)
         });
         let mut told = None;
-        while let Some(patch) = untried.pop() {
-            let candidate = patch.candidate(&self.files);
-            let is_steered = turn.gate.services.controls.interjections.pending_count() > 0;
-            if is_steered || !self.may_vary(turn, &candidate, began + left).await {
-                untried.push(patch);
+        loop {
+            let (patches, candidates) = self.next_batch(turn, &mut untried, began + left).await?;
+            if patches.is_empty() {
                 break;
-            } else if !self.is_new(&candidate)
-                || !is_sound(&self.files.0[patch.file], &candidate.text)
-            {
-                continue;
             }
             turn.check_limits()?;
             if told.is_none_or(|at: Instant| at.elapsed() > PROGRESS_TIME) {
@@ -201,20 +272,26 @@ impl Search {
                 turn.gate.services.recorder.events.inform(notice);
                 told = Some(Instant::now());
             }
-            self.slips.tried += 1;
-            let Some(finding) = self.test_patched(turn, &candidate).await? else { break };
-            if self.passes(&finding) {
-                if self.is_void(turn, &patch).await? {
-                    continue;
+            self.slips.tried += patches.len();
+            let findings = self.test_each(turn, &candidates).await?;
+            if findings.is_empty() {
+                break;
+            }
+            for (patch, finding) in patches.into_iter().zip(findings) {
+                if self.passes(&finding) {
+                    if self.is_void(turn, &patch).await? {
+                        continue;
+                    }
+                    let Candidate { file, text } = patch.candidate(&self.files);
+                    self.files.0[file].set(text);
+                    self.is_unaided = true;
+                    return Ok(true);
+                } else if finding.trial.census.is_milder_than(&self.census)
+                    && self.slips.partial.len() < MAX_PARTIAL
+                {
+                    untried.extend(self.slips.partial.iter().filter_map(|it| it.with(&patch)));
+                    self.slips.partial.push(patch);
                 }
-                self.files.0[patch.file].set(candidate.text);
-                self.is_unaided = true;
-                return Ok(true);
-            } else if finding.trial.census.is_milder_than(&self.census)
-                && self.slips.partial.len() < MAX_PARTIAL
-            {
-                untried.extend(self.slips.partial.iter().filter_map(|it| it.with(&patch)));
-                self.slips.partial.push(patch);
             }
         }
         (self.slips.untried, self.slips.spent) =

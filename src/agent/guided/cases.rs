@@ -1,0 +1,251 @@
+//! A missing case. Where code chooses among branches by a text, such as an operator or the name of a
+//! type, a run of the tests shows which texts get there. One that only failing tests bring, and that
+//! no branch is for, may need a branch of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::file::File;
+use super::files::Files;
+use super::splice::indented;
+use super::words::{indentation, is_word};
+use crate::code::{Branch, Form, Language, Source, Span};
+use crate::verify::{SEE, Sighting};
+
+const MAX_CHOICES: usize = 40;
+const LEAST_TEXTS: usize = 2;
+/// Of a branch that is shown as an example.
+const MAX_EXAMPLE_BYTES: usize = 600;
+
+/// A branch as it would be written alone at the margin, and its condition.
+#[derive(Clone)]
+pub struct Example {
+    pub condition: String,
+    pub code: String,
+}
+
+/// Neighbouring branches that compare one expression with texts.
+#[derive(Clone)]
+pub struct Choice {
+    /// Its place in `Files`.
+    pub file: usize,
+    /// Where the expression is first read.
+    pub line: usize,
+    subject: String,
+    /// The bytes at which it starts.
+    reads: BTreeSet<usize>,
+    /// Without their quotes.
+    texts: BTreeSet<String>,
+    /// Each with its first text.
+    examples: Vec<(String, Example)>,
+    /// What goes before and after a text to make a condition of it.
+    condition: (String, String),
+    /// The byte at which a new branch goes, its indentation, and what stands before and after it.
+    gap: (usize, String, [String; 2]),
+}
+
+#[derive(Clone)]
+pub struct Missing {
+    pub choice: Choice,
+    text: String,
+    /// What the object is like of which the text is a member. It may be empty.
+    whole: String,
+}
+
+fn unquoted(literal: &str) -> &str {
+    literal.get(1..literal.len().saturating_sub(1)).unwrap_or_default()
+}
+
+fn line_of(text: &str, byte: usize) -> &str {
+    let start = text[..byte].rfind('\n').map_or(0, |at| at + 1);
+    text[start..].lines().next().unwrap_or_default()
+}
+
+/// From a line that starts with `} else if`, `else if` or `elif`.
+pub fn unchained(line: &str) -> Option<String> {
+    let rest = line.trim_start().trim_start_matches("} ");
+    let rest = rest.strip_prefix("else if").or(rest.strip_prefix("elif"))?;
+    Some(format!("{}if{rest}", indentation(line)))
+}
+
+fn alone(text: &str, own: Span) -> String {
+    let code = own.text.replace(&format!("\n{}", indentation(line_of(text, own.start))), "\n");
+    unchained(&code).unwrap_or(code)
+}
+
+/// After the last of `branches`. In a `switch` it is before the first, as the last may fall through.
+fn gap(source: &Source, branches: &[&Branch]) -> (usize, String, [String; 2]) {
+    let (text, first, last) = (source.text(), branches[0], branches[branches.len() - 1]);
+    let (line, end) = (line_of(text, last.own.start), last.own.bytes().end);
+    let (depth, rest) = (indentation(line), text[end..].lines().next().unwrap_or_default());
+    let is_cuddled =
+        rest.starts_with(" else") || rest.is_empty() && line.trim_start().starts_with('}');
+    let before = match last.form {
+        Form::Case => {
+            return (first.own.start, depth.into(), [String::new(), format!("\n{depth}")]);
+        }
+        Form::Alone => format!("\n{depth}"),
+        Form::Chained if source.language() == Language::Python => format!("\n{depth}el"),
+        Form::Chained if is_cuddled => " else ".into(),
+        Form::Chained => format!("\n{depth}else "),
+    };
+    let is_comment = ["//", "#"].iter().any(|it| rest.trim_start().starts_with(it));
+    (end + if is_comment { rest.len() } else { 0 }, depth.into(), [before, String::new()])
+}
+
+fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
+    let (text, branches) = (source.text(), source.branches());
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for branch in &branches {
+        for &(subject, literal) in
+            branch.compared.iter().filter(|it| it.1.text.starts_with(['"', '\'']))
+        {
+            groups
+                .entry((branch.block, subject.text))
+                .or_default()
+                .push((branch, subject, literal));
+        }
+    }
+    let choice = |mut group: Vec<(&Branch, Span, Span)>| {
+        let texts = BTreeSet::from_iter(group.iter().map(|it| unquoted(it.2.text).to_owned()));
+        let reads = group.iter().map(|it| it.1.start).collect();
+        group.dedup_by_key(|it| it.0.own.start);
+        let (first, subject, literal) = group[0];
+        let (quote, is) =
+            (&literal.text[..1], if source.language().is_script() { "===" } else { "==" });
+        let condition = match first.form {
+            Form::Case => (format!("case {quote}"), quote.into()),
+            _ => (format!("{} {is} {quote}", subject.text), quote.into()),
+        };
+        let example = |&(branch, _, literal): &(&Branch, Span, Span)| {
+            let (own, code) = (unquoted(literal.text), alone(text, branch.own));
+            (own.into(), Example { condition: format!("{}{own}{quote}", condition.0), code })
+        };
+        let mut examples = Vec::from_iter(group.iter().map(example));
+        // A `case` that only falls through shows nothing.
+        examples.retain(|(_, it)| it.code.len() <= MAX_EXAMPLE_BYTES && !it.code.ends_with(':'));
+        (texts.len() >= LEAST_TEXTS && !examples.is_empty()).then(|| Choice {
+            file: at,
+            line: text[..subject.start].matches('\n').count(),
+            subject: subject.text.into(),
+            reads,
+            texts,
+            examples,
+            condition,
+            gap: gap(source, &Vec::from_iter(group.iter().map(|it| it.0))),
+        })
+    };
+    let mut all = Vec::from_iter(groups.into_values().filter_map(choice));
+    all.sort_by_key(|it| it.line);
+    all
+}
+
+/// Those in the traced files of Python and JavaScript that are `wanted`.
+pub fn choices(files: &Files, wanted: impl Fn(&File, &Choice) -> bool) -> Vec<Choice> {
+    let traced =
+        files.0.iter().enumerate().filter(|(_, it)| it.may_change() && !it.suspects.is_empty());
+    let own = traced.flat_map(|(at, file)| {
+        let is_watched =
+            |it: &Source| it.language() == Language::Python || it.language().is_script();
+        let source = Source::of(&file.path, &file.text).filter(is_watched);
+        source.map(|it| choices_in(at, &it)).unwrap_or_default()
+    });
+    own.filter(|it| wanted(&files.0[it.file], it)).take(MAX_CHOICES).collect()
+}
+
+/// Each file's place, and its text with the tracer told of what `choices` read.
+pub fn watching(files: &Files, choices: &[Choice]) -> Vec<(usize, String)> {
+    let mut additions = BTreeMap::<usize, Vec<(usize, String)>>::new();
+    for (number, choice) in choices.iter().enumerate() {
+        let whole = choice.whole().map(|it| format!(", {it}")).unwrap_or_default();
+        additions.entry(choice.file).or_default().extend(choice.reads.iter().flat_map(|&start| {
+            [
+                (start, format!("{SEE}({number}, ")),
+                (start + choice.subject.len(), format!("{whole})")),
+            ]
+        }));
+    }
+    let watched = |(file, mut additions): (usize, Vec<(usize, String)>)| {
+        let mut text = files.0[file].text.clone();
+        additions.sort_by_key(|(byte, _)| *byte);
+        additions.iter().rev().for_each(|(byte, addition)| text.insert_str(*byte, addition));
+        (file, text)
+    };
+    additions.into_iter().map(watched).collect()
+}
+
+/// One at most for each choice, and first the one that a failing test came to last.
+pub fn missing(choices: &[Choice], sightings: &[Sighting]) -> Vec<Missing> {
+    let (mut found, mut known) = (Vec::new(), BTreeSet::new());
+    for Sighting { place, text, whole, .. } in sightings.iter().filter(|it| it.failed) {
+        let Some(choice) = choices.get(*place).filter(|it| !it.texts.contains(text)) else {
+            continue;
+        };
+        let seen = |failed: bool| {
+            let own = sightings.iter().filter(|it| it.place == *place && it.failed == failed);
+            BTreeSet::from_iter(own.map(|it| &it.text))
+        };
+        let strays = |texts: &BTreeSet<&String>| {
+            texts.iter().filter(|it| !choice.texts.contains(**it)).count()
+        };
+        let passing = seen(false);
+        // Where most texts have no branch, as with the characters of a parser, one more says nothing.
+        let is_closed =
+            strays(&passing) * 2 <= passing.len() && strays(&seen(true)) <= choice.texts.len();
+        let is_plain =
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"'\"`\\".contains(c));
+        if is_plain && is_closed && !passing.contains(text) && known.insert(place) {
+            found.push(Missing {
+                choice: choice.clone(),
+                text: text.clone(),
+                whole: whole.clone(),
+            });
+        }
+    }
+    found
+}
+
+impl Choice {
+    /// The variable of which the expression is a member or an item.
+    fn whole(&self) -> Option<&str> {
+        let end = self.subject.rfind(['.', '['])?;
+        Some(&self.subject[..end]).filter(|it| it.chars().all(|c| is_word(c) || c == '.'))
+    }
+}
+
+impl Missing {
+    pub fn condition(&self) -> String {
+        let (before, after) = &self.choice.condition;
+        format!("{before}{}{after}", self.text)
+    }
+
+    /// The variable that the text came from, and what that held.
+    pub fn whole(&self) -> Option<(&str, &str)> {
+        self.choice.whole().zip(Some(&*self.whole).filter(|it| !it.is_empty()))
+    }
+
+    /// Those for the texts most like it first.
+    pub fn examples(&self) -> Vec<&Example> {
+        let likeness = |text: &str| strsim::normalized_levenshtein(text, &self.text);
+        let mut all = Vec::from_iter(&self.choice.examples);
+        all.sort_by(|a, b| likeness(&b.0).total_cmp(&likeness(&a.0)));
+        all.into_iter().map(|(_, example)| example).collect()
+    }
+
+    /// The text of `file` with the branch that `code` has for it, whatever else that holds.
+    pub fn filled(&self, file: &File, code: &[&str]) -> Option<String> {
+        let mut lines = indented(code, "");
+        let first = lines.first_mut()?;
+        *first = unchained(first).unwrap_or(first.clone());
+        let reply = match first.starts_with("case ") {
+            true => format!("switch (0) {{\n{}\n}}", lines.join("\n")),
+            false => lines.join("\n"),
+        };
+        let is_it =
+            |it: &Branch| it.compared.iter().any(|(_, text)| unquoted(text.text) == self.text);
+        let branch = Source::of(&file.path, &reply)?.branches().into_iter().find(is_it)?;
+        let (at, depth, [before, after]) = &self.choice.gap;
+        let code = alone(&reply, branch.own);
+        let code = indented(&Vec::from_iter(code.lines()), depth).join("\n");
+        Some([&file.text[..*at], before, code.trim_start(), after, &file.text[*at..]].concat())
+    }
+}

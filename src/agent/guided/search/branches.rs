@@ -1,0 +1,91 @@
+//! Finds the cases that the code lacks, and adds one branch after another where a test needs several.
+
+use std::time::Duration;
+
+use super::super::bench::Run;
+use super::super::candidates::Candidate;
+use super::super::cases::{self, Choice, Missing};
+use super::super::file::File;
+use super::super::plan::Question;
+use super::{Progress, Search};
+use crate::agent::error::Stop;
+use crate::agent::turn::Turn;
+use crate::verify::Scope;
+
+/// For the traced run that shows the texts. None is made if plain tests take a third of it.
+const WATCHING_TIME: Duration = Duration::from_secs(20);
+/// After the first, for one test.
+const MAX_FURTHER: usize = 5;
+
+/// What `new` has more than `old`, in one piece.
+fn addition<'a>(old: &str, new: &'a str) -> &'a str {
+    let same = old.chars().zip(new.chars()).take_while(|(a, b)| a == b);
+    let start = same.map(|(c, _)| c.len_utf8()).sum();
+    new.get(start..start + new.len().saturating_sub(old.len())).unwrap_or_default()
+}
+
+impl Search {
+    pub(super) async fn find_missing(
+        &self,
+        turn: &mut Turn<'_>,
+        wanted: impl Fn(&File, &Choice) -> bool,
+    ) -> Result<Vec<Missing>, Stop> {
+        if !self.may_patch(turn) || self.tests_took * 3 > WATCHING_TIME {
+            return Ok(Vec::new());
+        }
+        let choices = cases::choices(&self.files, wanted);
+        let drafts = cases::watching(&self.files, &choices).into_iter();
+        let drafts = Vec::from_iter(drafts.map(|(file, text)| Candidate { file, text }));
+        let paths = Vec::from_iter(drafts.iter().map(|it| &*self.files.0[it.file].path));
+        if drafts.is_empty() || !self.bench.is_unasked(turn, &paths).await {
+            return Ok(Vec::new());
+        }
+        let scope = Scope::Traced(Box::new(self.census.clone()));
+        let run = Run { variants: vec![&drafts], scope, limit: WATCHING_TIME, is_shown: false };
+        let finding = self.bench.run(turn, &self.files, run).await?;
+        Ok(finding.map(|(_, it)| cases::missing(&choices, &it.sightings)).unwrap_or_default())
+    }
+
+    /// Goes on from a branch that breaks nothing, while the failing tests come to another missing
+    /// case. Unless fewer fail in the end, none of those branches is kept.
+    pub(super) async fn add_further(
+        &mut self,
+        turn: &mut Turn<'_>,
+        first: Candidate,
+        temperature: f64,
+    ) -> Result<Progress, Stop> {
+        let (file, before) = (first.file, self.files.0[first.file].text.clone());
+        let (mut progress, mut added) = (Progress::Harmless(first), Vec::new());
+        while let Progress::Harmless(Candidate { text, .. }) = &progress
+            && added.len() < MAX_FURTHER
+        {
+            added.push(addition(&self.files.0[file].text, text).to_owned());
+            self.files.0[file].set(text.clone());
+            let missing = self.find_missing(turn, |_, choice| choice.file == file).await?;
+            let Some(next) = missing.into_iter().next() else { break };
+            progress = self.attempt(turn, &Question::Branch(next, 0), temperature).await?;
+        }
+        match progress {
+            Progress::Passed => self.drop_unneeded(turn, file, &added).await?,
+            Progress::Better => {}
+            _ => self.files.0[file].set(before),
+        }
+        Ok(progress)
+    }
+
+    /// A text may have been meant for the last `else`.
+    async fn drop_unneeded(
+        &mut self,
+        turn: &mut Turn<'_>,
+        file: usize,
+        added: &[String],
+    ) -> Result<(), Stop> {
+        for branch in added {
+            let without = Candidate { file, text: self.files.0[file].text.replacen(branch, "", 1) };
+            if self.test(turn, &without).await?.is_some_and(|it| self.passes(&it)) {
+                self.files.0[file].set(without.text);
+            }
+        }
+        Ok(())
+    }
+}
