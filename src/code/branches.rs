@@ -16,10 +16,10 @@ pub enum Form {
 
 #[derive(Clone, Debug)]
 pub struct Branch<'a> {
-    /// From its `if`, `elif` or `case` to the end of its body.
+    /// From its `if`, `elif` or `case` to the end of its body, which a `case` may share with the next.
     pub own: Span<'a>,
     pub form: Form,
-    /// The same for all whose statements are neighbours, and for the cases of one `switch`.
+    /// The first byte of the block that holds its statement, or of the body of its `switch`.
     pub block: usize,
     /// Each expression that its condition holds equal to a text, and that text with its quotes.
     pub compared: Vec<(Span<'a>, Span<'a>)>,
@@ -63,7 +63,9 @@ pub fn find<'a>(root: Node, text: &'a str) -> Vec<Branch<'a>> {
             }
             "switch_case" => {
                 let subject = unwrapped(field(*above.iter().nth_back(1)?, &["value"])?);
-                (Form::Case, node, vec![(subject, field(node, &["value"])?)])
+                let mut clauses = std::iter::successors(Some(node), Node::next_named_sibling);
+                let last = clauses.find(|it| field(*it, &["body"]).is_some())?;
+                (Form::Case, last, vec![(subject, field(node, &["value"])?)])
             }
             _ => return None,
         };
@@ -74,7 +76,7 @@ pub fn find<'a>(root: Node, text: &'a str) -> Vec<Branch<'a>> {
                 text: text.get(node.start_byte()..end.end_byte())?,
             },
             form,
-            block: above.iter().rfind(|it| !is_link(it))?.id(),
+            block: above.iter().rfind(|it| !is_link(it))?.start_byte(),
             compared: texts.map(|(subject, text)| (span(subject), span(text))).collect(),
         })
     };

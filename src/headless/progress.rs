@@ -302,7 +302,10 @@ impl View for Progress {
                     "compacted the conversation from {tokens_before} to {tokens_after} tokens"
                 )));
             }
-            Event::Notice { severity: Severity::Info, text } => self.say(&style.dim(text)),
+            Event::Notice { severity: Severity::Info, text } => {
+                self.log_held_reply();
+                self.say(&style.dim(text));
+            }
             Event::Notice { severity: Severity::Warning, text } => {
                 self.say(&style.yellow(&format!("warning: {text}")))
             }

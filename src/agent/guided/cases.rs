@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::File;
 use super::files::Files;
-use super::splice::indented;
 use super::words::{indentation, is_word};
 use crate::code::{Branch, Form, Language, Source, Span};
 use crate::verify::{SEE, Sighting};
@@ -39,8 +38,8 @@ pub struct Choice {
     examples: Vec<(String, Example)>,
     /// What goes before and after a text to make a condition of it.
     condition: (String, String),
-    /// The byte at which a new branch goes, its indentation, and what stands before and after it.
-    gap: (usize, String, [String; 2]),
+    /// The byte at which a new branch goes, its indentation, and what joins it to the code before.
+    gap: (usize, String, String),
 }
 
 #[derive(Clone)]
@@ -67,29 +66,41 @@ pub fn unchained(line: &str) -> Option<String> {
     Some(format!("{}if{rest}", indentation(line)))
 }
 
-fn alone(text: &str, own: Span) -> String {
-    let code = own.text.replace(&format!("\n{}", indentation(line_of(text, own.start))), "\n");
-    unchained(&code).unwrap_or(code)
+/// The branch with no `else`, for a line that is indented by `depth`. Texts keep their own lines.
+fn moved(source: &Source, branch: &Branch, depth: &str) -> String {
+    let (own, mut code) = (branch.own, String::new());
+    let (old, mut byte) = (indentation(line_of(source.text(), own.start)), own.start);
+    let mut is_label = branch.form == Form::Case;
+    for line in own.text.split_inclusive('\n') {
+        is_label &= line.trim_end().ends_with(':');
+        if byte == own.start {
+            code += &unchained(line).unwrap_or(line.into());
+        } else if source.is_in_string(byte - 1) || line.trim().is_empty() {
+            code += line;
+        } else if !is_label {
+            code.extend([depth, line.strip_prefix(old).unwrap_or(line.trim_start())]);
+        }
+        byte += line.len();
+    }
+    code
 }
 
-/// After the last of `branches`. In a `switch` it is before the first, as the last may fall through.
-fn gap(source: &Source, branches: &[&Branch]) -> (usize, String, [String; 2]) {
-    let (text, first, last) = (source.text(), branches[0], branches[branches.len() - 1]);
+/// After `last`. In a `switch` it is at the start, as any clause may fall through to the next.
+fn gap(source: &Source, last: &Branch) -> (usize, String, String) {
+    let text = source.text();
     let (line, end) = (line_of(text, last.own.start), last.own.bytes().end);
     let (depth, rest) = (indentation(line), text[end..].lines().next().unwrap_or_default());
     let is_cuddled =
         rest.starts_with(" else") || rest.is_empty() && line.trim_start().starts_with('}');
     let before = match last.form {
-        Form::Case => {
-            return (first.own.start, depth.into(), [String::new(), format!("\n{depth}")]);
-        }
+        Form::Case => return (last.block + 1, depth.into(), format!("\n{depth}")),
         Form::Alone => format!("\n{depth}"),
         Form::Chained if source.language() == Language::Python => format!("\n{depth}el"),
         Form::Chained if is_cuddled => " else ".into(),
         Form::Chained => format!("\n{depth}else "),
     };
-    let is_comment = ["//", "#"].iter().any(|it| rest.trim_start().starts_with(it));
-    (end + if is_comment { rest.len() } else { 0 }, depth.into(), [before, String::new()])
+    let is_comment = ["//", "/*", "#"].iter().any(|it| rest.trim_start().starts_with(it));
+    (end + if is_comment { rest.len() } else { 0 }, depth.into(), before)
 }
 
 fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
@@ -117,12 +128,11 @@ fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
             _ => (format!("{} {is} {quote}", subject.text), quote.into()),
         };
         let example = |&(branch, _, literal): &(&Branch, Span, Span)| {
-            let (own, code) = (unquoted(literal.text), alone(text, branch.own));
+            let (own, code) = (unquoted(literal.text), moved(source, branch, ""));
             (own.into(), Example { condition: format!("{}{own}{quote}", condition.0), code })
         };
         let mut examples = Vec::from_iter(group.iter().map(example));
-        // A `case` that only falls through shows nothing.
-        examples.retain(|(_, it)| it.code.len() <= MAX_EXAMPLE_BYTES && !it.code.ends_with(':'));
+        examples.retain(|(_, it)| it.code.len() <= MAX_EXAMPLE_BYTES);
         (texts.len() >= LEAST_TEXTS && !examples.is_empty()).then(|| Choice {
             file: at,
             line: text[..subject.start].matches('\n').count(),
@@ -131,7 +141,7 @@ fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
             texts,
             examples,
             condition,
-            gap: gap(source, &Vec::from_iter(group.iter().map(|it| it.0))),
+            gap: gap(source, group[group.len() - 1].0),
         })
     };
     let mut all = Vec::from_iter(groups.into_values().filter_map(choice));
@@ -233,19 +243,19 @@ impl Missing {
 
     /// The text of `file` with the branch that `code` has for it, whatever else that holds.
     pub fn filled(&self, file: &File, code: &[&str]) -> Option<String> {
-        let mut lines = indented(code, "");
-        let first = lines.first_mut()?;
-        *first = unchained(first).unwrap_or(first.clone());
-        let reply = match first.starts_with("case ") {
-            true => format!("switch (0) {{\n{}\n}}", lines.join("\n")),
-            false => lines.join("\n"),
-        };
+        let (first, rest) = code.split_first()?;
+        let reply =
+            [&unchained(first).unwrap_or(first.to_string()), "\n", &rest.join("\n")].concat();
+        let is_case = first.trim_start().starts_with("case ");
+        let reply = if is_case { format!("switch (0) {{\n{reply}\n}}") } else { reply };
         let is_it =
             |it: &Branch| it.compared.iter().any(|(_, text)| unquoted(text.text) == self.text);
-        let branch = Source::of(&file.path, &reply)?.branches().into_iter().find(is_it)?;
-        let (at, depth, [before, after]) = &self.choice.gap;
-        let code = alone(&reply, branch.own);
-        let code = indented(&Vec::from_iter(code.lines()), depth).join("\n");
-        Some([&file.text[..*at], before, code.trim_start(), after, &file.text[*at..]].concat())
+        let (source, (at, depth, joint)) = (Source::of(&file.path, &reply)?, &self.choice.gap);
+        let code = moved(&source, &source.branches().into_iter().find(is_it)?, depth);
+        let text = [&file.text[..*at], joint, &code, &file.text[*at..]].concat();
+        // An `if` in its body could take the `else` that follows.
+        let end = at + joint.len() + code.len();
+        let is_whole = |it: &Branch| is_it(it) && it.own.bytes().end == end;
+        Source::of(&file.path, &text)?.branches().iter().any(is_whole).then_some(text)
     }
 }

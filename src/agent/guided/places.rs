@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
 use super::lead::Lead;
-use super::words::{indentation, is_code, mentions, terms, words};
+use super::words::{indentation, is_code, is_word, mentions, terms, words};
 use crate::code::{Definition, Kind};
 
 const MAX_PASSAGES: usize = 16;
@@ -35,6 +35,8 @@ const LED: f64 = 0.25;
 const DECIDES: f64 = 0.08;
 const OPERATORS: [&str; 11] =
     [" < ", " > ", "<=", ">=", "==", "!=", " + ", " - ", "&&", "||", "if "];
+/// What a function weighs less if it only hands its arguments on.
+const FORWARDS: f64 = 0.15;
 /// What a constant weighs less than the heaviest line that uses it.
 const USED_VALUE: f64 = 0.12;
 /// For each doubling of a passage's heavy lines.
@@ -164,6 +166,15 @@ fn raised(files: &Files, failure: &Failure) -> Vec<(usize, Range<usize>, f64)> {
     found
 }
 
+/// Whether a line is made of calls and names alone.
+fn only_calls(line: &str) -> bool {
+    line.contains('(')
+        && line.chars().all(|c| is_word(c) || " \t().,:;&".contains(c))
+        && !["&&", "not ", " and ", " or ", " if ", " in ", " is "]
+            .iter()
+            .any(|it| line.contains(it))
+}
+
 /// `said` is the text whose words count.
 fn weights(files: &Files, task: &str, failure: &Failure, said: &str) -> Weights {
     let functions = functions(files, task, &files.failing_tests(failure));
@@ -200,6 +211,10 @@ fn weights(files: &Files, task: &str, failure: &Failure, said: &str) -> Weights 
             + DECIDES * f64::from(decides);
         let is_own = |it: &&Function| it.file == at && it.definition.lines.contains(&line);
         if let Some(function) = functions.iter().rfind(is_own) {
+            let body = &function.definition.body;
+            let code = || body.clone().filter_map(|it| texts[at].get(it)).filter(|it| is_code(it));
+            *weight -=
+                FORWARDS * f64::from(code().nth(1).is_none() && code().any(|it| only_calls(it)));
             *weight += FUNCTION_WORDS * echo(&function.terms) / loudest
                 + match is_traced {
                     true => {

@@ -10,6 +10,7 @@ import importlib.util
 import json
 import linecache
 import os
+import re
 import sys
 import threading
 from collections import deque
@@ -21,8 +22,15 @@ FOLDER = os.path.dirname(os.path.abspath(__file__))
 ROOT = os.path.dirname(FOLDER) + os.sep
 LEAVING = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST")}
 PAUSING = {dis.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM", "SEND", "RESUME")}
+LOOP = re.compile(r"\s*(async +)?(for|while) .*[:([] *(#.*)?$")
 MAX_STEPS = 200
+# Of the passing rounds of one test's loops.
+MAX_ROUNDS = 500
 MAX_SEEN, MAX_TEXT, MAX_SIGN, MAX_MEMBERS = 200, 40, 3, 8
+
+
+def depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def brief(value: object, text: str) -> str:
@@ -46,9 +54,11 @@ class Tracer:
         self.noted: set[tuple[bool, int]] = set()
         self.test: FrameType | None = None
         self.raised: list[type] = []
-        # What the test's earlier lines reached: all of it, and the latest by line.
-        self.earlier: set[tuple[str, int]] = set()
+        # What each line of the test reached when it last ran, and the same in the order of time.
+        self.by_line: dict[int, set[tuple[str, int]]] = {}
         self.steps: deque[tuple[int, set[tuple[str, int]]]] = deque(maxlen=MAX_STEPS)
+        # Whether it has asserted anything since its last note, and how many rounds were noted.
+        self.has_asserted, self.rounds = False, 0
         self.late: set[tuple[str, int]] = set()
         # The latest last.
         self.seen: dict[tuple[int, str], str] = {}
@@ -72,9 +82,13 @@ class Tracer:
     def call(self, frame: FrameType, *_: Any) -> Any:
         code = frame.f_code
         if self.name(code.co_filename) is None:
+            # An error in a subtest is caught before it leaves the test.
+            if code.co_name == "addSubTest" and any(map(frame.f_locals.get, code.co_varnames[3:4])):
+                self.raised.append(AssertionError)
             return None
         if self.test is None and code.co_name.startswith(("test", "runTest")):
             self.test, self.raised, self.late = frame, [], set()
+            self.by_line, self.has_asserted, self.rounds = {0: self.lines}, False, 0
         if code.co_name == "<module>" and frame.f_back and self.test is None:
             return self.in_import
         return self.in_test if frame is self.test else self.in_code
@@ -91,8 +105,11 @@ class Tracer:
 
     def in_test(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
-            self.earlier |= self.lines
-            self.lines = set()
+            text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+            if self.has_asserted and frame.f_lineno in self.by_line and LOOP.match(text):
+                self.end_round(frame)
+            self.has_asserted |= "assert" in text or "subTest" in text
+            self.lines = self.by_line[frame.f_lineno] = set()
             self.steps.append((frame.f_lineno, self.lines))
         elif event == "exception":
             if AssertionError not in self.raised:
@@ -104,19 +121,35 @@ class Tracer:
                 return self.in_test
             # A subtest's failure is caught before it leaves the test.
             failed = step not in LEAVING or AssertionError in self.raised
-            if not any("Skip" in kind.__name__ for kind in self.raised):
+            is_news = failed or self.has_asserted or not self.rounds
+            if is_news and not any("Skip" in kind.__name__ for kind in self.raised):
                 self.note(frame.f_code.co_name, failed)
-            self.test, self.lines, self.earlier, self.seen = None, set(), set(), {}
+            self.test, self.lines, self.by_line, self.seen = None, set(), {}, {}
             self.steps.clear()
         return self.in_test
 
+    def end_round(self, test: FrameType) -> None:
+        """Each row of a test's table counts as a test."""
+        failed = AssertionError in self.raised
+        if failed or self.rounds < MAX_ROUNDS:
+            self.note(test.f_code.co_name, failed)
+        self.raised, self.late, self.seen = [], set(), {}
+        self.has_asserted, self.rounds = False, self.rounds + 1
+
     def since_last_assertion(self, test: FrameType) -> set[tuple[str, int]]:
+        """With what the blocks around the failing line have prepared."""
         reached: set[tuple[str, int]] = set()
+        path = test.f_code.co_filename
         for line, lines in reversed(self.steps):
             is_another = reached and line != test.f_lineno
-            if is_another and "assert" in linecache.getline(test.f_code.co_filename, line or 0):
+            if is_another and "assert" in linecache.getline(path, line or 0):
                 break
             reached |= lines
+        own = depth(linecache.getline(path, test.f_lineno))
+        for line, lines in self.by_line.items():
+            text = linecache.getline(path, line or 0)
+            if text and depth(text) < own and "assert" not in text:
+                reached |= lines
         return reached
 
     def by_file(self, lines: set[tuple[str, int]]) -> dict[str, list[int]]:
@@ -126,7 +159,7 @@ class Tracer:
         return files
 
     def note(self, test: str, failed: bool) -> None:
-        lines = self.lines | self.earlier
+        lines = self.lines.union(*self.by_line.values())
         key = (failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
             return

@@ -78,9 +78,9 @@ fn a_javascript_branch_is_written_as_its_neighbours_are() {
             "\n  else if (op === '*') return a * b;",
         ),
         (
-            "switch (op) {\n    §case '+':\n      return a + b;\n    case '-':\n      return a - b;\n  }",
-            "case '*':\n  return a * b;",
-            "case '*':\n      return a * b;\n    ",
+            "switch (op) {§\n    case 0:\n    case '+':\n      return a + b;\n    case '-':\n      return a - b;\n  }",
+            "case '*':\ncase '-':\n  return a * b;",
+            "\n    case '*':\n      return a * b;",
         ),
     ] {
         let (world, source) =
@@ -101,4 +101,27 @@ fn no_branch_is_asked_for_where_most_texts_have_none() {
     let model = Model::answering(|_| code("n -= 1"));
     guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
     assert_has(asked(&model.requests()[0]), "This line is wrong:");
+}
+
+#[test]
+fn a_branch_keeps_the_lines_of_its_texts() {
+    let world = renderer("{'kind': 'rule'}", r"-\n-");
+    let model = Model::script([code("if node['kind'] == 'rule':\n    return '''-\n-'''")]);
+    guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+    assert_has(world.read(SOURCE), "'rule':\n        return '''-\n-'''\n    else:");
+}
+
+#[test]
+fn a_branch_that_would_take_the_else_of_its_chain_is_not_kept() {
+    let source = "module.exports = function (k, on) {\n  if (k === 'a') return 1\n  else if (k === 'b') return 2§\n  else return 9\n}\n";
+    let world = World::new();
+    world.write("lib/f.js", source.replace('§', ""));
+    (0..4).for_each(|n| world.write(format!("lib/more_{n}.js"), ""));
+    world.write("f.test.js", "require('assert').equal(require('./lib/f')('c', true), 30);\n");
+    let model = Model::script([
+        code("if (k === 'c')\n  if (on) return 30"),
+        code("if (k === 'c') return 30"),
+    ]);
+    guided(&world, &model, "Mend it.", "node f.test.js", &[]).exits(0);
+    assert_eq!(world.read("lib/f.js"), source.replace('§', "\n  else if (k === 'c') return 30"));
 }

@@ -182,3 +182,12 @@ fn tests_that_cannot_run_side_by_side_are_run_one_at_a_time() {
     unaided(&world, &locked, &[]).exits(0);
     assert_eq!(world.read(SOURCE), source.replace('-', "+"));
 }
+
+#[test]
+fn a_slip_is_mended_where_the_tests_cannot_be_traced() {
+    let source = "def f(a, b):\n    return a * 2 - b\n";
+    let world = shop(source, &["assertEqual([f(9, 5), f(1, 3)], [23, 5])"]);
+    let ended = unaided(&world, "PYTHONPATH=src python3 -S -m unittest", &[]).exits(0);
+    assert_has(&ended.stdout, "no failing test could be traced");
+    assert_eq!(world.read(SOURCE), source.replace('-', "+"));
+}

@@ -145,3 +145,17 @@ fn a_rust_fault_is_mended_and_the_tests_in_its_file_are_no_suspects() {
     assert_eq!(world.read("src/lib.rs"), source('+'));
     assert_lacks(asked(&model.requests()[0]), "fn small");
 }
+
+#[test]
+fn each_row_of_a_table_counts_as_a_test() {
+    let source = "def size(n):\n    if n < 10:\n        return 's'\n    if n < 20:\n        return §\n    return 'l'\n";
+    let rows = "for n, size_of_n in [(1, 's'), (30, 'l'), (15, 'm'), (2, 's')]:\n            with self.subTest(n):\n                self.assertEqual(size(n), size_of_n)";
+    for wrong in ["'x'", "'m' + n"] {
+        let (world, model) =
+            (library(), Model::script([call("self_verify", json!({ "locate": true }))]));
+        world.write("src/shop/__init__.py", source.replace('§', wrong));
+        world.write("test_shop.py", unittest("from shop import *", &["§"]).replace("self.§", rows));
+        world.run(&model, &["--test", TEST, "--test-retries", "0"]).finish().exits(1);
+        assert_eq!(model.results()[0].lines().nth(1).unwrap(), "src/shop/__init__.py:5 (1.00)");
+    }
+}

@@ -46,10 +46,10 @@ pub async fn experiment(
     let failure = if gate.turn.cancel.is_cancelled() { Failure::Cancelled } else { Failure::Io };
     let mut finding = finding.map_err(|error| failure.with(error.to_string()))?;
     finding.trial.outcome.output = gate.services.recorder.redact(&finding.trial.outcome.output);
-    for seen in &mut finding.sightings {
-        let redact = |text: &str| gate.services.recorder.redact(text);
-        (seen.text, seen.whole) = (redact(&seen.text), redact(&seen.whole));
-    }
+    finding.sightings.retain_mut(|seen| {
+        seen.whole = gate.services.recorder.redact(&seen.whole);
+        gate.services.recorder.redact(&seen.text) == seen.text
+    });
     Ok(finding)
 }
 

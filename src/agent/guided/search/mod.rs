@@ -44,6 +44,9 @@ const VARYING_TIME: Duration = Duration::from_secs(10);
 const PROSE_TOKENS: u64 = 200;
 const MAX_TRIMS: usize = 8;
 const NAMED_SUSPECTS: usize = 3;
+const UNTRACED: &str =
+    "no failing test could be traced, so names and stack frames must lead to the fault";
+const LLVM_TOOLS: &str = ". Rust is traced after `rustup component add llvm-tools`";
 
 /// A run of the tests on the project as it is.
 pub struct Baseline {
@@ -148,6 +151,11 @@ impl Search {
             {
                 self.failure = Failure::new(&trial.outcome.output, gate.services.project.root());
             }
+            if suspects.is_empty() && !files.0.iter().any(File::is_changed) {
+                let remedy =
+                    if self.bench.command.contains("cargo test") { LLVM_TOOLS } else { "" };
+                gate.services.recorder.events.inform(format!("{UNTRACED}{remedy}"));
+            }
             files.suspect(turn, &suspects).await?;
         }
         files.follow(turn, &self.bench.command, &self.failure).await?;
@@ -243,10 +251,7 @@ impl Search {
                     (questions, self.round) = (self.plan(&gate.turn.request), 0);
                 }
                 Progress::Cramped => {}
-                Progress::NoBetter | Progress::Harmless(_) => {
-                    gate.services.recorder.events.inform("that mends no test, or breaks another");
-                    self.round += 1;
-                }
+                Progress::NoBetter | Progress::Harmless(_) => self.round += 1,
                 Progress::Blocked => return Ok(Ending::Blocked),
             }
         }
@@ -328,6 +333,8 @@ impl Search {
             self.varied_temperature = HIGHEST_TEMPERATURE.min(temperature + WARMING);
         }
         let Some((Candidate { file, text }, Finding { trial, .. })) = best else {
+            let outcome = if is_first { "holds nothing new to test" } else { "is no better" };
+            gate.services.recorder.events.inform(format!("that reply {outcome}"));
             return Ok(Progress::NoBetter);
         };
         self.files.0[file].set(text);

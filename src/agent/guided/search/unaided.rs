@@ -56,11 +56,11 @@ impl Slips {
 }
 
 impl Search {
-    /// Few tests would let a wrong patch pass, and without a trace the lines are too many. With no
-    /// sandbox, a patch that swaps two variables could have the tests delete the wrong folder.
+    /// Few tests would let a wrong patch pass. With no sandbox, a patch that swaps two variables could
+    /// have the tests delete the wrong folder.
     pub(super) fn may_patch(&self, turn: &Turn<'_>) -> bool {
         let is_confined = turn.gate.turn.ledger.held().sandbox != SandboxLevel::None;
-        is_confined && !self.is_tiny && self.files.are_traced()
+        is_confined && !self.is_tiny
     }
 
     fn time_for_a_patch(&self) -> Duration {
@@ -268,7 +268,8 @@ impl Search {
             turn.check_limits()?;
             if told.is_none_or(|at: Instant| at.elapsed() > PROGRESS_TIME) {
                 let tried = self.slips.tried;
-                let notice = format!("trying small changes without the model ({tried} so far)");
+                let count = if tried > 0 { format!(" ({tried} so far)") } else { String::new() };
+                let notice = format!("trying small changes without the model{count}");
                 turn.gate.services.recorder.events.inform(notice);
                 told = Some(Instant::now());
             }
