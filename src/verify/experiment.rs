@@ -109,8 +109,10 @@ pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Fi
         Scope::FailingFirst(before) => {
             if let Some(selection) = Selection::of_failing(trials.command, trials.root, &before) {
                 let trial = trials.of(&selection.only()).run(&changes, State::AFTER).await?;
-                let are_as_many = trial.census.failures().is_some()
-                    && trial.census.failures() >= before.failures();
+                let are_as_many = match trial.census.failures() {
+                    None => !trial.census.unloaded.is_empty() && before.failures().is_some(),
+                    some => some >= before.failures(),
+                };
                 if are_as_many || trial.exit_code().is_none() {
                     return found(trial, Traced::default());
                 }

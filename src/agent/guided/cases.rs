@@ -198,9 +198,10 @@ pub fn missing(choices: &[Choice], sightings: &[Sighting]) -> Vec<Missing> {
             texts.iter().filter(|it| !choice.texts.contains(**it)).count()
         };
         let passing = seen(false);
-        // Where most texts have no branch, as with the characters of a parser, one more says nothing.
-        let is_closed =
-            strays(&passing) * 2 <= passing.len() && strays(&seen(true)) <= choice.texts.len();
+        // Where many texts have no branch, as with the characters of a parser, one more says nothing.
+        let own = choice.texts.len();
+        let spare = if own > LEAST_TEXTS { own } else { passing.len() / 2 };
+        let is_closed = strays(&passing) <= spare && strays(&seen(true)) <= own + spare;
         let is_plain =
             !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"'\"`\\".contains(c));
         if is_plain && is_closed && !passing.contains(text) && known.insert(place) {

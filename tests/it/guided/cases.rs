@@ -94,7 +94,7 @@ fn a_javascript_branch_is_written_as_its_neighbours_are() {
 }
 
 #[test]
-fn no_branch_is_asked_for_where_most_texts_have_none() {
+fn no_branch_is_asked_for_where_many_texts_have_none() {
     let source = "def depth(text):\n    n = 0\n    for c in text:\n        if c == '(':\n            n += 1\n        \
         elif c == ')':\n            n -= 2\n    return n\n";
     let world = shop(source, &["assertEqual(depth('(ab'), 1)", "assertEqual(depth('(z)'), 0)"]);

@@ -15,7 +15,7 @@ use crate::verify::Scope;
 /// For the traced run that shows the texts. None is made if plain tests take a third of it.
 const WATCHING_TIME: Duration = Duration::from_secs(20);
 /// After the first, for one test.
-const MAX_FURTHER: usize = 5;
+const MAX_FURTHER: usize = 9;
 
 /// What `new` has more than `old`, in one piece.
 fn addition<'a>(old: &str, new: &'a str) -> &'a str {
@@ -52,6 +52,7 @@ impl Search {
         &mut self,
         turn: &mut Turn<'_>,
         first: Candidate,
+        example: usize,
         temperature: f64,
     ) -> Result<Progress, Stop> {
         let (file, before) = (first.file, self.files.0[first.file].text.clone());
@@ -63,7 +64,7 @@ impl Search {
             self.files.0[file].set(text.clone());
             let missing = self.find_missing(turn, |_, choice| choice.file == file).await?;
             let Some(next) = missing.into_iter().next() else { break };
-            progress = self.attempt(turn, &Question::Branch(next, 0), temperature).await?;
+            progress = self.attempt(turn, &Question::Branch(next, example), temperature).await?;
         }
         match progress {
             Progress::Passed => self.drop_unneeded(turn, file, &added).await?,

@@ -98,6 +98,8 @@ pub struct Search {
     room: Room,
     varied_temperature: f64,
     leads: Vec<Lead>,
+    /// That waits until each missing branch has been asked for.
+    is_probed: bool,
     missing: Vec<Missing>,
     slips: Slips,
     /// Whether the change with which the tests pass is none of the model's.
@@ -131,6 +133,7 @@ impl Search {
             room: Room::Code,
             varied_temperature: VARIED_TEMPERATURE,
             leads: Vec::new(),
+            is_probed: false,
             missing: Vec::new(),
             slips: Slips::default(),
             is_unaided: false,
@@ -171,7 +174,8 @@ impl Search {
         let is_reached =
             |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
         self.missing = self.find_missing(turn, is_reached).await?;
-        self.probe(turn).await
+        (self.leads, self.is_probed) = (Vec::new(), false);
+        Ok(())
     }
 
     /// The changes that were kept.
@@ -217,6 +221,10 @@ impl Search {
         let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
         let mut questions = self.plan(&gate.turn.request);
         for made in 0_u32.. {
+            if !self.is_probed && self.round >= plan::branches(&self.missing).len() {
+                self.probe(turn).await?;
+                (questions, self.is_probed) = (self.plan(&gate.turn.request), true);
+            }
             let spent = gate.turn.ledger.held().elapsed();
             let left = gate.services.settings.timeout.map(|limit| limit.saturating_sub(spent));
             let is_short = left.is_some_and(|left| left < slowest * LOOP_COST);
@@ -231,13 +239,15 @@ impl Search {
                 if self.round < questions.len() { 0.0 } else { self.varied_temperature };
             let question = &questions[self.round % questions.len()];
             turn.check_limits()?;
-            if self.mend_slip(turn, made, took).await? {
+            if self.is_probed && self.mend_slip(turn, made, took).await? {
                 return self.apply(turn).await;
             }
             let began = Instant::now();
-            let progress = match self.attempt(turn, question, temperature).await? {
-                Progress::Harmless(first) => self.add_further(turn, first, temperature).await?,
-                progress => progress,
+            let progress = match (self.attempt(turn, question, temperature).await?, question) {
+                (Progress::Harmless(first), &Question::Branch(_, example)) => {
+                    self.add_further(turn, first, example, temperature).await?
+                }
+                (progress, _) => progress,
             };
             (slowest, took) = (slowest.max(began.elapsed()), took + began.elapsed());
             match progress {

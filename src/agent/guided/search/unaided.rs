@@ -139,7 +139,6 @@ impl Search {
 
     /// Finds the leads: those that break the fewest other tests first.
     pub(super) async fn probe(&mut self, turn: &mut Turn<'_>) -> Result<(), Stop> {
-        self.leads.clear();
         if !self.may_patch(turn) {
             return Ok(());
         }

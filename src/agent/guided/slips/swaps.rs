@@ -300,7 +300,15 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
             let mut others = site.variables.clone();
             let is_local = others.contains(&span.text);
             others.retain(|_| is_local);
-            site.instead(span, 0.25, others)
+            // As in `width=height`, where there is a `width` too.
+            let before =
+                site.text[..span.start].trim_end().strip_suffix(['=', ':']).unwrap_or_default();
+            let is_label = |name: &&str| {
+                let rest = before.trim_end().strip_suffix(*name);
+                rest.is_some_and(|it| it.trim_end().ends_with(['(', ',', '.']))
+            };
+            let namesake = others.iter().copied().filter(is_label);
+            [site.instead(span, 2.0, namesake), site.instead(span, 0.25, others.clone())].concat()
         }
         Role::Number => {
             let near = span.text.parse::<u32>().into_iter().flat_map(|it| numbers(it.into()));
