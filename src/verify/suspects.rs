@@ -45,19 +45,21 @@ pub struct Suspect {
     pub score: f64,
 }
 
-/// A text that a test brought to a call of `SEE`, before any of its assertions had failed.
+/// A text that tests brought to a call of `SEE`, each before any of its assertions had failed.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Sighting {
     pub place: usize,
     pub text: String,
     /// The members of the call's last argument, in brief.
     pub whole: String,
-    /// Whether the test did.
+    /// How many tests brought it, of those that failed and of those that passed.
     #[serde(skip)]
-    pub failed: bool,
+    pub failed: usize,
+    #[serde(skip)]
+    pub passed: usize,
 }
 
-/// The likeliest line comes first, and a test's latest sighting.
+/// The likeliest line comes first, and the sighting with which a failing test ended.
 #[derive(Default)]
 pub(super) struct Traced {
     pub suspects: Vec<Suspect>,
@@ -91,8 +93,8 @@ struct Spectrum {
     failing: f64,
     lines: BTreeMap<String, BTreeMap<usize, Reach>>,
     recent: Lines,
-    /// By whether the test failed, the place and the text, each with its order.
-    sightings: BTreeMap<(bool, usize, String), (usize, Sighting)>,
+    /// By the place and the text, each with its order among those of failing tests.
+    sightings: BTreeMap<(usize, String), (usize, Sighting)>,
 }
 
 /// Runs the tests. There is no suspect if no failing test was traced.
@@ -177,12 +179,17 @@ impl Spectrum {
 
     /// A line that a failing test reached only for its earlier assertions counts half.
     fn add(&mut self, Trace { failed, lines, late, seen, .. }: &Trace) {
-        for one in seen.iter().filter(|it| it.text.len() + it.whole.len() <= MAX_SIGHTING_BYTES) {
-            let (key, order) = ((*failed, one.place, one.text.clone()), self.sightings.len());
-            if order < MAX_SIGHTINGS {
-                self.sightings
-                    .entry(key)
-                    .or_insert((order, Sighting { failed: *failed, ..one.clone() }));
+        for (order, one) in seen.iter().enumerate() {
+            if self.sightings.len() < MAX_SIGHTINGS
+                && one.text.len() + one.whole.len() <= MAX_SIGHTING_BYTES
+            {
+                let new = || (usize::MAX, one.clone());
+                let (first, known) =
+                    self.sightings.entry((one.place, one.text.clone())).or_insert_with(new);
+                *(if *failed { &mut known.failed } else { &mut known.passed }) += 1;
+                if *failed && order < *first {
+                    (*first, known.whole) = (order, one.whole.clone());
+                }
             }
         }
         self.failing += f64::from(*failed);

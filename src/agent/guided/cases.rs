@@ -1,5 +1,5 @@
 //! A missing case. Where code chooses among branches by a text, such as an operator or the name of a
-//! type, a run of the tests shows which texts get there. One that only failing tests bring, and that
+//! type, a run of the tests shows which texts get there. One that mostly failing tests bring, and that
 //! no branch is for, may need a branch of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -186,25 +186,23 @@ pub fn watching(files: &Files, choices: &[Choice]) -> Vec<(usize, String)> {
 /// One at most for each choice, and first the one that a failing test came to last.
 pub fn missing(choices: &[Choice], sightings: &[Sighting]) -> Vec<Missing> {
     let (mut found, mut known) = (Vec::new(), BTreeSet::new());
-    for Sighting { place, text, whole, .. } in sightings.iter().filter(|it| it.failed) {
+    // A loose test may pass without the branch.
+    for Sighting { place, text, whole, .. } in sightings.iter().filter(|it| it.failed >= it.passed)
+    {
         let Some(choice) = choices.get(*place).filter(|it| !it.texts.contains(text)) else {
             continue;
         };
-        let seen = |failed: bool| {
-            let own = sightings.iter().filter(|it| it.place == *place && it.failed == failed);
-            BTreeSet::from_iter(own.map(|it| &it.text))
-        };
-        let strays = |texts: &BTreeSet<&String>| {
-            texts.iter().filter(|it| !choice.texts.contains(**it)).count()
-        };
-        let passing = seen(false);
+        let seen = || sightings.iter().filter(|it| it.place == *place);
+        let strays = Vec::from_iter(seen().filter(|it| !choice.texts.contains(&it.text)));
         // Where many texts have no branch, as with the characters of a parser, one more says nothing.
         let own = choice.texts.len();
-        let spare = if own > LEAST_TEXTS { own } else { passing.len() / 2 };
-        let is_closed = strays(&passing) <= spare && strays(&seen(true)) <= own + spare;
+        let spare =
+            if own > LEAST_TEXTS { own } else { seen().filter(|it| it.passed > 0).count() / 2 };
+        let is_closed = strays.iter().filter(|it| it.passed > 0).count() <= spare
+            && strays.len() <= 2 * own + spare;
         let is_plain =
             !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"'\"`\\".contains(c));
-        if is_plain && is_closed && !passing.contains(text) && known.insert(place) {
+        if is_plain && is_closed && known.insert(place) {
             found.push(Missing {
                 choice: choice.clone(),
                 text: text.clone(),

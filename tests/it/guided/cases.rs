@@ -47,9 +47,11 @@ fn a_test_that_needs_two_branches_gets_both_or_neither() {
 
 #[test]
 fn a_branch_that_the_tests_do_not_need_is_dropped() {
-    let source = "def sign(kind):\n    if kind == 'add':\n        return '+'\n    if kind == 'sub':\n        return '-'§\n    return ''\n";
-    let world =
-        shop(&source.replace('§', ""), &["assertEqual([sign('mul'), sign('nop')], ['*', ''])"]);
+    let source = "def sign(kind):\n    if kind in ('add', 'plus'):\n        return '+'\n    if kind == 'sub':\n        return '-'§\n    return ''\n";
+    let world = shop(
+        &source.replace('§', ""),
+        &["assertEqual([sign('mul'), sign('nop')], ['*', ''])", "assertIsNotNone(sign('mul'))"],
+    );
     let model = Model::script([
         code("if kind == 'nop':\n    return ''"),
         code("if kind == 'mul':\n    return '*'"),
