@@ -8,7 +8,7 @@ use super::merge::merge;
 use super::places::Passage;
 use super::plan::{Question, Spot};
 use super::request::Answer;
-use super::splice::{code_of, parts, placements, replaced};
+use super::splice::{code_of, parts, placements, replaced, restyled};
 use super::words::{indentation, is_code, words};
 use crate::code::{Definition, Kind, Language, new_syntax_errors};
 
@@ -86,6 +86,8 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
     if code.is_empty() {
         return Vec::new();
     }
+    let code = restyled(&files.0[question.file()], &code);
+    let code = Vec::from_iter(code.iter().map(String::as_str));
     let (at, texts) = match question {
         Question::Mend(spot) | Question::Divert(spot, Forced(_) | Skipped) => {
             // The model may see the fault in another of the functions that it was shown.

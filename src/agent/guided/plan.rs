@@ -79,6 +79,16 @@ impl Question {
         }
     }
 
+    /// Its place in `Files`.
+    pub fn file(&self) -> usize {
+        match self {
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => it.passage.file,
+            Self::Rewrite(it, _) | Self::Blank(it, _) => it.file,
+            Self::Branch(it, _) => it.choice.file,
+            Self::New(file, _) | Self::Whole(file) => *file,
+        }
+    }
+
     /// For a person.
     pub fn subject(&self, files: &Files) -> String {
         let place = |it: &Passage| match (&files.0[it.file].path, &it.owner) {

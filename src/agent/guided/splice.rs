@@ -7,7 +7,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::file::File;
 use super::places::Passage;
-use super::words::{indentation, is_word};
+use super::words::{indentation, is_code, is_word};
+use crate::code::Source;
 
 /// How much of a line must stay for another to be a rewording of it.
 const ALIKE: f64 = 0.6;
@@ -40,6 +41,31 @@ pub fn code_of(reply: &str) -> Vec<&str> {
 
 fn is_blank(line: &&str) -> bool {
     line.trim().is_empty()
+}
+
+/// Indented with tabs or with spaces, whichever the file has. Texts keep their own lines, and so does
+/// an unknown language, where a tab may mean something.
+pub fn restyled(file: &File, code: &[&str]) -> Vec<String> {
+    let depths = file.text.lines().filter(|it| is_code(it)).map(indentation);
+    let (tabs, spaces): (Vec<_>, Vec<_>) =
+        depths.filter(|it| !it.is_empty()).partition(|it| it.starts_with('\t'));
+    let is_narrow = code.iter().any(|line| indentation(line).matches(' ').count() % 4 == 2);
+    let (foreign, own) = match spaces.iter().min_by_key(|it| it.len()) {
+        Some(&step) if spaces.len() >= tabs.len() => ("\t", step),
+        _ if tabs.is_empty() => ("\t", "\t"),
+        _ => (if is_narrow { "  " } else { "    " }, "\t"),
+    };
+    let (reply, mut byte) = (code.join("\n"), 0);
+    let source = Source::of(&file.path, &reply);
+    let restyle = |line: &&str| {
+        let (depth, start) = (indentation(line), byte);
+        byte += line.len() + 1;
+        let is_kept = !depth.contains(foreign)
+            || file.text.lines().any(|it| it == *line)
+            || source.as_ref().is_none_or(|it| it.is_in_string(start.saturating_sub(1)));
+        if is_kept { line.to_string() } else { depth.replace(foreign, own) + line.trim_start() }
+    };
+    code.iter().map(restyle).collect()
 }
 
 /// Moved, so that its first line starts at `depth`.

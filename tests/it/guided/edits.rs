@@ -94,6 +94,18 @@ fn a_file_keeps_its_line_endings_and_its_mark() {
 }
 
 #[test]
+fn a_file_keeps_its_tabs_or_spaces_and_a_text_its_own() {
+    let old = "def f(n):\n§return 'big'\n";
+    let new = "def f(n):\n§if n < 0:\n§§return '''a\n    b'''\n§return 'big'\n";
+    let assertions = [r"assertEqual([f(1), f(-1)], ['big', 'a\n    b'])"];
+    for (own, foreign) in [("\t", "    "), ("\t", "  "), ("  ", "\t")] {
+        let [old, reply, new] = [(old, own), (new, foreign), (new, own)];
+        let with = |(text, step): (&str, &str)| text.replace('§', step);
+        python(&with(old), &assertions, &with(reply), &with(new));
+    }
+}
+
+#[test]
 fn a_file_that_the_task_names_is_made() {
     let tests = unittest("from maths import add", &["assertEqual(add(2, 3), 5)"]);
     check(("maths.py", None), ("test_m.py", &tests), UNITTEST, ADD_FIXED, ADD_FIXED);
