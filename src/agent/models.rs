@@ -1,5 +1,6 @@
 //! The session's models. Every request goes through here, so each is filtered, counted and logged.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use secrecy::ExposeSecret;
@@ -12,7 +13,7 @@ use crate::cancel::CancelToken;
 use crate::config::{ModelChoice, Settings};
 use crate::net::Net;
 use crate::protocol::Event;
-use crate::provider::{Model, Progress, ProviderError, Reply, Request};
+use crate::provider::{ErrorKind, Model, Progress, ProviderError, Reply, Request};
 
 /// Whether the front end sees a reply as it is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,13 +155,18 @@ impl Models {
             }
         };
         let (text, reasoning) = (|delta| Event::Text { delta }, |delta| Event::Reasoning { delta });
+        let heard = AtomicUsize::new(0);
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(delta) => {
+                heard.fetch_add(delta.len(), Ordering::Relaxed);
                 listener(delta);
                 show(streams.held().1.finish(), reasoning);
                 show(streams.held().0.push(delta), text);
             }
-            Progress::Reasoning(delta) => show(streams.held().1.push(delta), reasoning),
+            Progress::Reasoning(delta) => {
+                heard.fetch_add(delta.len(), Ordering::Relaxed);
+                show(streams.held().1.push(delta), reasoning);
+            }
             Progress::TextWasReasoning if audience == Audience::User => {
                 show(streams.held().0.finish(), text);
                 events.emit(Event::TextWasReasoning);
@@ -186,13 +192,16 @@ impl Models {
         // A key command may have been run again.
         redactor.learn(model.secrets().iter().map(ExposeSecret::expose_secret));
         let info = model.info();
-        if let Ok(reply) = &outcome {
-            ledger.held().usage += reply.usage;
-        }
         let (sent, usage, error) = match &outcome {
             Ok(reply) => (Some(&reply.request), Some(reply.usage), None),
-            Err(error) => (error.request(), None, Some(error.summary())),
+            Err(error) => {
+                let bytes = heard.into_inner();
+                let was_stopped = error.kind == ErrorKind::Cancelled && bytes > 0;
+                let usage = was_stopped.then(|| model.estimated_usage(request, bytes));
+                (error.request(), usage, Some(error.summary()))
+            }
         };
+        ledger.held().usage += usage.unwrap_or_default();
         if let Some(request) = sent.cloned() {
             let (provider, model) = (info.provider, info.model);
             self.recorder.record(Entry::ModelRequest { provider, model, request, usage, error })?;

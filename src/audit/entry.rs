@@ -71,7 +71,7 @@ pub enum Entry {
         provider: String,
         model: String,
         request: Hashed,
-        /// Null when the request failed.
+        /// Null when the request failed. An estimate for a reply that was stopped.
         usage: Option<Usage>,
         error: Option<String>,
     },

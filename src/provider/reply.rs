@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
 use super::catalogue::share_at;
-use super::decode::{Draft, Memo};
+use super::decode::{Draft, Memo, Tokens};
 use super::encode::{call_bytes, estimate, estimate_prompt, fresh_id};
 use super::fault::{Cause, Fault};
 use super::model::Model;
@@ -43,12 +43,19 @@ impl Model {
     }
 
     pub(super) fn usage(&self, request: Request<'_>, draft: &Draft) -> Usage {
-        let tokens = draft.tokens;
+        let bytes = draft.text.len() + draft.reasoning.len() + call_bytes(&draft.calls);
+        self.usage_by(request, draft.tokens, bytes)
+    }
+
+    /// Of a reply that was stopped after `bytes`. It is charged for, though the server's count never comes.
+    pub fn estimated_usage(&self, request: Request<'_>, bytes: usize) -> Usage {
+        self.usage_by(request, Tokens::default(), bytes)
+    }
+
+    fn usage_by(&self, request: Request<'_>, tokens: Tokens, reply_bytes: usize) -> Usage {
         let given = |count: Option<u64>| count.filter(|count| *count > 0);
         let input = given(tokens.input).unwrap_or_else(|| estimate_prompt(request));
-        let output = given(tokens.output).unwrap_or_else(|| {
-            estimate(draft.text.len() + draft.reasoning.len() + call_bytes(&draft.calls))
-        });
+        let output = given(tokens.output).unwrap_or_else(|| estimate(reply_bytes));
         let read = tokens.cache_read.min(input);
         let written = tokens.cache_write.min(input - read);
         let long = self.listed.detail.long_price.filter(|(above, _)| input > *above);

@@ -76,8 +76,10 @@ fn a_reply_that_repeats_is_stopped_and_its_start_is_tried() {
     let delta = json!({ "choices": [{ "delta": { "content": looping } }] });
     // It has no end, so only stopping it can spare a second request.
     let model = Model::script([http(200, "text/event-stream", format!("data: {delta}\n\n"))]);
-    guided(&world, &model, "Fix.", UNITTEST, &[]).exits(0);
+    let report = guided(&world, &model, "Fix.", UNITTEST, &[]).exits(0).report();
     assert_eq!((world.read("calc.py"), model.requests().len()), (ADD_FIXED.into(), 1));
+    let counted = |field: &str| report["metadata"][field].as_u64().unwrap();
+    assert!(counted("total_tokens_in") > 50 && (20..80).contains(&counted("total_tokens_out")));
 }
 
 #[test]
