@@ -32,6 +32,8 @@ use crate::workspace::git::Repository;
 
 const VERSION: u32 = 1;
 const RECORD: &str = "worktree.json";
+/// Of a lock. No worktree can have this name.
+const LINKS: &str = ".links";
 const MAX_NAME_BYTES: usize = 60;
 
 /// What a copy has of the repository.
@@ -263,7 +265,7 @@ impl Worktrees {
         }
         if let Some(git_dir) = &record.git_dir {
             remains.stashes = link::keep_stash(&self.git, git_dir, &record.stash, name);
-            remains.branch = link::remove(&self.git, git_dir, &record.top, name)?;
+            remains.branch = self.unlink(git_dir, &record.top, name)?;
         }
         let _ = self.settings.data.set_origin(&record.root, None);
         self.erase(name)?;
@@ -330,7 +332,7 @@ impl Worktrees {
         let (made, secrets) = (SystemTime::now(), Secrets::new(&self.settings, &self.project)?);
         let from = repository.as_ref().map_or(&self.project, |it| &it.work_tree);
         let git_dir = match repository.as_ref().filter(|_| refs == Refs::Shared) {
-            Some(repository) => link::add(&self.git, repository, &top)?,
+            Some(repository) => self.alone(|| link::add(&self.git, repository, &top))?,
             None => None,
         };
         let record = Record { version: VERSION, top, root, git_dir, made, stash: Vec::new() };
@@ -348,7 +350,7 @@ impl Worktrees {
             self.save(&worktree)
         };
         fill().inspect_err(|_| {
-            record.git_dir.iter().for_each(|it| _ = link::remove(&self.git, it, &record.top, name));
+            record.git_dir.iter().for_each(|it| _ = self.unlink(it, &record.top, name));
         })?;
         Ok(worktree)
     }
@@ -389,11 +391,25 @@ impl Worktrees {
         self.records.join(format!("{name}.lock"))
     }
 
-    fn lock(&self, name: &str) -> Result<File> {
+    fn unlink(&self, git_dir: &Path, top: &Path, name: &str) -> Result<Option<String>> {
+        self.alone(|| link::remove(&self.git, git_dir, top, name))
+    }
+
+    /// Git fails to add a worktree while it finds another half made or half removed.
+    fn alone<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let file = self.open_lock(LINKS)?;
+        file.lock().map_err(failed("lock", &self.lock_file(LINKS)))?;
+        change()
+    }
+
+    fn open_lock(&self, name: &str) -> Result<File> {
         let path = self.lock_file(name);
         let open = || private_file().create(true).append(true).read(true).open(&path);
-        let file = create_private_dir(&self.records).and_then(|()| open());
-        let file = file.map_err(failed("create", &path))?;
+        create_private_dir(&self.records).and_then(|()| open()).map_err(failed("create", &path))
+    }
+
+    fn lock(&self, name: &str) -> Result<File> {
+        let file = self.open_lock(name)?;
         file.try_lock().map_err(|_| {
             HostError::conflict(format!("the worktree {name} is in use. End its session first."))
         })?;

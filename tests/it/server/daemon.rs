@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, Response, named, names};
-use super::{Served, create, each, pause, world};
+use super::{Served, TOKEN, create, each, pause, world};
 use crate::harness::*;
 
 impl Client {
@@ -74,11 +74,25 @@ fn tasks_with_worktrees_run_side_by_side_and_each_result_is_applied_by_its_id() 
     let world = world(&model, json!({}));
     world.write(".gitignore", "waiting\ngo\n");
     world.git_init();
-    let daemon = Served::daemon(&world, &["--no-confirm"]);
+    // Git fails if it adds two worktrees in the same instant, and this one makes that instant long.
+    let (path, bin) = (std::env::var("PATH").unwrap(), world.home.join("bin"));
+    let adding = r#"mkdir "$0.busy" && sleep 0.5 && rmdir "$0.busy" || exit 128"#;
+    let git =
+        format!("case $* in *'worktree add'*) {adding};; esac\nPATH='{path}' exec git \"$@\"");
+    world.write(bin.join("git"), format!("#!/bin/sh\n{git}\n"));
+    world.sh("chmod +x ~/bin/git");
+    let mut command = world.tera(&["daemon", "--port", "0", "--no-confirm"]);
+    command.env("TERA_PILOT_TOKEN", TOKEN).env("PATH", format!("{}:{path}", bin.display()));
+    let daemon = Served::start(&mut command);
     let ids = ["a", "b"].map(|name| daemon.submit(json!({ "prompt": name, "worktree": true })));
     let places =
         ids.each_ref().map(|id| daemon.task(id)["worktree_path"].as_str().unwrap().to_owned());
-    wait_until("both run", || places.iter().all(|it| world.exists(format!("{it}/waiting"))));
+    wait_until("both run", || {
+        for task in ids.iter().map(|id| daemon.task(id)) {
+            assert!(task["completed_at"].is_null(), "{task}");
+        }
+        places.iter().all(|it| world.exists(format!("{it}/waiting")))
+    });
     places.iter().for_each(|it| world.write(format!("{it}/go"), ""));
     for (id, name) in ids.iter().zip(["a", "b"]) {
         assert_eq!(daemon.ended(id)["state"], "completed");
