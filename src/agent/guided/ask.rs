@@ -228,7 +228,7 @@ impl Case<'_> {
         let implement = |name: &str| {
             format!("Implement `{name}` so that the tests pass. Give only that function.")
         };
-        let point = |Spot { views, passage, line }: &Spot, before: &str, after: &str| {
+        let point = |Spot { views, passage, line, .. }: &Spot, before: &str, after: &str| {
             let line = self.files.0[passage.file].part(&(*line..line + 1));
             let line = clip(line.trim(), MAX_LINE_CHARACTERS);
             let code = String::from_iter(views.iter().map(|view| self.view(view)));

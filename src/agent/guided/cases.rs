@@ -3,10 +3,11 @@
 //! no branch is for, may need a branch of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::file::File;
 use super::files::Files;
-use super::words::{indentation, is_word};
+use super::words::{indentation, is_word, mentions};
 use crate::code::{Branch, Form, Language, Source, Span};
 use crate::verify::{SEE, Sighting};
 
@@ -21,6 +22,9 @@ pub struct Example {
     pub condition: String,
     pub code: String,
 }
+
+/// How a branch is taken for one more text: the bytes to replace, and what goes before and after it.
+type Join = (Range<usize>, String, String);
 
 /// Neighbouring branches that compare one expression with texts.
 #[derive(Clone)]
@@ -40,6 +44,8 @@ pub struct Choice {
     condition: (String, String),
     /// The byte at which a new branch goes, its indentation, and what joins it to the code before.
     gap: (usize, String, String),
+    /// One for each body.
+    joins: Vec<Join>,
 }
 
 #[derive(Clone)]
@@ -103,6 +109,29 @@ fn gap(source: &Source, last: &Branch) -> (usize, String, String) {
     (end + if is_comment { rest.len() } else { 0 }, depth.into(), before)
 }
 
+fn join(source: &Source, &(branch, subject, literal): &(&Branch, Span, Span)) -> Join {
+    let (text, quote, end) = (source.text(), &literal.text[..1], literal.bytes().end);
+    if branch.form == Form::Case {
+        let depth = indentation(line_of(text, branch.own.start));
+        return (end..end, format!(":\n{depth}case {quote}"), quote.into());
+    }
+    let opening = &text[subject.start..literal.start];
+    if !opening.trim_end().ends_with("==") {
+        return (end..end, format!(", {quote}"), quote.into());
+    }
+    let or = if source.language().is_script() { "||" } else { "or" };
+    let (before, after) = (text[..subject.start].trim_end(), text[end..].trim_start());
+    let is_operand = before.ends_with("&&")
+        || after.starts_with("&&")
+        || [before.split_whitespace().next_back(), after.split_whitespace().next()]
+            .into_iter()
+            .flatten()
+            .any(|it| mentions(it, "and"));
+    let (open, close) = if is_operand { ("(", ")") } else { ("", "") };
+    let both = format!("{open}{opening}{} {or} {opening}{quote}", literal.text);
+    (subject.start..end, both, format!("{quote}{close}"))
+}
+
 fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
     let (text, branches) = (source.text(), source.branches());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -119,6 +148,8 @@ fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
     let choice = |mut group: Vec<(&Branch, Span, Span)>| {
         let texts = BTreeSet::from_iter(group.iter().map(|it| unquoted(it.2.text).to_owned()));
         let reads = group.iter().map(|it| it.1.start).collect();
+        let bodies = group.chunk_by(|a, b| a.0.own.bytes().end == b.0.own.bytes().end);
+        let joins = bodies.filter_map(|it| Some(join(source, it.last()?))).collect();
         group.dedup_by_key(|it| it.0.own.start);
         let (first, subject, literal) = group[0];
         let (quote, is) =
@@ -142,6 +173,7 @@ fn choices_in(at: usize, source: &Source) -> Vec<Choice> {
             examples,
             condition,
             gap: gap(source, group[group.len() - 1].0),
+            joins,
         })
     };
     let mut all = Vec::from_iter(groups.into_values().filter_map(choice));
@@ -238,6 +270,13 @@ impl Missing {
         let mut all = Vec::from_iter(&self.choice.examples);
         all.sort_by(|a, b| likeness(&b.0).total_cmp(&likeness(&a.0)));
         all.into_iter().map(|(_, example)| example).collect()
+    }
+
+    /// The text of `file` with each branch in turn taken for it too.
+    pub fn joined(&self, file: &File) -> impl Iterator<Item = String> {
+        self.choice.joins.iter().map(|(bytes, before, after)| {
+            [&file.text[..bytes.start], before, &self.text, after, &file.text[bytes.end..]].concat()
+        })
     }
 
     /// The text of `file` with the branch that `code` has for it, whatever else that holds.

@@ -37,6 +37,8 @@ const LATER_LINES: usize = 2;
 const ADDITIONS: usize = 3;
 const LINES_BETWEEN: usize = 2;
 const REWRITTEN_FUNCTIONS: usize = 3;
+/// How many times in all the likeliest lines are asked about again, between the others.
+const REPEATS: usize = 8;
 /// Questions for missing branches.
 const BRANCHES: usize = 3;
 
@@ -50,6 +52,8 @@ pub struct Spot {
     pub views: Vec<View>,
     pub passage: Passage,
     pub line: usize,
+    /// The model's likeliest answer has been had, and another is wanted.
+    pub is_repeat: bool,
 }
 
 #[derive(Clone)]
@@ -97,7 +101,8 @@ impl Question {
         };
         match self {
             Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => {
-                format!("{}, line {}", place(&it.passage), it.line + 1)
+                let again = if it.is_repeat { ", again" } else { "" };
+                format!("{}, line {}{again}", place(&it.passage), it.line + 1)
             }
             Self::Rewrite(it, _) | Self::Blank(it, _) => place(it),
             Self::Branch(it, _) => {
@@ -181,13 +186,22 @@ fn spots(files: &Files, views: &[View], among: &[View]) -> Vec<(f64, Spot)> {
         let full = passage.suspects.iter().filter(|(at, _)| words(lines[*at]).count() > 1);
         let any = passage.suspects.iter().take(usize::from(full.clone().next().is_none()));
         for &(line, weight) in full.chain(any).take(MANY_LINES) {
-            spots.push((weight, Spot { views: views.to_vec(), passage: passage.clone(), line }));
+            let (views, passage) = (views.to_vec(), passage.clone());
+            spots.push((weight, Spot { views, passage, line, is_repeat: false }));
         }
     }
     spots.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut known = HashSet::new();
     spots.retain(|(_, it)| known.insert((it.passage.file, it.line)));
     spots
+}
+
+/// A second answer for the likeliest line is worth more than a first for the tenth, and costs no reading.
+fn repeats(spots: &[(f64, Spot)]) -> Vec<Question> {
+    let again = |rank: usize| Some(Spot { is_repeat: true, ..spots.get(rank)?.1.clone() });
+    let (first, second) = (again(0).map(Question::Mend), again(1).map(Question::Mend));
+    let round = [first.clone(), again(0).map(Question::Add), first, second];
+    round.into_iter().flatten().cycle().take(REPEATS).collect()
 }
 
 /// Each case in turn, with other examples each time.
@@ -249,11 +263,15 @@ pub fn plan(
     let lines = all.iter().take(near.clamp(FEW_LINES, MANY_LINES)).cloned().filter_map(&mut mend);
     let mut lines = Vec::from_iter(lines).into_iter();
     // Real fixes add lines as often as they change one, and a slow model may get to few questions.
+    let (mut fresh, mut repeats) = (Vec::new(), repeats(&all).into_iter());
     for (_, spot) in all.into_iter().take(ADDITIONS) {
-        plan.push(Question::Add(spot));
-        plan.extend(lines.by_ref().take(LINES_BETWEEN));
+        fresh.push(Question::Add(spot));
+        fresh.extend(lines.by_ref().take(LINES_BETWEEN));
     }
-    plan.extend(lines);
+    for (at, question) in fresh.into_iter().chain(lines).enumerate() {
+        plan.push(question);
+        plan.extend(repeats.by_ref().take(usize::from(at >= LINES_BETWEEN)));
+    }
     plan.extend(passages.iter().take(REWRITTEN_FUNCTIONS).flat_map(|it| rewrites(files, it)));
     for view in later.chunks(1) {
         plan.extend(spots(files, view, view).into_iter().take(LATER_LINES).filter_map(&mut mend));

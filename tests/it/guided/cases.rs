@@ -96,6 +96,37 @@ fn a_javascript_branch_is_written_as_its_neighbours_are() {
 }
 
 #[test]
+fn a_text_joins_the_one_branch_that_suits_it_without_the_model() {
+    let source = "def port(kind, on):\n    if kind == 'ftp':\n        return 21\n    if §:\n        return 80\n    return 0\n";
+    for (old, new) in [
+        ("kind == 'http'", "kind == 'http' or kind == 'ws'"),
+        ("on and kind == 'http'", "on and (kind == 'http' or kind == 'ws')"),
+        ("kind in ('http', 'dav')", "kind in ('http', 'dav', 'ws')"),
+    ] {
+        let tests = ["assertEqual(port('ftp', 1), 21)", "assertEqual(port('ws', 1), 80)"];
+        let (world, model) = (shop(&source.replace('§', old), &tests), Model::script([]));
+        guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+        assert_eq!((world.read(SOURCE), model.requests().len()), (source.replace('§', new), 0));
+    }
+    // This test would take either branch.
+    let world = shop(&source.replace('§', "kind == 'http'"), &["assertTrue(port('ws', 1))"]);
+    let model = Model::script([code("if kind == 'ws':\n    return 8080")]);
+    guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+    assert_has(world.read(SOURCE), "8080");
+}
+
+#[test]
+fn a_text_joins_the_labels_of_a_switch() {
+    let source = "module.exports = function (k) {\n  switch (k) {\n    case 'a':\n      return 1\n    case 'b':\n    case 'c':§\n      return 20\n  }\n}\n";
+    let world = World::new();
+    world.write("lib/f.js", source.replace('§', ""));
+    (0..4).for_each(|n| world.write(format!("lib/more_{n}.js"), ""));
+    world.write("f.test.js", "require('assert').equal(require('./lib/f')('d'), 20);\n");
+    guided(&world, &Model::script([]), "Mend it.", "node f.test.js", &[]).exits(0);
+    assert_eq!(world.read("lib/f.js"), source.replace('§', "\n    case 'd':"));
+}
+
+#[test]
 fn no_branch_is_asked_for_where_many_texts_have_none() {
     let source = "def depth(text):\n    n = 0\n    for c in text:\n        if c == '(':\n            n += 1\n        \
         elif c == ')':\n            n -= 2\n    return n\n";

@@ -203,6 +203,23 @@ fn for_a_line_that_only_raises_its_condition_is_asked_for() {
 }
 
 #[test]
+fn the_likeliest_line_is_asked_about_again_before_the_unlikely_ones() {
+    let steps = String::from_iter((0..12).map(|at| format!("    n = n + step{at}\n")));
+    let values = String::from_iter((0..12).map(|at| format!("step{at} = 0\n")));
+    let source =
+        format!("{values}\ndef f(n):\n{steps}    if n < 0:\n        return §\n    return n\n");
+    let tests = ["assertEqual(f(-16), 4)", "assertEqual(f(3), 3)"];
+    let world = super::slips::shop(&source.replace('§', "str(n)"), &tests);
+    let model = Model::answering(|request| {
+        let is_varied = request.body["temperature"].as_f64() > Some(0.0);
+        code(if is_varied { "return abs(n) ** 0.5" } else { "(" })
+    });
+    guided(&world, &model, "Mend it.", TEST, &["--sandbox", "off", "--max-iterations", "12"])
+        .exits(0);
+    assert_eq!(world.read(super::slips::SOURCE), source.replace('§', "abs(n) ** 0.5"));
+}
+
+#[test]
 fn an_answer_that_is_given_again_raises_the_temperature() {
     let model = Model::answering(|_| code(ADD));
     guided(&calculator(), &model, "Fix.", UNITTEST, &["--max-iterations", "10"]).exits(1);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::super::bench::Run;
-use super::super::candidates::Candidate;
+use super::super::candidates::{Candidate, is_sound};
 use super::super::cases::{self, Choice, Missing};
 use super::super::file::File;
 use super::super::plan::Question;
@@ -14,6 +14,8 @@ use crate::verify::Scope;
 
 /// For the traced run that shows the texts. None is made if plain tests take a third of it.
 const WATCHING_TIME: Duration = Duration::from_secs(20);
+/// For the runs that try a text in each branch there is.
+const JOINING_TIME: Duration = Duration::from_secs(20);
 /// After the first, for one test.
 const MAX_FURTHER: usize = 9;
 
@@ -44,6 +46,32 @@ impl Search {
         let run = Run { variants: vec![&drafts], scope, limit: WATCHING_TIME, is_shown: false };
         let finding = self.bench.run(turn, &self.files, run).await?;
         Ok(finding.map(|(_, it)| cases::missing(&choices, &it.sightings)).unwrap_or_default())
+    }
+
+    /// Gives the first missing text to a branch that exists, if the tests pass with just one of them.
+    /// Where several do, the tests say too little about it.
+    pub(super) async fn join_branch(&mut self, turn: &mut Turn<'_>) -> Result<bool, Stop> {
+        let Some(missing) = self.missing.first() else { return Ok(false) };
+        let (at, file) = (missing.choice.file, &self.files.0[missing.choice.file]);
+        let texts = missing.joined(file).filter(|text| is_sound(file, text));
+        let mut all = Vec::from_iter(texts.map(|text| Candidate { file: at, text }));
+        all.retain(|it| self.is_new(it));
+        if all.is_empty() || self.tests_took * all.len() as u32 > JOINING_TIME {
+            return Ok(false);
+        }
+        let mut passing = Vec::new();
+        for batch in all.chunks(self.lanes(turn).await?) {
+            turn.check_limits()?;
+            let findings = self.test_each(turn, batch).await?;
+            if findings.is_empty() {
+                return Ok(false);
+            }
+            passing.extend(batch.iter().zip(findings).filter(|(_, it)| self.passes(it)));
+        }
+        let [(only, _)] = passing[..] else { return Ok(false) };
+        self.files.0[at].set(only.text.clone());
+        self.is_unaided = true;
+        Ok(true)
     }
 
     /// Goes on from a branch that breaks nothing, while the failing tests come to another missing

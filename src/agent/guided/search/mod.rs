@@ -26,7 +26,7 @@ use crate::policy::Decision;
 use crate::protocol::Effect;
 use crate::verify::{Census, Finding, Scope, TRACE_TIME};
 
-/// Once each question has had the model's likeliest answer.
+/// Once a question has had the model's likeliest answer.
 const VARIED_TEMPERATURE: f64 = 0.8;
 /// Added for each such answer that was nothing new, as a small model clings to what it has read.
 const WARMING: f64 = 0.1;
@@ -235,11 +235,14 @@ impl Search {
             } else if made >= attempts && self.round >= questions.len() && !is_short {
                 break;
             }
-            let temperature =
-                if self.round < questions.len() { 0.0 } else { self.varied_temperature };
             let question = &questions[self.round % questions.len()];
+            let is_repeat =
+                self.round >= questions.len() || question.spot().is_some_and(|it| it.is_repeat);
+            let temperature = if is_repeat { self.varied_temperature } else { 0.0 };
             turn.check_limits()?;
-            if self.is_probed && self.mend_slip(turn, made, took).await? {
+            if self.round == 0 && self.join_branch(turn).await?
+                || self.is_probed && self.mend_slip(turn, made, took).await?
+            {
                 return self.apply(turn).await;
             }
             let began = Instant::now();

@@ -71,7 +71,7 @@ impl Search {
     }
 
     /// One for each core, unless the tests are seen to get in each other's way, as on a fixed port.
-    async fn lanes(&mut self, turn: &mut Turn<'_>) -> Result<usize, Stop> {
+    pub(super) async fn lanes(&mut self, turn: &mut Turn<'_>) -> Result<usize, Stop> {
         if let Some(lanes) = self.slips.lanes {
             return Ok(lanes);
         }
@@ -96,7 +96,7 @@ impl Search {
     }
 
     /// At once. There is no finding if the run was refused.
-    async fn test_each(
+    pub(super) async fn test_each(
         &mut self,
         turn: &mut Turn<'_>,
         candidates: &[Candidate],
