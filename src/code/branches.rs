@@ -23,6 +23,8 @@ pub struct Branch<'a> {
     pub block: usize,
     /// Each expression that its condition holds equal to a text, and that text with its quotes.
     pub compared: Vec<(Span<'a>, Span<'a>)>,
+    /// Whether its condition has an `and` anywhere.
+    pub has_and: bool,
 }
 
 fn unwrapped(node: Node<'_>) -> Node<'_> {
@@ -46,6 +48,15 @@ fn comparisons(condition: Node<'_>) -> Vec<(Node<'_>, Node<'_>)> {
             || matches!(operator, Some("&&" | "||" | "and" | "or"))
     });
     found
+}
+
+fn has_and(condition: Node) -> bool {
+    let mut is_found = false;
+    walk(condition, |node, _| {
+        is_found |= children(node).any(|it| ["and", "&&"].contains(&it.kind()));
+        !is_found
+    });
+    is_found
 }
 
 /// In the order of the text.
@@ -78,6 +89,7 @@ pub fn find<'a>(root: Node, text: &'a str) -> Vec<Branch<'a>> {
             form,
             block: above.iter().rfind(|it| !is_link(it))?.start_byte(),
             compared: texts.map(|(subject, text)| (span(subject), span(text))).collect(),
+            has_and: field(node, &["condition"]).is_some_and(has_and),
         })
     };
     let mut found = Vec::new();

@@ -3,12 +3,13 @@
 use super::cases::unchained;
 use super::file::File;
 use super::files::Files;
+use super::indent::restyled;
 use super::lead::Diversion::{Forced, Left, Skipped};
 use super::merge::merge;
 use super::places::Passage;
 use super::plan::{Question, Spot};
 use super::request::Answer;
-use super::splice::{code_of, parts, placements, replaced, restyled};
+use super::splice::{code_of, parts, placements, replaced};
 use super::words::{indentation, is_code, words};
 use crate::code::{Definition, Kind, Language, new_syntax_errors};
 

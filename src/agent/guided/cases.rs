@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::file::File;
 use super::files::Files;
-use super::words::{indentation, is_word, mentions};
+use super::words::{indentation, is_word};
 use crate::code::{Branch, Form, Language, Source, Span};
 use crate::verify::{SEE, Sighting};
 
@@ -120,14 +120,7 @@ fn join(source: &Source, &(branch, subject, literal): &(&Branch, Span, Span)) ->
         return (end..end, format!(", {quote}"), quote.into());
     }
     let or = if source.language().is_script() { "||" } else { "or" };
-    let (before, after) = (text[..subject.start].trim_end(), text[end..].trim_start());
-    let is_operand = before.ends_with("&&")
-        || after.starts_with("&&")
-        || [before.split_whitespace().next_back(), after.split_whitespace().next()]
-            .into_iter()
-            .flatten()
-            .any(|it| mentions(it, "and"));
-    let (open, close) = if is_operand { ("(", ")") } else { ("", "") };
+    let (open, close) = if branch.has_and { ("(", ")") } else { ("", "") };
     let both = format!("{open}{opening}{} {or} {opening}{quote}", literal.text);
     (subject.start..end, both, format!("{quote}{close}"))
 }

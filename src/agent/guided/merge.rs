@@ -1,7 +1,8 @@
 //! Puts the whole definitions of a reply in their places in a file.
 
 use super::file::File;
-use super::splice::{Edit, edited, indented};
+use super::indent::indented;
+use super::splice::{Edit, edited};
 use super::words::{indentation, mentions, words};
 use crate::code::{Definition, Kind};
 
@@ -17,13 +18,13 @@ fn outline(file: &File) -> Vec<&Definition> {
 
 fn outdented(file: &File, definition: &Definition) -> Vec<String> {
     let code = file.part(&definition.lines);
-    indented(&Vec::from_iter(code.lines().map(str::trim_end).filter(|it| !it.is_empty())), "")
+    indented(file, &Vec::from_iter(code.lines().map(str::trim_end).filter(|it| !it.is_empty())), "")
 }
 
 /// The file with the definitions of `code` in place of its own, if `code` has any functions. Where it
 /// changes `wanted`, its other functions are left out: they are copies, and often damaged ones.
 pub fn merge(file: &File, code: &[&str], wanted: &str, own: Option<&Definition>) -> Option<String> {
-    let reply = File::new(&file.path, Some(indented(code, "").join("\n") + "\n"));
+    let reply = File::new(&file.path, Some(indented(file, code, "").join("\n") + "\n"));
     let (old, mut new) = (outline(file), outline(&reply));
     new.retain(|written| !reply.is_local(written));
     if !new.iter().any(|written| written.kind == Kind::Function) {
@@ -112,7 +113,7 @@ fn export(text: &mut [String], like: &str) {
 fn replacement(file: &File, old: &Definition, reply: &File, new: &Definition) -> Edit {
     let (lines, code) = (file.lines(), reply.part(&new.lines));
     let start = if new.lines.start == new.name_line { old.name_line } else { old.lines.start };
-    let mut text = indented(&Vec::from_iter(code.split('\n')), indentation(lines[start]));
+    let mut text = indented(file, &Vec::from_iter(code.split('\n')), indentation(lines[start]));
     if start == old.name_line {
         export(&mut text, lines[start]);
     }
@@ -130,7 +131,7 @@ fn addition(file: &File, reply: &File, written: &Definition) -> Edit {
     let code = Vec::from_iter(code.split('\n'));
     if written.kind == Kind::Value {
         let at = top(file);
-        return (at..at, [indented(&code, ""), vec![String::new()]].concat());
+        return (at..at, [indented(file, &code, ""), vec![String::new()]].concat());
     }
     let group = reply.group_of(written).filter(|_| written.parent.is_some());
     let is_method =
@@ -144,7 +145,7 @@ fn addition(file: &File, reply: &File, written: &Definition) -> Edit {
         Kind::Value | Kind::Test => false,
     });
     let like = last.map_or("", |last| lines[last.name_line]);
-    let mut text = indented(&code, indentation(like));
+    let mut text = indented(file, &code, indentation(like));
     if written.lines.start == written.name_line {
         export(&mut text, like);
     }

@@ -12,6 +12,7 @@ mod cases;
 mod failure;
 mod file;
 mod files;
+mod indent;
 mod lead;
 mod merge;
 mod places;

@@ -6,9 +6,9 @@ use std::ops::Range;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::file::File;
+use super::indent::indented;
 use super::places::Passage;
-use super::words::{indentation, is_code, is_word};
-use crate::code::Source;
+use super::words::{indentation, is_word};
 
 /// How much of a line must stay for another to be a rewording of it.
 const ALIKE: f64 = 0.6;
@@ -43,52 +43,12 @@ fn is_blank(line: &&str) -> bool {
     line.trim().is_empty()
 }
 
-/// Indented with tabs or with spaces, whichever the file has. Texts keep their own lines, and so does
-/// an unknown language, where a tab may mean something.
-pub fn restyled(file: &File, code: &[&str]) -> Vec<String> {
-    let depths = file.text.lines().filter(|it| is_code(it)).map(indentation);
-    let (tabs, spaces): (Vec<_>, Vec<_>) =
-        depths.filter(|it| !it.is_empty()).partition(|it| it.starts_with('\t'));
-    let is_narrow = code.iter().any(|line| indentation(line).matches(' ').count() % 4 == 2);
-    let (foreign, own) = match spaces.iter().min_by_key(|it| it.len()) {
-        Some(&step) if spaces.len() >= tabs.len() => ("\t", step),
-        _ if tabs.is_empty() => ("\t", "\t"),
-        _ => (if is_narrow { "  " } else { "    " }, "\t"),
-    };
-    let (reply, mut byte) = (code.join("\n"), 0);
-    let source = Source::of(&file.path, &reply);
-    let restyle = |line: &&str| {
-        let (depth, start) = (indentation(line), byte);
-        byte += line.len() + 1;
-        let is_kept = !depth.contains(foreign)
-            || file.text.lines().any(|it| it == *line)
-            || source.as_ref().is_none_or(|it| it.is_in_string(start.saturating_sub(1)));
-        if is_kept { line.to_string() } else { depth.replace(foreign, own) + line.trim_start() }
-    };
-    code.iter().map(restyle).collect()
-}
-
-/// Moved, so that its first line starts at `depth`.
-pub fn indented(code: &[&str], depth: &str) -> Vec<String> {
-    let own = code.first().map_or("", |line| indentation(line));
-    let shift = |line: &&str| match line.strip_prefix(own) {
-        _ if is_blank(line) => String::new(),
-        Some(rest) => format!("{depth}{rest}"),
-        None => {
-            let outdent = own.len().saturating_sub(indentation(line).len());
-            let kept = depth.get(..depth.len().saturating_sub(outdent)).unwrap_or_default();
-            format!("{kept}{}", line.trim_start())
-        }
-    };
-    code.iter().map(shift).collect()
-}
-
 /// The file with `code` in place of some lines, or before one if `place` is empty.
 pub fn replaced(file: &File, place: Range<usize>, code: &[&str]) -> String {
     let lines = file.lines();
     let first = lines[place.start..].iter().find(|line| !is_blank(line));
     let depth = first.map_or("", |line| indentation(line));
-    let mut text = indented(code, depth);
+    let mut text = indented(file, code, depth);
     // Models often leave out the indentation of their first line alone.
     let mut rest = code.iter().skip(1).filter(|line| !is_blank(line));
     if !depth.is_empty() && indentation(code[0]).is_empty() && rest.all(|it| it.starts_with(depth))

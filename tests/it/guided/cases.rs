@@ -101,6 +101,10 @@ fn a_text_joins_the_one_branch_that_suits_it_without_the_model() {
     for (old, new) in [
         ("kind == 'http'", "kind == 'http' or kind == 'ws'"),
         ("on and kind == 'http'", "on and (kind == 'http' or kind == 'ws')"),
+        (
+            "(kind == 'http'  # plain\n and on)",
+            "((kind == 'http' or kind == 'ws')  # plain\n and on)",
+        ),
         ("kind in ('http', 'dav')", "kind in ('http', 'dav', 'ws')"),
     ] {
         let tests = ["assertEqual(port('ftp', 1), 21)", "assertEqual(port('ws', 1), 80)"];

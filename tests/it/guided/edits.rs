@@ -95,13 +95,25 @@ fn a_file_keeps_its_line_endings_and_its_mark() {
 
 #[test]
 fn a_file_keeps_its_tabs_or_spaces_and_a_text_its_own() {
+    let usage = "'''Usage:\n a\n b\n c\n'''\n";
     let old = "def f(n):\n§return 'big'\n";
     let new = "def f(n):\n§if n < 0:\n§§return '''a\n    b'''\n§return 'big'\n";
     let assertions = [r"assertEqual([f(1), f(-1)], ['big', 'a\n    b'])"];
-    for (own, foreign) in [("\t", "    "), ("\t", "  "), ("  ", "\t")] {
+    for (own, foreign) in [("\t", "    "), ("\t", "   "), ("\t", "\t"), ("  ", "\t")] {
         let [old, reply, new] = [(old, own), (new, foreign), (new, own)];
         let with = |(text, step): (&str, &str)| text.replace('§', step);
-        python(&with(old), &assertions, &with(reply), &with(new));
+        let file = |text| format!("{usage}{}", with(text));
+        python(&file(old), &assertions, &with(reply), &file(new));
+    }
+}
+
+#[test]
+fn a_text_of_several_lines_is_not_moved_with_its_code() {
+    let with = |value: &str| format!("class Make:\n    def rule(self):\n        return {value}\n");
+    let (text, assertions) =
+        ("'''all:\n\techo'''", [r"assertEqual(Make().rule(), 'all:\n\techo')"]);
+    for reply in [format!("return {text}"), format!("def rule(self):\n    return {text}")] {
+        python(&with("'''all: echo'''"), &assertions, &reply, &with(text));
     }
 }
 
