@@ -36,6 +36,11 @@ RUNNERS = {
 HEAD = re.compile(r"\b(def|function|fn|func)\b|=> \{$|^\s*(?!if|for|while|switch)\w+ ?\(.*\) \{$")
 MAX_HUNKS, MAX_LINES, MAX_RELEASE_HUNKS = 4, 30, 150
 MAX_PARTS = 2
+#: Packages that were held out until their runs were read.
+READ = {
+    *("bytes", "encoding/pem", "fastq", "is-my-json-valid", "jsonpointer", "static-eval"),
+    *("parse", "pathspec", "tinydb", "voluptuous"),
+}
 State = dict[str, bytes]
 
 
@@ -52,9 +57,11 @@ class Task:
     one_function: bool = False
 
     @property
-    def is_held_out(self) -> bool:
+    def split(self) -> str:
         """By package, so that no code of a held-out task is seen in tuning."""
-        return hashlib.sha256(self.name.encode()).digest()[0] % 3 == 0
+        if hashlib.sha256(self.name.encode()).digest()[0] % 3:
+            return "tuning"
+        return "read" if self.name in READ else "held_out"
 
     def state(self, version: str) -> State:
         found = files(release(Fix(self.registry, self.name, "", "", ""), version))

@@ -146,7 +146,7 @@ def locate(cases: Iterator[tuple[Task, State]], shows: bool, requests: int) -> N
         ]
         rank = holds.index(True) + 1 if True in holds else 0
         ranks.setdefault(task.registry, []).append(rank)
-        if not task.is_held_out:
+        if task.split != "held_out":
             path, line, _ = task.faults[0]
             sizes = [len(text) for text in asked]
             print(
@@ -212,7 +212,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["locate", "solve"])
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--split", choices=["tuning", "held_out"], default="tuning")
+    parser.add_argument("--split", choices=["tuning", "read", "held_out"], default="tuning")
     parser.add_argument("--made", type=int, default=0)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print the requests or the replies")
@@ -224,7 +224,7 @@ def main() -> None:
     chosen = [
         task
         for task in tasks()
-        if task.is_held_out == (given.split == "held_out")
+        if task.split == given.split
         and (
             not given.names
             or {task.name, task.registry, f"{task.name}@{task.old}"} & {*given.names}
