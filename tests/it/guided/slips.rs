@@ -133,6 +133,16 @@ fn a_deletion_in_disguise_and_a_tests_own_input_are_no_fix() {
 }
 
 #[test]
+fn one_of_several_values_that_a_line_hands_on_gets_no_check() {
+    let source = "def pick(trail, a, b):\n    return b\n\ndef join(trail, a, b):\n    if type(a) != type(b):\n        \
+        return pick(trail, a, b)\n    return a + b\n";
+    let assertions = ["assertEqual(join('x', 4, 'b'), 'b')", "assertEqual(join('', 4, 2.5), 6.5)"];
+    let world = shop(source, &assertions);
+    unaided(&world, TEST, &[]);
+    assert_lacks(world.read(SOURCE), "if trail");
+}
+
+#[test]
 fn a_round_number_gains_a_zero_and_is_not_nudged() {
     mends(
         "def f(n):\n    return n % §\n",

@@ -80,6 +80,13 @@ fn subjects<'a>(site: &Site<'a>) -> Vec<&'a str> {
         Role::Member { .. } | Role::Index { .. } => is_read(it.span),
         _ => false,
     });
+    // A line that hands on several values has no more to do with one of them than with the others.
+    let is_handed_on = |span: Span| {
+        let before = site.text[..span.start].trim_end().chars().next_back();
+        let after = site.text[span.bytes().end..].trim_start().chars().next();
+        matches!(before.zip(after), Some(('(' | ',', ',') | (',', ')')))
+    };
+    let own = own.filter(|it| site.clues.speaks_of_null || !is_handed_on(it.span));
     let mut all = distinct(own.map(|it| it.span.text));
     all.truncate(MAX_SUBJECTS);
     all
