@@ -39,7 +39,7 @@ MAX_PARTS = 2
 #: Packages that were held out until their runs were read.
 READ = {
     *("bytes", "encoding/pem", "fastq", "is-my-json-valid", "jsonpointer", "static-eval"),
-    *("parse", "pathspec", "tinydb", "voluptuous"),
+    *("deepmerge", "parse", "pathspec", "tinydb", "voluptuous"),
 }
 State = dict[str, bytes]
 
