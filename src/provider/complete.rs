@@ -12,7 +12,7 @@ use super::decode::{Delta, Draft};
 use super::encode::{CHARGED_REPLY_CAP, Limits, Target, encode, estimate_prompt};
 use super::endpoint::Endpoint;
 use super::error::{ErrorKind, ProviderError, Suspicion};
-use super::exchange::exchange;
+use super::exchange::{exchange, route};
 use super::fault::{Cause, Fault, Feature};
 use super::model::Model;
 use super::table::Quirk;
@@ -273,6 +273,7 @@ impl Model {
         };
         let mut filter = Filter::new(known);
         let mut sink = |delta: Delta<'_>| match delta {
+            Delta::Text(text) if request.is_document => progress(Progress::Text(text)),
             Delta::Text(text) => show(&filter.push(text)),
             Delta::Reasoning(text) => {
                 filter.reasoning_came_apart();
@@ -284,7 +285,8 @@ impl Model {
             tokio::task::yield_now().await;
             Hashed::of(body)
         };
-        let sending = exchange(endpoint, &self.listed.id, &self.net, body.clone(), &mut sink);
+        let route = route(endpoint, &self.listed.id, request.is_document);
+        let sending = exchange(endpoint, &route, &self.net, body.clone(), &mut sink);
         let (outcome, sent) = tokio::join!(sending, hash);
         let draft = outcome.or_else(|fault| {
             let Cause::BadGeneration { text: Some(text) } = &fault.cause else { return Err(fault) };
@@ -296,7 +298,10 @@ impl Model {
                 Err(fault)
             }
         })?;
-        let filtered = filter.finish();
+        let mut filtered = filter.finish();
+        if request.is_document {
+            filtered.text.clone_from(&draft.text);
+        }
         show(&filtered.rest);
         self.check_not_truncated(request, &draft)?;
         let usage = self.usage(request, &draft);

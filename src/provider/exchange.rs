@@ -36,28 +36,33 @@ fn limits(endpoint: &Endpoint) -> (Duration, Duration) {
     (seconds(entry.first_token_timeout, first_token), seconds(entry.stall_timeout, stall))
 }
 
+pub(super) fn route(endpoint: &Endpoint, model: &str, is_document: bool) -> String {
+    match endpoint.wire {
+        Wire::Ollama if is_document => "/api/generate".into(),
+        _ if is_document => "completions".into(),
+        Wire::Chat if let Some(name) = endpoint.vertex_mistral(model) => {
+            match endpoint.entry.stream {
+                Some(false) => format!("{name}:rawPredict"),
+                _ => format!("{name}:streamRawPredict"),
+            }
+        }
+        Wire::Chat => "chat/completions".into(),
+        Wire::Responses => "responses".into(),
+        Wire::Anthropic if endpoint.cloud() == Some(Cloud::Vertex) => {
+            format!("{model}:streamRawPredict")
+        }
+        Wire::Anthropic => "/v1/messages".into(),
+        Wire::Ollama => "/api/chat".into(),
+    }
+}
+
 pub(super) async fn exchange(
     endpoint: &Endpoint,
-    model: &str,
+    route: &str,
     net: &Net,
     body: bytes::Bytes,
     sink: &mut (dyn FnMut(Delta<'_>) + Send),
 ) -> Result<Draft, Fault> {
-    let route = match endpoint.wire {
-        Wire::Chat if let Some(name) = endpoint.vertex_mistral(model) => {
-            match endpoint.entry.stream {
-                Some(false) => &format!("{name}:rawPredict"),
-                _ => &format!("{name}:streamRawPredict"),
-            }
-        }
-        Wire::Chat => "chat/completions",
-        Wire::Responses => "responses",
-        Wire::Anthropic if endpoint.cloud() == Some(Cloud::Vertex) => {
-            &format!("{model}:streamRawPredict")
-        }
-        Wire::Anthropic => "/v1/messages",
-        Wire::Ollama => "/api/chat",
-    };
     let (first_token, stall) = limits(endpoint);
     let mut output_due = Instant::now() + first_token;
     let opening = open(net, endpoint.post(route, body));

@@ -57,6 +57,9 @@ pub struct Request<'a> {
     pub temperature: Option<f64>,
     /// Text at which the reply ends, on the wires of local servers.
     pub stop: &'a [&'a str],
+    /// The texts of `system` and of the user's messages are the start of a document, and the reply goes
+    /// on with it. No chat template is applied. Only for a model that `continues_text`.
+    pub is_document: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -122,6 +122,17 @@ impl Model {
         self.listed.is_small(&self.endpoint)
     }
 
+    /// Whether its server is known to go on with a document, with no chat template around it.
+    pub fn continues_text(&self) -> bool {
+        let detail = &self.listed.detail;
+        !detail.relayed
+            && match self.endpoint.wire {
+                Wire::Ollama => true,
+                Wire::Chat => detail.software.is_some(),
+                Wire::Anthropic | Wire::Responses => false,
+            }
+    }
+
     pub fn takes_images(&self) -> bool {
         self.limits().allows(Feature::Images)
     }

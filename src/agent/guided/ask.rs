@@ -32,7 +32,8 @@ const TEST_TRAIL_LINES: usize = 6;
 const MAX_TASK_BYTES: usize = 3000;
 const MAX_REMINDER_BYTES: usize = 400;
 const MAX_LINE_CHARACTERS: usize = 240;
-/// Tokens of a reply: for a few lines, and beyond twice the code that it replaces.
+/// Tokens of a reply: for the end of a diff, for a few lines, and beyond twice the code that it replaces.
+const HUNK_TOKENS: u64 = 56;
 const LINE_TOKENS: u64 = 80;
 const SPARE_TOKENS: u64 = 300;
 
@@ -72,7 +73,7 @@ fn listing(file: &File, shown: &Lines, (hidden, gap): (Range<usize>, &str)) -> S
             let words = if words.is_empty() { lines[at + 1].trim() } else { words };
             text += &format!("{depth}\"\"\"{words}\"\"\"\n");
         } else if is_whole || !line.trim().is_empty() {
-            text.extend([&*clip(line, MAX_LINE_CHARACTERS), "\n"]);
+            text.extend([&*clip(line.trim_end(), MAX_LINE_CHARACTERS), "\n"]);
         }
     }
     text
@@ -99,7 +100,11 @@ fn test_lines(test: &FailingTest) -> Lines {
     let margin = (start..at).rfind(|&line| lines[line].starts_with(is_word));
     let margin = margin.filter(|_| first.is_none() && !lines[at].starts_with(is_word));
     let from = at.saturating_sub(TEST_LEAD_LINES).max(margin.unwrap_or(start));
-    first.or(margin).into_iter().chain(from..last).collect()
+    // The assertions before it have passed, and a small model would take them for the task.
+    let callee = |line: usize| lines[line].trim_start().split(['(', ' ']).next();
+    let is_passed =
+        |&line: &usize| line + 1 < at && callee(line) == callee(at) && balance(lines[line]) == 0;
+    first.or(margin).into_iter().chain((from..last).filter(|it| !is_passed(it))).collect()
 }
 
 fn branch_request(condition: &str) -> String {
@@ -228,13 +233,16 @@ impl Case<'_> {
         let implement = |name: &str| {
             format!("Implement `{name}` so that the tests pass. Give only that function.")
         };
-        let point = |Spot { views, passage, line, .. }: &Spot, before: &str, after: &str| {
-            let line = self.files.0[passage.file].part(&(*line..line + 1));
-            let line = clip(line.trim(), MAX_LINE_CHARACTERS);
-            let code = String::from_iter(views.iter().map(|view| self.view(view)));
-            (code, format!("{before}\n{line}\n{after}"))
+        let code = |spot: &Spot| String::from_iter(spot.views.iter().map(|view| self.view(view)));
+        let point = |spot: &Spot, before: &str, after: &str| {
+            let line = self.files.0[spot.passage.file].part(&(spot.line..spot.line + 1));
+            (code(spot), format!("{before}\n{}\n{after}", clip(line.trim(), MAX_LINE_CHARACTERS)))
         };
         match question {
+            Question::Hunk(spot, hunk) => {
+                let diff = hunk.begun(&self.files.0[spot.passage.file]);
+                (code(spot), format!("This patch fixes it:\n\n```diff\n{diff}"))
+            }
             Question::Mend(spot) => {
                 point(spot, "This line is wrong:", "What should it be? Give only the new line.")
             }
@@ -334,6 +342,7 @@ impl Case<'_> {
     pub fn enough(&self, question: &Question) -> u64 {
         let replaced = match question {
             Question::Mend(_) | Question::Add(_) | Question::Divert(..) => return LINE_TOKENS,
+            Question::Hunk(..) => return HUNK_TOKENS,
             Question::Branch(missing, number) => {
                 return LINE_TOKENS
                     + examples(missing, *number).iter().map(|it| estimate(&it.code)).sum::<u64>();

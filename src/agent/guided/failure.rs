@@ -53,6 +53,23 @@ pub struct Failure {
     pub output: String,
     /// In the order of the output.
     pub frames: Vec<Frame>,
+    /// Of the first test that fails, where TAP has a comment before the assertions of each.
+    pub title: Option<String>,
+}
+
+/// With the title of the first test that is left.
+fn without_passes(output: &str) -> (String, Option<String>) {
+    let (lines, mut kept, mut title) = (Vec::from_iter(output.lines()), Vec::new(), None);
+    for section in lines.chunk_by(|_, next| !next.starts_with("# ")) {
+        let is_assertion = |line: &&str| line.starts_with("ok ") || line.starts_with("not ok ");
+        let own = section[0].strip_prefix("# ").filter(|_| !PASSES.is_match(section[0]));
+        let own = own.filter(|_| section.get(1).is_some_and(is_assertion));
+        if own.is_none() || !section[1..].iter().all(|it| it.starts_with("ok ")) {
+            title = title.or(own.filter(|_| section.iter().any(|it| it.starts_with("not ok "))));
+            kept.extend(section.iter().copied().filter(|it| !PASSES.is_match(it)));
+        }
+    }
+    (kept.join("\n"), title.map(String::from))
 }
 
 /// With the project's folder taken off the paths in it.
@@ -67,7 +84,7 @@ pub fn relative(text: &str, root: &Path) -> String {
 impl Failure {
     pub fn new(output: &str, root: &Path) -> Self {
         let output = relative(&HANGING.replace_all(output, "$1: "), root);
-        let output = Vec::from_iter(output.lines().filter(|it| !PASSES.is_match(it))).join("\n");
+        let (output, title) = without_passes(&output);
         let (mut frames, mut is_warning) = (Vec::new(), false);
         for line in output.lines() {
             is_warning = line.starts_with("warning") || is_warning && line.starts_with(' ');
@@ -82,7 +99,7 @@ impl Failure {
                 frames.push(Frame { path: path.into(), line: number - 1 });
             }
         }
-        Self { output, frames }
+        Self { output, frames, title }
     }
 
     /// The first assertions and errors, each once.

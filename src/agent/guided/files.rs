@@ -122,7 +122,13 @@ impl Files {
         let all = || self.0.iter().flat_map(|it| it.of_kind(Kind::Test).map(move |own| (it, own)));
         let mut found: Vec<FailingTest> = Vec::new();
         let has_frames = framed.clone().next().is_some();
-        let named = all().filter(|(_, own)| !has_frames && mentions(&failure.output, &own.name));
+        let is_titled = |own: &Definition| failure.title.as_ref() == Some(&own.name);
+        let has_title = all().any(|(_, own)| is_titled(own));
+        let named = all().filter(|(_, own)| match has_title {
+            _ if has_frames => false,
+            true => is_titled(own),
+            false => mentions(&failure.output, &own.name),
+        });
         for one in framed.chain(named.map(|(file, own)| test(file, own, None))) {
             if !found.iter().any(|it| it.file.path == one.file.path && it.lines == one.lines) {
                 found.push(one);
@@ -229,6 +235,13 @@ impl Files {
         let names = unread.map(|it| it.path.as_str()).filter(|it| it.ends_with("_test.go"));
         let found = tool_calls::named(turn, &few(names, usize::MAX)).await?;
         self.add_code(turn, found).await?;
+        // An assertion that never came, or that failed in a callback, has no frame in its test.
+        if let Some(title) = &failure.title
+            && self.failing_tests(failure).is_empty()
+        {
+            let found = tool_calls::quoting(turn, title).await?;
+            self.add_code(turn, found.into_iter().filter(|it| is_test_file(it)).collect()).await?;
+        }
         if !self.are_traced() || self.failing_tests(failure).is_empty() {
             self.add_code(turn, [&*failure.output, command].map(|it| paths_in(it, root)).concat())
                 .await?;

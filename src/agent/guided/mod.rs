@@ -3,6 +3,7 @@
 //!
 //! `files` reads what a `failure` leads to, `places` weighs its lines, and `plan` makes questions of
 //! those. The `search` words each in `ask`, makes `candidates` of the reply, and tests them on the `bench`.
+//! Where its server can go on with a text, the model first ends one `hunk` of a diff after another.
 //! Between questions it tries the usual `slips`, which need no model. `cases` finds the branch that a choice lacks.
 
 mod ask;
@@ -12,6 +13,7 @@ mod cases;
 mod failure;
 mod file;
 mod files;
+mod hunk;
 mod indent;
 mod lead;
 mod merge;

@@ -41,6 +41,8 @@ const FORWARDS: f64 = 0.15;
 const USED_VALUE: f64 = 0.12;
 /// For each doubling of a passage's heavy lines.
 const BREADTH: f64 = 0.02;
+/// A line that weighs 0.1 less is about half as likely to be at fault.
+const SHARPNESS: f64 = 6.0;
 
 #[derive(Clone)]
 pub struct Passage {
@@ -64,6 +66,11 @@ struct Function<'a> {
 
 /// By file and line.
 type Weights = BTreeMap<(usize, usize), f64>;
+
+/// How likely a line of that weight is to be at fault, compared with others.
+pub fn odds(weight: f64) -> f64 {
+    (weight * SHARPNESS).exp()
+}
 
 fn raise(weights: &mut Weights, place: (usize, usize), weight: f64) {
     let known = weights.entry(place).or_default();

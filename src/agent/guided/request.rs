@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::hunk;
 use super::splice::code_of;
 use super::words::words;
 use crate::agent::Held;
@@ -21,6 +22,14 @@ const REPEATS: usize = 3;
 const COPIED_AFTER: usize = 2;
 const COPIED_ALONE: usize = 5;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted<'a> {
+    Code,
+    Lines,
+    /// The rest of the diff with which the text ends. A first line that is this would change nothing.
+    Hunk(&'a str),
+}
+
 pub struct Asking<'a> {
     pub system: &'a str,
     pub text: &'a str,
@@ -29,7 +38,7 @@ pub struct Asking<'a> {
     pub temperature: f64,
     /// None for a model that thinks first, and so needs room.
     pub cap: Option<u64>,
-    pub wants_lines: bool,
+    pub wanted: Wanted<'a>,
 }
 
 #[derive(Default)]
@@ -49,7 +58,9 @@ fn repeats(reply: &str, request: &str) -> bool {
 fn only_copies(reply: &str, request: &str) -> bool {
     let code = code_of(reply.rsplit_once('\n').map_or("", |(whole_lines, _)| whole_lines));
     let code = Vec::from_iter(code.into_iter().filter(|line| words(line).count() > 1));
-    let is_copy = |line: &&&str| request.lines().any(|shown| shown.trim() == line.trim());
+    let is_copy = |line: &&&str| {
+        request.lines().any(|shown| shown.trim() == line.trim_start_matches('+').trim())
+    };
     let copied = code.iter().rev().take_while(is_copy).count();
     copied >= if copied < code.len() { COPIED_AFTER } else { COPIED_ALONE }
 }
@@ -64,12 +75,18 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
         messages.push(Message::Assistant(AssistantMessage { text, ..Default::default() }));
         messages.push(Message::user(Origin::Engine, request));
     }
+    let is_document = matches!(asking.wanted, Wanted::Hunk(_));
     let request = Request {
         system: asking.system,
         messages: &messages,
         temperature: Some(asking.temperature),
         max_tokens: Some(asking.cap.unwrap_or(model.reply_reserve())),
-        stop: if asking.cap.is_some() { END_OF_CODE } else { &[] },
+        stop: match asking.cap {
+            _ if is_document => hunk::ENDS,
+            Some(_) => END_OF_CODE,
+            None => &[],
+        },
+        is_document,
         ..Request::default()
     };
     let iteration = ledger.held().iterations + 1;
@@ -78,13 +95,19 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     let listen = |delta: &str| {
         let mut heard = heard.held();
         heard.push_str(delta);
-        let copies = || asking.wants_lines && only_copies(&heard, asking.text);
+        let copies = || match asking.wanted {
+            Wanted::Code => false,
+            Wanted::Hunk(old) if heard.lines().next().map(str::trim) == Some(old) => true,
+            _ => only_copies(&heard, asking.text),
+        };
         if delta.contains('\n') && (repeats(&heard, asking.text) || copies()) {
             cancel.cancel("the reply has nothing more to say");
         }
     };
     let models = &gate.services.models;
-    let asked = Box::pin(models.listen(model, request, Audience::User, ledger, &cancel, &listen));
+    // Half a diff means nothing by itself.
+    let audience = if is_document { Audience::Engine } else { Audience::User };
+    let asked = Box::pin(models.listen(model, request, audience, ledger, &cancel, &listen));
     let answer = match asked.await? {
         Ok(reply) => {
             let (turn, context_tokens) = (ledger.held().usage, reply.usage.input_tokens);
@@ -101,8 +124,10 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
         }
         Err(_) => return Ok(None),
     };
-    let fence = if answer.text.matches("```").count() % 2 == 1 { "\n```" } else { "" };
-    events.emit(Event::Text { delta: format!("{fence}\n") });
+    if !is_document {
+        let fence = if answer.text.matches("```").count() % 2 == 1 { "\n```" } else { "" };
+        events.emit(Event::Text { delta: format!("{fence}\n") });
+    }
     let mut ledger = ledger.held();
     (ledger.iterations, ledger.served_by) = (iteration, Some(model.info()));
     Ok(Some(answer))

@@ -61,6 +61,10 @@ pub fn replaced(file: &File, place: Range<usize>, code: &[&str]) -> String {
     edited(&file.text, vec![(place, text)])
 }
 
+pub fn is_rewording(old: &str, new: &str) -> bool {
+    strsim::normalized_levenshtein(old.trim(), new.trim()) >= ALIKE
+}
+
 fn likeness(old: &[&str], new: &[&str]) -> f64 {
     let squeezed = |lines: &[&str]| {
         String::from_iter(lines.iter().flat_map(|it| it.chars()).take(MAX_COMPARED_BYTES))
@@ -138,10 +142,7 @@ pub fn with_dropped_calls(old: &str, new: &str) -> Vec<String> {
         for line in &before[from] {
             let Some((callee, _)) = line.trim().split_once('(') else { continue };
             let is_call = callee.chars().all(|c| is_word(c) || c == '.');
-            let is_kept = |it: &&str| {
-                it.contains(callee)
-                    || strsim::normalized_levenshtein(it.trim(), line.trim()) >= ALIKE
-            };
+            let is_kept = |it: &&str| it.contains(callee) || is_rewording(line, it);
             if is_call && !after[to.clone()].iter().any(is_kept) {
                 texts.push(edited(new, vec![(to.start..to.start, vec![line.to_string()])]));
             }

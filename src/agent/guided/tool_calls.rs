@@ -61,6 +61,13 @@ pub async fn defining(turn: &mut Turn<'_>, names: &[String]) -> Result<Vec<Strin
     Ok(paths(found))
 }
 
+/// The paths of the files in which `text` is the whole of a string.
+pub async fn quoting(turn: &mut Turn<'_>, text: &str) -> Result<Vec<String>, Stop> {
+    let pattern = format!("['\"`]{}['\"`]", regex::escape(text));
+    let found = call(turn, "grep", json!({ "pattern": pattern, "case_sensitive": true })).await?;
+    Ok(paths(found))
+}
+
 /// Takes a file from one text to another, where None is no file. Returns whether that was done.
 pub async fn change(
     turn: &mut Turn<'_>,

@@ -24,10 +24,13 @@ pub fn mentions(text: &str, name: &str) -> bool {
         })
 }
 
+pub fn is_comment(line: &str) -> bool {
+    ["#", "//", "/*", "* "].iter().any(|mark| line.trim_start().starts_with(mark))
+}
+
 /// Whether a line says something, and not only in a comment.
 pub fn is_code(line: &str) -> bool {
-    let line = line.trim_start();
-    line.contains(is_word) && !["#", "//", "/*", "* "].iter().any(|mark| line.starts_with(mark))
+    line.contains(is_word) && !is_comment(line)
 }
 
 /// The stems of the parts of names such as `page_count` and `pageCount`.

@@ -29,6 +29,9 @@ pub(super) fn read(reading: &mut Reading, event: &Value, sink: Sink<'_>) -> Resu
     reading.draft.memo.echo_reasoning |= filled(thoughts[0]).is_some();
     reading.draft.memo.echo_as_reasoning |= filled(thoughts[1]).is_some();
     reading.say(&delta["content"], sink);
+    if !delta.is_object() {
+        reading.say(&choice["text"], sink);
+    }
     for part in items(&delta["content"]) {
         items(&part["thinking"]).for_each(|thought| reading.think(&thought["text"], sink));
         if part["thinking"].is_array() {

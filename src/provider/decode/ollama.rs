@@ -1,4 +1,4 @@
-//! The lines of Ollama's `/api/chat`. Each call comes whole.
+//! The lines of Ollama's `/api/chat` and `/api/generate`. Each call comes whole.
 
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ pub(super) fn read(reading: &mut Reading, line: &Value, sink: Sink<'_>) -> Resul
     reading.think(&message["thinking"], sink);
     reading.draft.memo.echo_reasoning = !reading.draft.reasoning.is_empty();
     reading.say(&message["content"], sink);
+    reading.say(&line["response"], sink);
     for call in items(&message["tool_calls"]) {
         let at = reading.open_call(None, &call["id"], &call["function"]["name"]);
         reading.extend_call(at, &call["function"]["arguments"]);

@@ -3,6 +3,7 @@
 
 mod anthropic;
 mod chat;
+mod document;
 mod history;
 mod ollama;
 mod responses;
@@ -145,6 +146,7 @@ pub(super) fn encode(target: Target<'_>, request: Request<'_>) -> serde_json::Re
         }),
     };
     match target.endpoint.wire {
+        _ if request.is_document => document::body(&plan),
         Wire::Chat => chat::body(&plan),
         Wire::Ollama => ollama::body(&plan),
         Wire::Anthropic => anthropic::body(&plan),

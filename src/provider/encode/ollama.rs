@@ -1,8 +1,8 @@
 //! The body of a request to Ollama's `/api/chat`.
 
 use serde::Serialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::history::Answer;
 use super::{Plan, chat, drop_nulls, list, roles, write};
@@ -44,14 +44,8 @@ struct Function<'a> {
     arguments: &'a RawValue,
 }
 
-pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
-    let model = &plan.target.model.id;
-    let items = roles::items(
-        plan,
-        user,
-        |answer| assistant(plan, answer),
-        |call| ToolMessage { content: &call.result, tool_name: &call.name, tool_call_id: &call.id },
-    );
+/// What each of its routes takes.
+pub(super) fn head(plan: &Plan<'_>) -> Value {
     let mut options = json!({
         "num_ctx": plan.target.window,
         "num_predict": plan.max_tokens,
@@ -60,6 +54,25 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         "stop": plan.stop,
     });
     drop_nulls(&mut options);
+    json!({
+        "model": plan.target.model.id,
+        "stream": true,
+        // An error in place of silently dropping the start of the conversation.
+        "truncate": false,
+        "shift": false,
+        "keep_alive": (!plan.target.model.detail.stays_loaded).then_some(KEEP_ALIVE.as_secs()),
+        "options": options,
+    })
+}
+
+pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
+    let model = &plan.target.model.id;
+    let items = roles::items(
+        plan,
+        user,
+        |answer| assistant(plan, answer),
+        |call| ToolMessage { content: &call.result, tool_name: &call.name, tool_call_id: &call.id },
+    );
     let think = plan.effort.as_deref().map(|effort| match effort {
         _ if plan.target.model.detail.levels.iter().any(|level| level == effort) => json!(effort),
         "none" => json!(false),
@@ -68,17 +81,8 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         _ if model.contains("gpt-oss") => json!(super::nearest(effort)),
         _ => json!(true),
     });
-    let mut head = json!({
-        "model": model,
-        "stream": true,
-        // An error in place of silently dropping the start of the conversation.
-        "truncate": false,
-        "shift": false,
-        "keep_alive": (!plan.target.model.detail.stays_loaded).then_some(KEEP_ALIVE.as_secs()),
-        "options": options,
-        "think": think,
-        "format": plan.reply_schema,
-    });
+    let mut head = head(plan);
+    (head["think"], head["format"]) = (json!(think), json!(plan.reply_schema));
     head["tools"] = list(plan.tools.iter().map(|spec| chat::tool(plan, spec))).into();
     write(head, "messages", &items)
 }

@@ -4,6 +4,7 @@ mod attempts;
 mod cases;
 mod choice;
 mod edits;
+mod hunks;
 mod search;
 mod slips;
 mod tracing;

@@ -39,6 +39,14 @@ fn a_wrong_operator_is_found_once_the_model_has_missed_it() {
 }
 
 #[test]
+fn a_number_is_rounded_and_an_error_gets_the_type_that_the_test_names() {
+    let cents = ["assertEqual(cents(0.29), 29)", "assertEqual(cents(1.004), 100)"];
+    mends("def cents(price):\n    return §(price * 100)\n", ["int", "round"], &cents);
+    let source = "import shutil\n\ndef refuse():\n    raise §('closed')\n";
+    mends(source, ["shutil.ReadError", "ValueError"], &["assertRaises(ValueError, refuse)"]);
+}
+
+#[test]
 fn a_wrong_variable_is_replaced() {
     let source = "def rest(total, paid, tip):\n    due = total + tip\n    return due * 2 - §\n";
     mends(

@@ -159,3 +159,40 @@ fn each_row_of_a_table_counts_as_a_test() {
         assert_eq!(model.results()[0].lines().nth(1).unwrap(), "src/shop/__init__.py:5 (1.00)");
     }
 }
+
+#[test]
+fn a_failing_test_with_no_frame_is_found_by_its_title() {
+    let world = World::new();
+    world.write(
+        "lib.js",
+        "exports.each = function (items, then) {\n  items.slice(1).forEach(then);\n};\n",
+    );
+    (0..4).for_each(|n| world.write(format!("more_{n}.js"), ""));
+    // As tape does it.
+    let runner = "let count = 0;\nglobal.test = (title, body) => {\n  let calls = 0;\n  console.log('# ' + title);\n  body(() => calls++);\n\
+        console.log(`${calls ? '' : 'not '}ok ${++count} plan != count`);\n  if (!calls) process.exitCode = 1;\n};\nrequire('./test/all');\n";
+    world.write("run.js", runner);
+    let tests = "const { each } = require('../lib');\ntest('two items', function (done) {\n  each([1, 2], done);\n});\n\
+        test('one item', function (done) {\n  each([7], done);\n});\n";
+    world.write("test/all.js", tests);
+    world.write("check", "exec node run.js\n");
+    let model = Model::script([code("items.forEach(then);")]);
+    guided(&world, &model, "Mend it.", "sh check", &["--max-iterations", "1"]);
+    assert_has(asked(&model.requests()[0]), "each([7], done)");
+    assert_lacks(asked(&model.requests()[0]), "each([1, 2], done)");
+}
+
+#[test]
+fn of_the_assertions_before_the_one_that_fails_only_the_last_is_shown() {
+    let world = library();
+    let passing =
+        [4, 5, 6].map(|n| format!("assertEqual(cheapest(stock([{n}])), {n})\n        self."));
+    let test = passing.concat() + "assertEqual(cheapest(stock([2, 1])), 1)\n        self.done = 1";
+    let test = format!("a = 1\n{}        self.{test}", "        self.a += 1\n".repeat(6));
+    world.write("test_shop.py", unittest("from shop import *", &[&test]));
+    let model = Model::script([code("return self.n < other.n")]);
+    guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+    let text = asked(&model.requests()[0]);
+    assert_eq!([4, 5, 6].map(|n| text.contains(&format!("stock([{n}])"))), [false, false, true]);
+    assert_has(text, "self.a += 1");
+}

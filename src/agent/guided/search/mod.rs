@@ -1,12 +1,14 @@
 //! Asks for code and tries it in throwaway copies. The project's files change only once it passes.
 
 mod branches;
+mod hunks;
 mod unaided;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use self::hunks::Hunks;
 use self::unaided::Slips;
 use super::ask::{Case, SYSTEM};
 use super::bench::{Bench, Run, diff};
@@ -17,7 +19,7 @@ use super::file::File;
 use super::files::{Files, is_tiny};
 use super::lead::Lead;
 use super::plan::{self, Question};
-use super::request::{Asking, request};
+use super::request::{Asking, Wanted, request};
 use super::{places, slips, splice, task, tool_calls};
 use crate::agent::Held;
 use crate::agent::error::Stop;
@@ -73,6 +75,8 @@ enum Progress {
     Harmless(Candidate),
     /// The reply ended before its code, and the next gets more room.
     Cramped,
+    /// The server takes no such question, and the others remain.
+    Refused,
     Blocked,
 }
 
@@ -102,6 +106,7 @@ pub struct Search {
     is_probed: bool,
     missing: Vec<Missing>,
     slips: Slips,
+    hunks: Hunks,
     /// Whether the change with which the tests pass is none of the model's.
     pub is_unaided: bool,
 }
@@ -136,6 +141,7 @@ impl Search {
             is_probed: false,
             missing: Vec::new(),
             slips: Slips::default(),
+            hunks: Hunks::default(),
             is_unaided: false,
         })
     }
@@ -171,6 +177,7 @@ impl Search {
                     .any(|text| task::forbids(text, &file.path));
         }
         self.slips.renew();
+        self.renew_hunks(turn).await;
         let is_reached =
             |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
         self.missing = self.find_missing(turn, is_reached).await?;
@@ -194,9 +201,13 @@ impl Search {
 
     fn plan(&self, task: &str) -> Vec<Question> {
         let (files, passages) = (&self.files, self.passages(task));
-        // Branches come first, as a server forgets the code that it has read when it is asked for one.
         let rest = plan::plan(files, task, &self.failure, &passages, &self.leads, self.is_tiny);
-        [plan::branches(&self.missing), rest].concat()
+        let absent =
+            rest.iter().take_while(|it| matches!(it, Question::New(..) | Question::Whole(_)));
+        let (absent, rest) = rest.split_at(absent.count());
+        let hunks = if rest.is_empty() { Vec::new() } else { self.plan_hunks(&passages) };
+        // No kind is mixed with another, as a server forgets the code that it has read for one.
+        [&plan::branches(&self.missing), absent, &hunks, rest].concat()
     }
 
     /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
@@ -220,7 +231,8 @@ impl Search {
     async fn make_attempts(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
         let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
         let mut questions = self.plan(&gate.turn.request);
-        for made in 0_u32.. {
+        let mut made = 0;
+        loop {
             if !self.is_probed && self.round >= plan::branches(&self.missing).len() {
                 self.probe(turn).await?;
                 (questions, self.is_probed) = (self.plan(&gate.turn.request), true);
@@ -246,11 +258,18 @@ impl Search {
                 return self.apply(turn).await;
             }
             let began = Instant::now();
-            let progress = match (self.attempt(turn, question, temperature).await?, question) {
-                (Progress::Harmless(first), &Question::Branch(_, example)) => {
-                    self.add_further(turn, first, example, temperature).await?
+            let progress = if let Question::Hunk(spot, hunk) = question {
+                let next = &questions[(self.round + 1) % questions.len()];
+                let is_last = !matches!(next, Question::Hunk(..));
+                self.end_hunk(turn, (spot, hunk), is_repeat, is_last).await?
+            } else {
+                made += 1;
+                match (self.attempt(turn, question, temperature).await?, question) {
+                    (Progress::Harmless(first), &Question::Branch(_, example)) => {
+                        self.add_further(turn, first, example, temperature).await?
+                    }
+                    (progress, _) => progress,
                 }
-                (progress, _) => progress,
             };
             (slowest, took) = (slowest.max(began.elapsed()), took + began.elapsed());
             match progress {
@@ -264,11 +283,24 @@ impl Search {
                     (questions, self.round) = (self.plan(&gate.turn.request), 0);
                 }
                 Progress::Cramped => {}
+                Progress::Refused => {
+                    let is_hunk = |it: &&Question| matches!(it, Question::Hunk(..));
+                    self.round -= questions.iter().take(self.round).filter(is_hunk).count();
+                    questions = self.plan(&gate.turn.request);
+                }
                 Progress::NoBetter | Progress::Harmless(_) => self.round += 1,
                 Progress::Blocked => return Ok(Ending::Blocked),
             }
         }
         Ok(Ending::Paused)
+    }
+
+    fn announce(&self, turn: &Turn<'_>, question: &Question) -> Result<(), Stop> {
+        turn.check_limits()?;
+        let (number, subject) =
+            (turn.gate.turn.ledger.held().iterations + 1, question.subject(&self.files));
+        turn.gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
+        Ok(())
     }
 
     async fn attempt(
@@ -278,10 +310,7 @@ impl Search {
         temperature: f64,
     ) -> Result<Progress, Stop> {
         let (gate, began) = (turn.gate, Instant::now());
-        turn.check_limits()?;
-        let (number, subject) =
-            (gate.turn.ledger.held().iterations + 1, question.subject(&self.files));
-        gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
+        self.announce(turn, question)?;
         let case = self.case(&gate.turn.request);
         let mut text = case.message(question);
         if temperature > 0.0 || self.files.0.iter().any(|file| file.is_changed()) {
@@ -293,9 +322,9 @@ impl Search {
             Room::Prose => Some(case.enough(question) + PROSE_TOKENS),
             Room::Reasoning => None,
         };
-        let (wants_lines, exchanges) = (question.spot().is_some(), case.exchanges(question));
-        let asking =
-            Asking { system: &system, text: &text, exchanges, temperature, cap, wants_lines };
+        let wanted = if question.spot().is_some() { Wanted::Lines } else { Wanted::Code };
+        let exchanges = case.exchanges(question);
+        let asking = Asking { system: &system, text: &text, exchanges, temperature, cap, wanted };
         let Some(answer) = request(turn, asking).await? else {
             return Ok(Progress::Blocked);
         };
@@ -345,15 +374,21 @@ impl Search {
         if is_first && temperature > 0.0 {
             self.varied_temperature = HIGHEST_TEMPERATURE.min(temperature + WARMING);
         }
-        let Some((Candidate { file, text }, Finding { trial, .. })) = best else {
+        let Some((candidate, finding)) = best else {
             let outcome = if is_first { "holds nothing new to test" } else { "is no better" };
             gate.services.recorder.events.inform(format!("that reply {outcome}"));
             return Ok(Progress::NoBetter);
         };
-        self.files.0[file].set(text);
-        self.failure = Failure::new(&trial.outcome.output, gate.services.project.root());
-        self.census = trial.census;
-        Ok(Progress::Better)
+        Ok(self.build_on(turn, candidate, finding))
+    }
+
+    /// Keeps a change with which fewer tests fail.
+    fn build_on(&mut self, turn: &Turn<'_>, candidate: Candidate, finding: Finding) -> Progress {
+        self.files.0[candidate.file].set(candidate.text);
+        self.failure =
+            Failure::new(&finding.trial.outcome.output, turn.gate.services.project.root());
+        self.census = finding.trial.census;
+        Progress::Better
     }
 
     fn passes(&self, finding: &Finding) -> bool {

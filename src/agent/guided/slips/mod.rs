@@ -21,7 +21,7 @@ use super::candidates::Candidate;
 use super::failure::Failure;
 use super::files::Files;
 use super::lead::Lead;
-use super::places::Passage;
+use super::places::{Passage, odds};
 use crate::code::Source;
 
 const MAX_ALTERNATIVES: usize = 40;
@@ -29,8 +29,6 @@ const MAX_LINES: usize = 80;
 /// The turn cannot be stopped meanwhile. Less likely lines are left out after it.
 const MAX_MAKING_TIME: Duration = Duration::from_secs(3);
 const PROBED_LINES: usize = 24;
-/// A line that weighs 0.1 less is about half as likely to be at fault.
-const SHARPNESS: f64 = 6.0;
 /// Of the conditions in one reply.
 const MAX_BORROWED: usize = 3;
 
@@ -123,9 +121,7 @@ fn at_sites<T>(
 fn likeliest(passages: &[Passage], most: usize) -> Vec<(usize, usize, f64)> {
     let mut lines = Vec::new();
     for passage in passages {
-        let odds =
-            |&(line, weight): &(usize, f64)| (passage.file, line, (weight * SHARPNESS).exp());
-        lines.extend(passage.suspects.iter().map(odds));
+        lines.extend(passage.suspects.iter().map(|&(line, it)| (passage.file, line, odds(it))));
     }
     lines.sort_by(|a, b| b.2.total_cmp(&a.2));
     lines.truncate(most);

@@ -29,6 +29,7 @@ const CONFUSED: &[&[&str]] = &[
     &["any", "all"],
     &["some", "every"],
     &["floor", "ceil", "round"],
+    &["int", "round"],
     &["startswith", "endswith"],
     &["startsWith", "endsWith"],
     &["strip", "lstrip", "rstrip"],
@@ -104,15 +105,9 @@ fn call(site: &Site, whole: Span, callee: Span, arguments: &[Span]) -> Vec<Patch
     if !callee.text.contains('.') {
         let others = calls().filter(|(it, list)| !it.contains('.') && list.len() == own.len());
         all.extend(site.instead(callee, 0.15, alike(callee.text, 0.0, others.map(|it| it.0))));
-        all.extend(
-            site.instead(
-                callee,
-                0.5,
-                site.clues.expected.iter().filter(|_| {
-                    ["Error", "Exception"].iter().any(|end| callee.text.ends_with(end))
-                }),
-            ),
-        );
+    }
+    if ["Error", "Exception"].iter().any(|end| callee.text.ends_with(end)) {
+        all.extend(site.instead(callee, 1.0, &site.clues.expected));
     }
     if whole.text.contains('\n') {
         return all;

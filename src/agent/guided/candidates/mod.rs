@@ -1,5 +1,7 @@
 //! The texts that a reply may be meant to give a file, less those that cannot be right.
 
+mod hunks;
+
 use super::cases::unchained;
 use super::file::File;
 use super::files::Files;
@@ -47,13 +49,17 @@ fn within(file: &File, passage: &Passage, code: &[&str]) -> Vec<String> {
     whole.into_iter().chain(placements(file, passage, code)).collect()
 }
 
-/// None if that would leave the code after it dead.
-fn added(file: &File, before: usize, code: &[&str]) -> Option<String> {
-    let leaves = |line: &&str| {
+/// Whether no line after `code` in its block would run.
+fn leaves(code: &[&str]) -> bool {
+    code.iter().any(|line| {
         indentation(line) == indentation(code[0])
             && words(line).next().is_some_and(|word| LEAVING.contains(&word))
-    };
-    (!code.iter().any(leaves)).then(|| replaced(file, before..before, code))
+    })
+}
+
+/// None if that would leave the code after it dead.
+fn added(file: &File, before: usize, code: &[&str]) -> Option<String> {
+    (!leaves(code)).then(|| replaced(file, before..before, code))
 }
 
 /// The reply may have the lines around the spot too, or be about another line, or be an addition.
@@ -90,6 +96,10 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
     let code = restyled(&files.0[question.file()], &code);
     let code = Vec::from_iter(code.iter().map(String::as_str));
     let (at, texts) = match question {
+        Question::Hunk(Spot { passage, .. }, hunk) => {
+            let texts = hunks::texts(hunk, &files.0[passage.file], passage, answer).into_iter();
+            return texts.map(|text| Candidate { file: passage.file, text }).collect();
+        }
         Question::Mend(spot) | Question::Divert(spot, Forced(_) | Skipped) => {
             // The model may see the fault in another of the functions that it was shown.
             let mut others =

@@ -1,12 +1,16 @@
 //! What to ask the model, and in which order. Each token costs a small model a part of a second,
 //! so a line comes before a function, and code that the server has read is asked about again.
 
+mod hunks;
+
 use std::collections::HashSet;
 
+pub use self::hunks::hunks;
 use super::cases::Missing;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
+use super::hunk::Hunk;
 use super::lead::{Diversion, Lead};
 use super::places::Passage;
 use super::words::{mentions, words};
@@ -64,6 +68,8 @@ pub enum Question {
     Add(Spot),
     /// For which inputs should it be diverted?
     Divert(Spot, Diversion),
+    /// How does this diff go on?
+    Hunk(Spot, Hunk),
     /// What is the branch for this case? The number says which of its examples is shown last.
     Branch(Missing, usize),
     Rewrite(Passage, Definition),
@@ -78,7 +84,7 @@ impl Question {
     /// None unless it is about one line.
     pub fn spot(&self) -> Option<&Spot> {
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => Some(it),
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => Some(it),
             _ => None,
         }
     }
@@ -86,7 +92,9 @@ impl Question {
     /// Its place in `Files`.
     pub fn file(&self) -> usize {
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => it.passage.file,
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => {
+                it.passage.file
+            }
             Self::Rewrite(it, _) | Self::Blank(it, _) => it.file,
             Self::Branch(it, _) => it.choice.file,
             Self::New(file, _) | Self::Whole(file) => *file,
@@ -100,7 +108,7 @@ impl Question {
             (path, None) => path.clone(),
         };
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => {
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => {
                 let again = if it.is_repeat { ", again" } else { "" };
                 format!("{}, line {}{again}", place(&it.passage), it.line + 1)
             }
@@ -158,7 +166,8 @@ fn rewrites(files: &Files, passage: &Passage) -> Vec<Question> {
     rewrite.into_iter().chain(blank).collect()
 }
 
-fn views(files: &Files, passages: &[Passage]) -> Vec<View> {
+/// Those that are shown together, and the later ones.
+fn split_views(files: &Files, passages: &[Passage]) -> (Vec<View>, Vec<View>) {
     let bytes = |it: &Passage| {
         files.0[it.file].part(&it.lines).lines().map(|line| line.trim().len() + 2).sum::<usize>()
     };
@@ -175,7 +184,9 @@ fn views(files: &Files, passages: &[Passage]) -> Vec<View> {
         }
     }
     views.truncate(MAX_VIEWS);
-    views
+    let near = views.iter().take_while(|view| passages[0].weight - view[0].weight < FAR).count();
+    let later = views.split_off(near.min(FIRST_VIEWS));
+    (views, later)
 }
 
 /// The lines of `among` with their weights, the heaviest first, but for such as `else:`.
@@ -238,9 +249,7 @@ pub fn plan(
         let by_line = line.flat_map(|(_, it)| [Question::Mend(it.clone()), Question::Add(it)]);
         return ways.take(MAX_TARGETS).flatten().chain(by_line).collect();
     }
-    let mut first = views(files, passages);
-    let near = first.iter().take_while(|view| best.weight - view[0].weight < FAR).count();
-    let later = first.split_off(near.min(FIRST_VIEWS));
+    let (first, later) = split_views(files, passages);
     let mut asked = HashSet::new();
     let mut mend = |(_, spot): (f64, Spot)| {
         asked.insert((spot.passage.file, spot.line)).then_some(Question::Mend(spot))

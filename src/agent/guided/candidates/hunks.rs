@@ -1,0 +1,137 @@
+//! Makes the added lines of a diff fit their place. A model leaves to the old lines what it takes them
+//! to supply, such as a closing brace, and it may mean to replace more of them, or fewer.
+
+use std::ops::Range;
+
+use super::super::file::File;
+use super::super::hunk::Hunk;
+use super::super::indent::{indented, restyled};
+use super::super::places::Passage;
+use super::super::request::Answer;
+use super::super::splice::{edited, is_rewording, placements};
+use super::super::words::{indentation, is_code};
+use super::{is_sound, leaves};
+
+/// Each is a run of the tests.
+const MAX_TEXTS: usize = 4;
+const MAX_CLOSED_BLOCKS: usize = 2;
+
+/// `code` as it is, and then with each other ending that it may need.
+fn endings(code: &[&str], is_python: bool) -> Vec<Vec<String>> {
+    let Some((last, rest)) = code.split_last() else { return Vec::new() };
+    let with = |last: String| rest.iter().map(|it| it.to_string()).chain([last]).collect();
+    let open = last.trim_end_matches([' ', '{', ':']);
+    let mut all: Vec<Vec<String>> = vec![with(last.to_string())];
+    all.push(with(format!("{open}{}", if is_python { ":" } else { " {" })));
+    // Where the condition goes on in the next line.
+    all.extend([open, open.strip_suffix(')').unwrap_or(open)].map(|it| with(it.into())));
+    let mut closed = all[0].clone();
+    let opens = rest.iter().rev().filter(|it| it.ends_with('{') && !is_python);
+    for opening in opens.take(MAX_CLOSED_BLOCKS) {
+        closed.push(format!("{}}}", indentation(opening)));
+        all.push(closed.clone());
+    }
+    all
+}
+
+/// The file with `code` at `depth` in place of some lines, if that can be made to parse.
+fn placed(file: &File, place: Range<usize>, depth: &str, code: &[&str]) -> Option<String> {
+    let lines = file.lines();
+    let next = lines[place.end..].iter().find(|it| !it.trim().is_empty());
+    let is_followed = next.is_some_and(|it| is_code(it) && indentation(it) == depth);
+    if place.is_empty() && is_followed && leaves(code) {
+        return None;
+    }
+    let text = |code: Vec<String>| {
+        let code = Vec::from_iter(code.iter().map(String::as_str));
+        edited(&file.text, vec![(place.clone(), indented(file, &code, depth))])
+    };
+    let mut texts = endings(code, file.path.ends_with(".py")).into_iter().map(text);
+    texts.find(|it| *it == file.text || is_sound(file, it)).filter(|it| *it != file.text)
+}
+
+/// Those at which lines can be added before `line`, the nearest to `written` first.
+fn depths<'a>(lines: &[&'a str], line: usize, written: &'a str) -> Vec<&'a str> {
+    let is_filled = |it: &&&str| !it.trim().is_empty();
+    let before = lines[..line].iter().rfind(is_filled);
+    let after = lines[line..].iter().find(is_filled);
+    let is_first = before.is_some_and(|it| it.trim_end().ends_with([':', '{', '(', '[']));
+    let mut all = Vec::from_iter(after.into_iter().chain(before.filter(|_| !is_first)));
+    all.dedup_by_key(|it| indentation(it));
+    let mut all = Vec::from_iter(all.into_iter().map(|it| indentation(it)));
+    // The end of a block that lies between the two.
+    if let [outer, inner] = all[..]
+        && written.len() > outer.len()
+        && lines[..line].iter().rev().map(|it| indentation(it)).any(|it| it == written)
+        && written.len() < inner.len()
+    {
+        all.push(written);
+    }
+    all.sort_by_key(|it| it.len().abs_diff(written.len()));
+    all
+}
+
+/// The line under the condition that `code` is, if it is no more.
+fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
+    let (lines, [condition]) = (file.lines(), code) else { return None };
+    let at = (hunk.removed.start..lines.len()).find(|&at| is_code(lines[at]))?;
+    let (depth, opening) = (indentation(lines[at]), condition.trim_start());
+    let outer = lines[..at].iter().filter(|it| is_code(it)).map(|it| indentation(it));
+    let step = &depth[outer.rev().find(|it| it.len() < depth.len())?.len()..];
+    let mut new = vec![format!("{depth}{opening}"), format!("{step}{}", lines[at])];
+    new.extend(opening.ends_with('{').then(|| format!("{depth}}}")));
+    let is_open = opening.starts_with("if") && opening.ends_with(['{', ':']);
+    let text = is_open.then(|| edited(&file.text, vec![(at..at + 1, new)]));
+    text.filter(|it| is_sound(file, it))
+}
+
+/// What `file` may be meant to become, the likeliest first.
+pub fn texts(hunk: &Hunk, file: &File, passage: &Passage, answer: &Answer) -> Vec<String> {
+    let mut added = hunk.added(&answer.text);
+    if answer.is_cut && !answer.text.ends_with('\n') {
+        added.pop();
+    }
+    let code = restyled(file, &Vec::from_iter(added.iter().map(String::as_str)));
+    let code = Vec::from_iter(code.iter().map(String::as_str));
+    let Some(first) = code.iter().find(|it| is_code(it)) else { return Vec::new() };
+    let (lines, Range { start, end }) = (file.lines(), hunk.removed.clone());
+    let next = (start..lines.len()).find(|&at| is_code(lines[at]));
+    let old = next.map(|at| (at..at + 1, indentation(lines[at])));
+    let is_reworded = next.is_some_and(|at| code.iter().any(|it| is_rewording(lines[at], it)));
+
+    let mut places = Vec::from_iter(old.clone().filter(|_| start < end));
+    if start == end {
+        let depths = depths(&lines, start, indentation(first)).into_iter();
+        // Only in Python does the depth change what a line does.
+        let depths = depths.take(if file.path.ends_with(".py") { 2 } else { 1 });
+        places.extend(depths.map(|it| (start..start, it)));
+        places.extend(old.filter(|_| is_reworded));
+    } else if !is_reworded {
+        // First, as a fix that needs no line dropped is the safer one.
+        places.insert(0, (start..start, indentation(lines[start])));
+    }
+    let sizes = || (1..=code.len()).filter(|&size| code[..size].iter().any(|it| is_code(it)));
+    let at = |(place, depth): &(Range<usize>, &str), size: usize| {
+        placed(file, place.clone(), depth, &code[..size])
+    };
+    let longest = places.iter().filter_map(|it| sizes().rev().find_map(|size| at(it, size)));
+    // The model often goes on after the fix, with what it has read.
+    let whole = |size: &usize| {
+        code.get(*size).is_some_and(|it| is_code(it) && indentation(it) == indentation(first))
+    };
+    let shortest = places.iter().filter_map(|it| at(it, sizes().find(whole)?));
+    // A line that the diff does not take away may be reworded, but not dropped.
+    let keeps_lines = |text: &String| {
+        let is_kept = |old: &str| text.contains(old) || code.iter().any(|it| is_rewording(old, it));
+        passage.lines.clone().all(|at| hunk.removed.contains(&at) || is_kept(lines[at].trim()))
+    };
+    let wider = if code.len() > 1 { placements(file, passage, &code) } else { Vec::new() };
+    let wider = wider.into_iter().take(1).filter(|it| keeps_lines(it) && is_sound(file, it));
+    let mut all = Vec::new();
+    for text in guarded(hunk, file, &code).into_iter().chain(shortest).chain(longest).chain(wider) {
+        if all.len() < MAX_TEXTS && !all.contains(&text) {
+            all.push(text);
+        }
+    }
+    all
+}

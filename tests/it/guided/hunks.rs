@@ -1,0 +1,167 @@
+//! A small model ends diffs, where its server can go on with a text.
+
+use serde_json::json;
+
+use super::slips::{SOURCE, shop};
+use super::tracing::{TEST, library};
+use super::*;
+
+const FEE: &str = "def fee(n):\n    n = int(n)\n    return n * 2 + 5\n";
+const FEES: [&str; 3] =
+    ["assertEqual(fee(-1), 7)", "assertEqual(fee(-4), 13)", "assertEqual(fee(3), 11)"];
+
+fn prompt(request: &Request) -> &str {
+    request.body["prompt"].as_str().unwrap_or_default()
+}
+
+/// It answers a chat with no code.
+fn ollama(parameters: u64, mut end: impl FnMut(&str) -> Reply + Send + 'static) -> Server {
+    Server::start(move |request| match &*request.path {
+        "/api/show" => {
+            http_json(200, json!({ "model_info": { "general.parameter_count": parameters } }))
+        }
+        "/api/generate" => end(prompt(request)),
+        "/api/chat" => http_json(200, json!({ "message": { "content": "(" }, "done": true })),
+        _ => http(404, "text/plain", ""),
+    })
+}
+
+fn ended(text: &str) -> Reply {
+    http_json(200, json!({ "response": text, "done": true }))
+}
+
+/// A small model that has `reply` for the diffs that end in `begun`, and nonsense for the others.
+fn ending(begun: &'static str, reply: &'static str) -> Server {
+    ollama(3_000_000_000, move |text| ended(if text.ends_with(begun) { reply } else { "(" }))
+}
+
+fn run(world: &World, server: &Server, test: &str, more: &[&str]) -> Ended {
+    let mut command = world.tera(&["run", "Mend it.", "--json", "--test", test, "--model", "m"]);
+    command.args(["--provider", "ollama", "--api-base", &server.url()]).args(more).finish()
+}
+
+fn sent(server: &Server, path: &str) -> Vec<Request> {
+    server.requests().into_iter().filter(|it| it.path == path).collect()
+}
+
+#[test]
+fn a_diff_is_begun_under_the_failure_and_its_end_is_the_fix() {
+    let (world, server) = (shop(FEE, &FEES), ending("-    n = int(n)\n+", "    n = abs(int(n))"));
+    world.write("AGENTS.md", "Use no lambda.\n");
+    let ended = run(&world, &server, TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), FEE.replace("int(n)", "abs(int(n))"));
+    assert_has(&ended.stdout, r"-    n = int(n)\n+    n = abs(int(n))\n");
+    let requests = sent(&server, "/api/generate");
+    let start = |request| prompt(request).split_once("```diff").unwrap().0;
+    assert!(requests.iter().all(|it| start(it) == start(&requests[0]) && it.body["raw"] == true));
+    for part in ["Use no lambda.", "Mend it.", "fee(-1), 7", "3 != 7", FEE] {
+        assert_has(prompt(&requests[0]), part);
+    }
+    assert!(sent(&server, "/api/chat").is_empty());
+}
+
+#[test]
+fn added_lines_get_their_depth_and_what_follows_the_fix_is_left_out() {
+    let check = " n < 0:\n+      n = -n\n+    return n * 2\n-    return";
+    let (world, server) = (shop(FEE, &FEES), ending("n = int(n)\n+    if", check));
+    run(&world, &server, TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), FEE.replace("    ret", "    if n < 0:\n      n = -n\n    ret"));
+
+    let (world, server) = (shop(FEE, &FEES), ending("\n     n = int(n)\n+", "     n = abs(n)"));
+    run(&world, &server, TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), FEE.replace("    ret", "    n = abs(n)\n    ret"));
+}
+
+#[test]
+fn a_block_that_the_model_leaves_open_is_closed() {
+    let world = World::new();
+    let source = |check: &str| {
+        format!("exports.quote = function (text) {{\n{check}  return text.toUpperCase();\n}};\n")
+    };
+    world.write("quote.js", source(""));
+    (0..4).for_each(|n| world.write(format!("more_{n}.js"), ""));
+    let tests = "const { test } = require('node:test'), { equal } = require('assert'), { quote } = require('./quote');\n\
+        test('word', () => equal(quote('a'), 'A'));\ntest('long', () => equal(quote('abcd'), '...'));\n";
+    world.write("quote.test.js", tests);
+    let server = ending("+  if", " (text.length > 3) {\n+    return '...';");
+    run(&world, &server, "node --test", &[]).exits(0);
+    assert_eq!(
+        world.read("quote.js"),
+        source("  if (text.length > 3) {\n    return '...';\n  }\n")
+    );
+}
+
+#[test]
+fn a_change_that_mends_some_tests_waits_for_one_that_mends_all() {
+    let mut replies = ["    n = 1 if n == -1 else n", "    n = abs(int(n))"].into_iter();
+    let server = ollama(3_000_000_000, move |text| match text.ends_with("-    n = int(n)\n+") {
+        true => ended(replies.next().unwrap_or("(")),
+        false => ended("("),
+    });
+    let world = shop(FEE, &FEES);
+    let ended = run(&world, &server, TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), FEE.replace("int(n)", "abs(int(n))"));
+    assert_lacks(&ended.stdout, "fewer tests fail");
+}
+
+#[test]
+fn a_secret_in_the_code_is_not_in_the_diff() {
+    let key = "sk-ant-api03-abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJ";
+    let world = shop(&FEE.replace("int(n)", &format!("int(n) or '{key}'")), &FEES);
+    let server = ending("never", "");
+    run(&world, &server, TEST, &["--max-iterations", "8"]).exits(1);
+    let all = String::from_iter(sent(&server, "/api/generate").iter().map(prompt));
+    assert_has(&all, "-    n = int(n) or");
+    assert_lacks(&all, key);
+}
+
+#[test]
+fn a_server_that_refuses_and_a_larger_model_are_asked_in_a_chat() {
+    for (parameters, tries) in [(3_000_000_000, 1), (8_000_000_000, 0)] {
+        let server = ollama(parameters, |_| http(404, "text/plain", ""));
+        let flags = ["--guided", "on", "--max-iterations", "2"];
+        run(&shop(FEE, &FEES), &server, TEST, &flags).exits(1);
+        assert_eq!(sent(&server, "/api/generate").len(), tries);
+        assert_has(asked(&sent(&server, "/api/chat")[0]), "This line is wrong");
+    }
+}
+
+#[test]
+fn llama_cpp_goes_on_with_the_text_at_its_own_route() {
+    let server = Server::start(|request| match &*request.path {
+        "/v1/models" => {
+            http_json(200, json!({ "data": [{ "id": "m-3b", "owned_by": "llamacpp" }] }))
+        }
+        "/v1/completions" => {
+            let text = "        return self.n < other.n";
+            let chunk = json!({ "choices": [{ "text": text, "finish_reason": "stop" }] });
+            http(200, "text/event-stream", format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+        }
+        _ => http(404, "text/plain", ""),
+    });
+    let world = library();
+    let before = world.read("src/shop/item.py");
+    let mut command = world.tera(&["run", "Mend it.", "--json", "--test", TEST, "--model", "m-3b"]);
+    let ended =
+        command.args(["--provider", "local", "--api-base", &server.url()]).finish().exits(0);
+    assert_eq!(world.read("src/shop/item.py"), before.replace("n > o", "n < o"));
+    assert_lacks(ended.report()["output"].as_str().unwrap(), "without the model");
+}
+
+#[test]
+fn a_reply_that_passes_by_dropping_a_part_of_the_line_gives_way_to_one_that_keeps_it() {
+    let source = "def fits(n, most, extra):\n    return n < most + extra\n";
+    let world = shop(source, &["assertTrue(fits(3, 3, 0))", "assertFalse(fits(4, 3, 0))"]);
+    run(&world, &ending("extra\n+", "    return n <= most"), TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), source.replace('<', "<="));
+}
+
+#[test]
+fn added_lines_do_not_take_the_place_of_others() {
+    let source = "def total(ns):\n    count = 0\n    ns = {*ns}\n    return count + sum(ns)\n";
+    let world = shop(source, &["assertEqual(total([1, 1]), 2)", "assertEqual(total([]), 0)"]);
+    let server = ending(" def total(ns):\n+", "    count = 0 * 1\n+    return count + sum(ns)");
+    run(&world, &server, TEST, &["--max-iterations", "30"]);
+    assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("(ns):\n+")));
+    assert_has(world.read(SOURCE), "{*ns}");
+}
