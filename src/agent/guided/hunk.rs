@@ -9,6 +9,8 @@ use super::words::{is_code, words};
 /// Each is the start of a line that is not added.
 pub const ENDS: &[&str] = &["\n ", "\n-", "\n`", "\n\n"];
 const MAX_CONTEXT_LINES: usize = 3;
+/// A server may ignore the cap on a reply.
+const MAX_ADDED_LINES: usize = 16;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Hunk {
@@ -47,7 +49,8 @@ impl Hunk {
     pub fn added(&self, reply: &str) -> Vec<String> {
         let whole = format!("+{}{reply}", self.start);
         let own = whole.lines().map_while(|line| line.strip_prefix('+'));
-        own.map(|line| line.trim_end().to_owned()).filter(|line| !line.is_empty()).collect()
+        let own = own.skip_while(|line| line.trim().is_empty()).take(MAX_ADDED_LINES);
+        own.map(String::from).collect()
     }
 
     /// For a person.

@@ -161,7 +161,76 @@ fn added_lines_do_not_take_the_place_of_others() {
     let source = "def total(ns):\n    count = 0\n    ns = {*ns}\n    return count + sum(ns)\n";
     let world = shop(source, &["assertEqual(total([1, 1]), 2)", "assertEqual(total([]), 0)"]);
     let server = ending(" def total(ns):\n+", "    count = 0 * 1\n+    return count + sum(ns)");
-    run(&world, &server, TEST, &["--max-iterations", "30"]);
+    run(&world, &server, TEST, &["--max-iterations", "60"]);
     assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("(ns):\n+")));
     assert_has(world.read(SOURCE), "{*ns}");
+}
+
+#[test]
+fn a_reply_may_move_its_line_out_of_a_loop() {
+    let source = |last| {
+        format!("def fee(ns):\n    t = 0\n    for n in ns:\n        t += n\n{last}\n    return t\n")
+    };
+    let fees = ["assertEqual(fee([1, 2]), 7)", "assertEqual(fee([1, 2, 3]), 13)"];
+    let world = shop(&source("        t = t * 2"), &fees);
+    run(&world, &ending("-        t = t * 2\n+", "    t = t * 2 + 1"), TEST, &[]).exits(0);
+    assert_eq!(world.read(SOURCE), source("    t = t * 2 + 1"));
+}
+
+#[test]
+fn a_reply_that_would_leave_dead_code_is_not_kept() {
+    let (world, server) = (shop(FEE, &FEES), ending("int(n)\n+", "    return abs(n) * 2 + 5"));
+    run(&world, &server, TEST, &["--max-iterations", "12"]);
+    assert!(
+        sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("-    n = int(n)\n+"))
+    );
+    assert_eq!(world.read(SOURCE).matches("return").count(), 1);
+}
+
+#[test]
+fn a_cut_or_endless_reply_keeps_its_whole_lines_and_a_text_its_blank_ones() {
+    let endless = "\n+    x = (1".repeat(2000);
+    let text = "\n+    fee.__doc__ = '''a \n+\n+b'''";
+    for (rest, kept) in [("\n+", ""), (&endless, ""), (&format!("{text}\n+ "), text)] {
+        let reply = format!("    n = abs(int(n)){rest}");
+        let server = ollama(3_000_000_000, move |begun| {
+            let response = if begun.ends_with("-    n = int(n)\n+") { &reply } else { "" };
+            http_json(200, json!({ "response": response, "done": true, "done_reason": "length" }))
+        });
+        let doc = "assertEqual(fee(1) and fee.__doc__, 'a \\n\\nb')";
+        let world = shop(FEE, &[FEES[0], FEES[1], if kept.is_empty() { FEES[2] } else { doc }]);
+        run(&world, &server, TEST, &[]).exits(0);
+        let fix = format!("abs(int(n)){}", kept.replace("\n+", "\n"));
+        assert_eq!(world.read(SOURCE), FEE.replace("int(n)", &fix));
+    }
+}
+
+#[test]
+fn a_change_that_waits_is_kept_if_the_server_then_refuses() {
+    let mut has_answered = false;
+    let server = ollama(3_000_000_000, move |text| match text.ends_with("-    n = int(n)\n+") {
+        _ if has_answered => http(400, "text/plain", ""),
+        true => {
+            has_answered = true;
+            ended("    n = 1 if n == -1 else int(n)")
+        }
+        false => ended("("),
+    });
+    let ended = run(&shop(FEE, &FEES), &server, TEST, &["--max-iterations", "12"]);
+    assert_has(&ended.stdout, "fewer tests fail");
+}
+
+#[test]
+fn a_line_that_is_indented_with_no_break_spaces_can_be_replaced() {
+    let world = World::new();
+    let source =
+        "exports.fee = function (n) {\n if (n) {\n\u{a0}\u{a0}n = Number(n);\n }\n return n;\n};\n";
+    world.write("fee.js", source);
+    (0..4).for_each(|n| world.write(format!("more_{n}.js"), ""));
+    let test =
+        "require('node:test')('fee', () => require('assert').equal(require('./fee').fee(-2), 2));";
+    world.write("fee.test.js", test);
+    let server = ending("Number(n);\n+", "  n = Math.abs(Number(n));");
+    run(&world, &server, "node --test", &[]).exits(0);
+    assert_has(world.read("fee.js"), "\u{a0}n = Math.abs(Number(n));");
 }

@@ -21,7 +21,7 @@ fn endings(code: &[&str], is_python: bool) -> Vec<Vec<String>> {
     let Some((last, rest)) = code.split_last() else { return Vec::new() };
     let with = |last: String| rest.iter().map(|it| it.to_string()).chain([last]).collect();
     let open = last.trim_end_matches([' ', '{', ':']);
-    let mut all: Vec<Vec<String>> = vec![with(last.to_string())];
+    let mut all: Vec<Vec<String>> = vec![with(last.trim_end().into())];
     all.push(with(format!("{open}{}", if is_python { ":" } else { " {" })));
     // Where the condition goes on in the next line.
     all.extend([open, open.strip_suffix(')').unwrap_or(open)].map(|it| with(it.into())));
@@ -39,7 +39,7 @@ fn placed(file: &File, place: Range<usize>, depth: &str, code: &[&str]) -> Optio
     let lines = file.lines();
     let next = lines[place.end..].iter().find(|it| !it.trim().is_empty());
     let is_followed = next.is_some_and(|it| is_code(it) && indentation(it) == depth);
-    if place.is_empty() && is_followed && leaves(code) {
+    if is_followed && leaves(code) && !leaves(&lines[place.clone()]) {
         return None;
     }
     let text = |code: Vec<String>| {
@@ -77,7 +77,7 @@ fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
     let at = (hunk.removed.start..lines.len()).find(|&at| is_code(lines[at]))?;
     let (depth, opening) = (indentation(lines[at]), condition.trim_start());
     let outer = lines[..at].iter().filter(|it| is_code(it)).map(|it| indentation(it));
-    let step = &depth[outer.rev().find(|it| it.len() < depth.len())?.len()..];
+    let step = depth.strip_prefix(outer.rev().find(|it| it.len() < depth.len())?)?;
     let mut new = vec![format!("{depth}{opening}"), format!("{step}{}", lines[at])];
     new.extend(opening.ends_with('{').then(|| format!("{depth}}}")));
     let is_open = opening.starts_with("if") && opening.ends_with(['{', ':']);
@@ -87,10 +87,12 @@ fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
 
 /// What `file` may be meant to become, the likeliest first.
 pub fn texts(hunk: &Hunk, file: &File, passage: &Passage, answer: &Answer) -> Vec<String> {
-    let mut added = hunk.added(&answer.text);
-    if answer.is_cut && !answer.text.ends_with('\n') {
-        added.pop();
-    }
+    let added = match answer.is_cut {
+        true => {
+            answer.text.rsplit_once('\n').map(|(whole, _)| hunk.added(whole)).unwrap_or_default()
+        }
+        false => hunk.added(&answer.text),
+    };
     let code = restyled(file, &Vec::from_iter(added.iter().map(String::as_str)));
     let code = Vec::from_iter(code.iter().map(String::as_str));
     let Some(first) = code.iter().find(|it| is_code(it)) else { return Vec::new() };
@@ -99,25 +101,34 @@ pub fn texts(hunk: &Hunk, file: &File, passage: &Passage, answer: &Answer) -> Ve
     let old = next.map(|at| (at..at + 1, indentation(lines[at])));
     let is_reworded = next.is_some_and(|at| code.iter().any(|it| is_rewording(lines[at], it)));
 
-    let mut places = Vec::from_iter(old.clone().filter(|_| start < end));
+    // Only in Python does the depth change what a line does.
+    let (is_python, written) = (file.path.ends_with(".py"), indentation(first));
+    let mut places = Vec::new();
     if start == end {
-        let depths = depths(&lines, start, indentation(first)).into_iter();
-        // Only in Python does the depth change what a line does.
-        let depths = depths.take(if file.path.ends_with(".py") { 2 } else { 1 });
+        let depths = depths(&lines, start, written).into_iter().take(1 + usize::from(is_python));
         places.extend(depths.map(|it| (start..start, it)));
         places.extend(old.filter(|_| is_reworded));
-    } else if !is_reworded {
+    } else {
+        let depth = indentation(lines[start]);
+        let is_level = passage.lines.clone().any(|at| indentation(lines[at]) == written);
         // First, as a fix that needs no line dropped is the safer one.
-        places.insert(0, (start..start, indentation(lines[start])));
+        places.extend((!is_reworded).then_some((start..start, depth)));
+        places.push((start..end, depth));
+        places.extend((is_python && is_level).then_some((start..end, written)));
     }
-    let sizes = || (1..=code.len()).filter(|&size| code[..size].iter().any(|it| is_code(it)));
+    let is_filled = |line: &&str| !line.trim().is_empty();
+    let sizes = || {
+        let is_end = |&size: &usize| is_filled(&code[size - 1]) && code[..size].contains(first);
+        (1..=code.len()).filter(is_end)
+    };
     let at = |(place, depth): &(Range<usize>, &str), size: usize| {
         placed(file, place.clone(), depth, &code[..size])
     };
     let longest = places.iter().filter_map(|it| sizes().rev().find_map(|size| at(it, size)));
     // The model often goes on after the fix, with what it has read.
     let whole = |size: &usize| {
-        code.get(*size).is_some_and(|it| is_code(it) && indentation(it) == indentation(first))
+        let next = code[*size..].iter().copied().find(is_filled);
+        next.is_some_and(|it| is_code(it) && indentation(it) == written)
     };
     let shortest = places.iter().filter_map(|it| at(it, sizes().find(whole)?));
     // A line that the diff does not take away may be reworded, but not dropped.

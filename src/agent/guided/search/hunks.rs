@@ -102,7 +102,10 @@ impl Search {
         };
         let Some(answer) = request(turn, asking).await? else {
             self.hunks.is_refused = true;
-            return Ok(Progress::Refused);
+            return Ok(match self.hunks.partial.take() {
+                Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
+                None => Progress::Refused,
+            });
         };
         let shown = hunk.ended(&self.files.0[at], &answer.text);
         recorder.events.emit(Event::Text { delta: recorder.redact(&code_block("diff", &shown)) });
