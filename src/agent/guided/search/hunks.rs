@@ -64,9 +64,8 @@ impl Search {
         passing: &Candidate,
     ) -> Result<bool, Stop> {
         let file = &self.files.0[passing.file];
-        let (old, count) = (file.part(&(spot.line..spot.line + 1)), |text: &str, word| {
-            words(text).filter(|it| *it == word).count()
-        });
+        let old = file.part(&(spot.line..spot.line + 1));
+        let count = |text: &str, word| words(text).filter(|it| *it == word).count();
         let is_whole = |text: &str| words(&old).all(|it| count(text, it) >= count(&file.text, it));
         if is_whole(&passing.text) {
             return Ok(false);
