@@ -132,7 +132,7 @@ impl Models {
         self.listen(model, request, audience, ledger, cancel, &|_| {}).await
     }
 
-    /// As `complete`, and `listener` hears the reply's text as it comes.
+    /// As `complete`, and `listener` hears of the reply as it comes.
     pub async fn listen(
         &self,
         model: &Model,
@@ -140,7 +140,7 @@ impl Models {
         audience: Audience,
         ledger: &Mutex<Ledger>,
         cancel: &CancelToken,
-        listener: &(dyn Fn(&str) + Sync),
+        listener: &(dyn Fn(Progress<'_>) + Sync),
     ) -> Result<Result<Reply, ProviderError>, EngineError> {
         let events = &self.recorder.events;
         let redactor = self.recorder.redactor();
@@ -159,10 +159,11 @@ impl Models {
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(delta) => {
                 heard.fetch_add(delta.len(), Ordering::Relaxed);
-                listener(delta);
+                listener(progress);
                 show(streams.held().1.finish(), reasoning);
                 show(streams.held().0.push(delta), text);
             }
+            Progress::Token(_) => listener(progress),
             Progress::Reasoning(delta) => {
                 heard.fetch_add(delta.len(), Ordering::Relaxed);
                 show(streams.held().1.push(delta), reasoning);

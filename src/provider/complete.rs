@@ -275,6 +275,7 @@ impl Model {
         let mut sink = |delta: Delta<'_>| match delta {
             Delta::Text(text) if request.is_document => progress(Progress::Text(text)),
             Delta::Text(text) => show(&filter.push(text)),
+            Delta::Token(token) => progress(Progress::Token(token)),
             Delta::Reasoning(text) => {
                 filter.reasoning_came_apart();
                 progress(Progress::Reasoning(text));

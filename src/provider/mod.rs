@@ -27,7 +27,7 @@ mod workarounds;
 
 use std::time::Duration;
 
-pub use self::decode::{Decoder, Delta, Draft, Tokens};
+pub use self::decode::{Decoder, Delta, Draft, Token, Tokens};
 pub use self::discover::{LocalServer, list_models, probe_local};
 pub use self::endpoint::parse_base;
 pub use self::error::{ErrorKind, ProviderError, Suspicion};
@@ -62,9 +62,11 @@ pub struct Request<'a> {
     pub is_document: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress<'a> {
     Text(&'a str),
+    /// Of a document's reply, if the server tells.
+    Token(&'a Token),
     Reasoning(&'a str),
     /// A closing tag has shown that the text so far was reasoning.
     TextWasReasoning,

@@ -10,6 +10,7 @@ use super::change::{Changes, State};
 use super::roles::Role;
 use super::selection::Selection;
 use super::suspects::{self, Sighting, Suspect, Traced};
+use super::traits::Traits;
 use super::trial::{Trial, Trials};
 use super::version::{Change, Side, Version};
 use super::{Result, VerifyError, blocking};
@@ -46,6 +47,7 @@ pub struct Finding {
     /// The likeliest first. Empty unless failing tests could be traced.
     pub suspects: Vec<Suspect>,
     pub sightings: Vec<Sighting>,
+    pub traits: Traits,
     pub took: Duration,
 }
 
@@ -97,8 +99,8 @@ pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Fi
     };
     let changes = blocking(move || files.into_iter().map(change).collect::<Result<Vec<_>>>());
     let (changes, began) = (Changes::new(changes.await?, Side::Before), Instant::now());
-    let found = |trial, Traced { suspects, sightings }| {
-        Ok(Finding { trial, suspects, sightings, took: began.elapsed() })
+    let found = |trial, Traced { suspects, sightings, traits }| {
+        Ok(Finding { trial, suspects, sightings, traits, took: began.elapsed() })
     };
     match scope {
         Scope::All => {}

@@ -11,6 +11,7 @@ use super::census::{Census, Ending};
 use super::change::{Changes, State};
 use super::content::{extension, is_test_file};
 use super::selection::Selection;
+use super::traits::{self, Traits};
 use super::trial::{Trial, Trials};
 use super::version::Version;
 use super::{Result, blocking, coverage};
@@ -18,7 +19,9 @@ use crate::code::{Kind, MAX_SOURCE_BYTES, Source};
 use crate::config::jsonc::read_bounded;
 
 const FOLDER: &str = ".tera-trace";
-const TRACERS: [(&str, &str); 3] = [
+const TRACERS: [(&str, &str); 5] = [
+    ("tera_traits.py", include_str!("tracers/tera_traits.py")),
+    ("traits.cjs", include_str!("tracers/traits.cjs")),
     ("sitecustomize.py", include_str!("tracers/sitecustomize.py")),
     ("tracer.cjs", include_str!("tracers/tracer.cjs")),
     ("tera-cover", include_str!("tracers/tera-cover")),
@@ -64,6 +67,7 @@ pub struct Sighting {
 pub(super) struct Traced {
     pub suspects: Vec<Suspect>,
     pub sightings: Vec<Sighting>,
+    pub traits: Traits,
 }
 
 type Lines = BTreeMap<String, BTreeSet<usize>>;
@@ -95,6 +99,7 @@ struct Spectrum {
     recent: Lines,
     /// By the place and the text, each with its order among those of failing tests.
     sightings: BTreeMap<(usize, String), (usize, Sighting)>,
+    traits: Traits,
 }
 
 /// Runs the tests. There is no suspect if no failing test was traced.
@@ -130,7 +135,8 @@ pub(super) async fn trace(
         let mut sightings = Vec::from_iter(std::mem::take(&mut spectrum.sightings).into_values());
         sightings.sort_by_key(|(order, _)| *order);
         let sightings = sightings.into_iter().map(|(_, it)| it).collect();
-        Ok((trial, Traced { suspects: spectrum.ranked(), sightings }))
+        let traits = std::mem::take(&mut spectrum.traits);
+        Ok((trial, Traced { suspects: spectrum.ranked(), sightings, traits }))
     })
     .await
 }
@@ -145,6 +151,7 @@ impl Spectrum {
             let text = String::from_utf8_lossy(&bytes);
             match extension(file) {
                 "jsonl" => traces.extend(text.lines().flat_map(serde_json::from_str::<Trace>)),
+                "traits" => traits::add(&mut spectrum.traits, &text),
                 "diff" => spectrum.recent = changed_lines(&text),
                 "failed" => {
                     spectrum.failing = 1.0;

@@ -7,6 +7,7 @@ use super::cases::{Example, Missing};
 use super::failure::Failure;
 use super::file::{File, language};
 use super::files::{FailingTest, Files};
+use super::hunk::Hunk;
 use super::lead::Diversion;
 use super::merge::MAX_DOCSTRING_LINES;
 use super::places::Passage;
@@ -32,8 +33,8 @@ const TEST_TRAIL_LINES: usize = 6;
 const MAX_TASK_BYTES: usize = 3000;
 const MAX_REMINDER_BYTES: usize = 400;
 const MAX_LINE_CHARACTERS: usize = 240;
-/// Tokens of a reply: for the end of a diff, for a few lines, and beyond twice the code that it replaces.
-const HUNK_TOKENS: u64 = 56;
+const MAX_TITLE_CHARACTERS: usize = 80;
+/// Tokens of a reply: for a few lines, and beyond twice the code that it replaces.
 const LINE_TOKENS: u64 = 80;
 const SPARE_TOKENS: u64 = 300;
 
@@ -188,6 +189,10 @@ impl Case<'_> {
         text
     }
 
+    fn views(&self, spot: &Spot) -> String {
+        spot.views.iter().map(|view| self.view(view)).collect()
+    }
+
     /// A function, with as much as fits of its maker and of the functions and values that it uses.
     fn function(&self, at: usize, own: &Definition, hidden: Range<usize>) -> String {
         let (home, mut room, mut text) = (&self.files.0[at], self.room(), String::new());
@@ -233,16 +238,14 @@ impl Case<'_> {
         let implement = |name: &str| {
             format!("Implement `{name}` so that the tests pass. Give only that function.")
         };
-        let code = |spot: &Spot| String::from_iter(spot.views.iter().map(|view| self.view(view)));
         let point = |spot: &Spot, before: &str, after: &str| {
             let line = self.files.0[spot.passage.file].part(&(spot.line..spot.line + 1));
-            (code(spot), format!("{before}\n{}\n{after}", clip(line.trim(), MAX_LINE_CHARACTERS)))
+            (
+                self.views(spot),
+                format!("{before}\n{}\n{after}", clip(line.trim(), MAX_LINE_CHARACTERS)),
+            )
         };
         match question {
-            Question::Hunk(spot, hunk) => {
-                let diff = hunk.begun(&self.files.0[spot.passage.file]);
-                (code(spot), format!("This patch fixes it:\n\n```diff\n{diff}"))
-            }
             Question::Mend(spot) => {
                 point(spot, "This line is wrong:", "What should it be? Give only the new line.")
             }
@@ -304,10 +307,30 @@ impl Case<'_> {
         }
     }
 
+    fn task(&self) -> String {
+        format!("Task: {}\n\n", head_and_tail(self.task.trim(), MAX_TASK_BYTES))
+    }
+
+    fn failed(&self) -> String {
+        format!("The tests fail:\n{}\n\n", self.gist())
+    }
+
+    /// The first failing test's name, as words in one line.
+    pub fn title(&self) -> Option<String> {
+        let name = &self.files.failing_tests(self.failure).first()?.definition?.name;
+        let words = name.trim_start_matches("test_").split(|c: char| c == '_' || c.is_whitespace());
+        Some(clip(&Vec::from_iter(words).join(" "), MAX_TITLE_CHARACTERS).into())
+    }
+
+    /// It ends within the diff.
+    pub fn document(&self, spot: &Spot, hunk: &Hunk) -> String {
+        let diff = hunk.begun(&self.files.0[spot.passage.file]);
+        let end = format!("This patch fixes it:\n\n```diff\n{diff}");
+        [self.tests(None), self.failed(), self.task(), self.views(spot), end].concat()
+    }
+
     pub fn message(&self, question: &Question) -> String {
-        let (code, request) = self.question(question);
-        let task = format!("Task: {}\n\n", head_and_tail(self.task.trim(), MAX_TASK_BYTES));
-        let failed = format!("The tests fail:\n{}\n\n", self.gist());
+        let ((code, request), task, failed) = (self.question(question), self.task(), self.failed());
         // A tiny project's code is the same in each request.
         let (home, failed) = match question {
             _ if !self.is_tiny => return [self.tests(None), failed, task, code, request].concat(),
@@ -342,7 +365,6 @@ impl Case<'_> {
     pub fn enough(&self, question: &Question) -> u64 {
         let replaced = match question {
             Question::Mend(_) | Question::Add(_) | Question::Divert(..) => return LINE_TOKENS,
-            Question::Hunk(..) => return HUNK_TOKENS,
             Question::Branch(missing, number) => {
                 return LINE_TOKENS
                     + examples(missing, *number).iter().map(|it| estimate(&it.code)).sum::<u64>();

@@ -3,20 +3,24 @@
 //!
 //! `files` reads what a `failure` leads to, `places` weighs its lines, and `plan` makes questions of
 //! those. The `search` words each in `ask`, makes `candidates` of the reply, and tests them on the `bench`.
-//! Where its server can go on with a text, the model first ends one `hunk` of a diff after another.
+//! Where its server can go on with a text, the model first ends one `hunk` of a diff after another,
+//! as the `frontier` orders them. Some start with one of the `oddities` of the failing tests' values.
 //! Between questions it tries the usual `slips`, which need no model. `cases` finds the branch that a choice lacks.
 
 mod ask;
 mod bench;
 mod candidates;
 mod cases;
+mod dialect;
 mod failure;
 mod file;
 mod files;
+mod frontier;
 mod hunk;
 mod indent;
 mod lead;
 mod merge;
+mod oddities;
 mod places;
 mod plan;
 mod request;

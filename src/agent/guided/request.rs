@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::hunk;
+use super::hunk::{self, Hunk};
 use super::splice::code_of;
 use super::words::words;
 use crate::agent::Held;
@@ -10,7 +10,7 @@ use crate::agent::error::Stop;
 use crate::agent::models::Audience;
 use crate::agent::turn::Turn;
 use crate::protocol::{AssistantMessage, Event, Message, Origin};
-use crate::provider::{self, ErrorKind, Request};
+use crate::provider::{self, ErrorKind, Progress, Request, Token};
 
 /// The end of a fenced block, after which a model only explains itself.
 const END_OF_CODE: &[&str] = &["\n```\n", "\n``` \n"];
@@ -21,13 +21,15 @@ const REPEATS: usize = 3;
 /// such lines that follow a line of its own, or this many in all.
 const COPIED_AFTER: usize = 2;
 const COPIED_ALONE: usize = 5;
+/// A server may ignore the cap on a reply.
+const MAX_TOKENS: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted<'a> {
     Code,
     Lines,
-    /// The rest of the diff with which the text ends. A first line that is this would change nothing.
-    Hunk(&'a str),
+    /// The rest of the diff with which the text ends.
+    Hunk(&'a Hunk),
 }
 
 pub struct Asking<'a> {
@@ -47,6 +49,7 @@ pub struct Answer {
     /// Whether its last line, or more, is missing.
     pub is_cut: bool,
     pub has_reasoning: bool,
+    pub tokens: Vec<Token>,
 }
 
 fn repeats(reply: &str, request: &str) -> bool {
@@ -92,15 +95,19 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     let iteration = ledger.held().iterations + 1;
     events.emit(Event::Step { iteration, max: gate.services.settings.max_iterations });
     let (heard, cancel) = (Mutex::new(String::new()), gate.turn.cancel.child());
-    let listen = |delta: &str| {
-        let mut heard = heard.held();
-        heard.push_str(delta);
-        let copies = || match asking.wanted {
-            Wanted::Code => false,
-            Wanted::Hunk(old) if heard.lines().next().map(str::trim) == Some(old) => true,
-            _ => only_copies(&heard, asking.text),
+    let tokens = Mutex::new(Vec::new());
+    let listen = |progress: Progress<'_>| {
+        let (mut heard, mut tokens) = (heard.held(), tokens.held());
+        let delta = match progress {
+            Progress::Text(delta) => delta,
+            Progress::Token(it) if tokens.len() < MAX_TOKENS => return tokens.push(it.clone()),
+            _ => return,
         };
-        if delta.contains('\n') && (repeats(&heard, asking.text) || copies()) {
+        heard.push_str(delta);
+        let copies = || asking.wanted != Wanted::Code && only_copies(&heard, asking.text);
+        if delta.contains('\n') && (repeats(&heard, asking.text) || copies())
+            || matches!(asking.wanted, Wanted::Hunk(hunk) if hunk.is_over(&heard, asking.text))
+        {
             cancel.cancel("the reply has nothing more to say");
         }
     };
@@ -108,7 +115,9 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     // Half a diff means nothing by itself.
     let audience = if is_document { Audience::Engine } else { Audience::User };
     let asked = Box::pin(models.listen(model, request, audience, ledger, &cancel, &listen));
-    let answer = match asked.await? {
+    let outcome = asked.await?;
+    let tokens = std::mem::take(&mut *tokens.held());
+    let answer = match outcome {
         Ok(reply) => {
             let (turn, context_tokens) = (ledger.held().usage, reply.usage.input_tokens);
             events.emit(Event::Usage { request: reply.usage, turn, context_tokens });
@@ -116,11 +125,12 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
                 is_cut: reply.stop != provider::Stop::End,
                 has_reasoning: !reply.message.reasoning.is_empty(),
                 text: reply.message.text,
+                tokens,
             }
         }
         Err(_) if gate.turn.cancel.is_cancelled() => return Err(Stop::cancelled()),
         Err(error) if error.kind == ErrorKind::Cancelled => {
-            Answer { text: heard.held().clone(), is_cut: true, has_reasoning: false }
+            Answer { text: heard.held().clone(), is_cut: true, has_reasoning: false, tokens }
         }
         Err(_) => return Ok(None),
     };

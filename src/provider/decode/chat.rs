@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{MAX_PARTS, Reading, Sink, Tokens, append, filled, items};
+use super::{MAX_PARTS, Reading, Sink, Tokens, append, filled, items, odds};
 use crate::provider::Stop;
 use crate::provider::fault::{Cause, Fault};
 
@@ -30,6 +30,7 @@ pub(super) fn read(reading: &mut Reading, event: &Value, sink: Sink<'_>) -> Resu
     reading.draft.memo.echo_as_reasoning |= filled(thoughts[1]).is_some();
     reading.say(&delta["content"], sink);
     if !delta.is_object() {
+        odds::read(&choice["logprobs"]["content"], sink);
         reading.say(&choice["text"], sink);
     }
     for part in items(&delta["content"]) {

@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+mod odds;
 mod ollama;
 mod responses;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sse_core::{SseDecoder, SseEvent};
 
+pub use self::odds::{RIVALS, Token};
 use super::Stop;
 use super::fault::{Cause, Fault};
 use crate::config::Wire;
@@ -26,9 +28,11 @@ const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// Calls in a reply, and also its other blocks.
 const MAX_PARTS: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delta<'a> {
     Text(&'a str),
+    /// It comes before its text.
+    Token(&'a Token),
     Reasoning(&'a str),
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Reading, Sink, items};
+use super::{Reading, Sink, items, odds};
 use crate::provider::Stop;
 use crate::provider::fault::Fault;
 
@@ -11,6 +11,7 @@ pub(super) fn read(reading: &mut Reading, line: &Value, sink: Sink<'_>) -> Resul
     reading.think(&message["thinking"], sink);
     reading.draft.memo.echo_reasoning = !reading.draft.reasoning.is_empty();
     reading.say(&message["content"], sink);
+    odds::read(&line["logprobs"], sink);
     reading.say(&line["response"], sink);
     for call in items(&message["tool_calls"]) {
         let at = reading.open_call(None, &call["id"], &call["function"]["name"]);

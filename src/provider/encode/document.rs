@@ -5,6 +5,7 @@ use serde_json::json;
 use super::history::Turn;
 use super::{Plan, ollama, write};
 use crate::config::Wire;
+use crate::provider::decode::RIVALS;
 
 pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
     let mut prompt = String::from(plan.system);
@@ -29,8 +30,9 @@ pub(super) fn body(plan: &Plan<'_>) -> serde_json::Result<Vec<u8>> {
         Some(options) => {
             options["repeat_penalty"] = 1.into();
             head["raw"] = true.into();
+            (head["logprobs"], head["top_logprobs"]) = (true.into(), RIVALS.into());
         }
-        None => head["repeat_penalty"] = 1.into(),
+        None => (head["repeat_penalty"], head["logprobs"]) = (1.into(), RIVALS.into()),
     }
     write(head, "prompt", &prompt)
 }

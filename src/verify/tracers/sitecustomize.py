@@ -18,6 +18,8 @@ from itertools import islice
 from types import FrameType
 from typing import Any
 
+from tera_traits import Traits
+
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 ROOT = os.path.dirname(FOLDER) + os.sep
 LEAVING = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST")}
@@ -62,6 +64,12 @@ class Tracer:
         self.late: set[tuple[str, int]] = set()
         # The latest last.
         self.seen: dict[tuple[int, str], str] = {}
+        self.traits, self.has_traits, self.is_asserting = Traits(), False, False
+
+    def note_traits(self, first: int, *reads: Any) -> None:
+        self.has_traits = True
+        if AssertionError not in self.raised:
+            self.traits.note(first, *reads)
 
     def see(self, place: int, text: object, whole: object = None) -> object:
         if type(text) is str and len(text) <= MAX_TEXT:
@@ -91,7 +99,10 @@ class Tracer:
             self.by_line, self.has_asserted, self.rounds = {0: self.lines}, False, 0
         if code.co_name == "<module>" and frame.f_back and self.test is None:
             return self.in_import
-        return self.in_test if frame is self.test else self.in_code
+        if frame is self.test:
+            return self.in_test
+        # A run that notes traits has no use for lines, which take most of the time.
+        return None if self.has_traits else self.in_code
 
     def in_import(self, _frame: FrameType, event: str, _: Any) -> Any:
         """What runs before a test counts for it, as its fixtures do, but for imports."""
@@ -108,7 +119,10 @@ class Tracer:
             text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
             if self.has_asserted and frame.f_lineno in self.by_line and LOOP.match(text):
                 self.end_round(frame)
-            self.has_asserted |= "assert" in text or "subTest" in text
+            if self.is_asserting:
+                self.traits.end_assertion()
+            self.is_asserting = "assert" in text or "subTest" in text
+            self.has_asserted |= self.is_asserting
             self.lines = self.by_line[frame.f_lineno] = set()
             self.steps.append((frame.f_lineno, self.lines))
         elif event == "exception":
@@ -159,6 +173,7 @@ class Tracer:
         return files
 
     def note(self, test: str, failed: bool) -> None:
+        self.traits.end_test(failed)
         lines = self.lines.union(*self.by_line.values())
         key = (failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
@@ -174,8 +189,9 @@ class Tracer:
     def finish(self) -> None:
         """A plain script is one test."""
         sys.settrace(None)
-        if not self.noted and self.lines:
+        if not self.noted and (self.lines or self.has_traits):
             self.note("", hasattr(sys, "last_value"))
+        self.traits.write(os.path.join(FOLDER, f"{os.getpid()}.traits"))
 
 
 def load_the_usual_one() -> None:
@@ -187,7 +203,7 @@ def load_the_usual_one() -> None:
 
 load_the_usual_one()
 tracer = Tracer()
-vars(builtins)["_tera_see"] = tracer.see
+vars(builtins).update(_tera_see=tracer.see, _tera_note=tracer.note_traits)
 atexit.register(tracer.finish)
 threading.settrace(tracer.call)
 sys.settrace(tracer.call)

@@ -6,6 +6,7 @@ const { appendFileSync, readFileSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { dirname, join, relative } = require("node:path");
 const { fileURLToPath } = require("node:url");
+const traits = require("./traits.cjs");
 
 const root = dirname(__dirname);
 const session = new Session();
@@ -41,6 +42,9 @@ function see(place, text, whole) {
   return text;
 }
 Object.defineProperty(globalThis, "_tera_see", { value: see });
+Object.defineProperty(globalThis, "_tera_note", {
+  value: (/** @type {number} */ first, /** @type {(() => unknown)[]} */ ...reads) => (isFailing ? undefined : traits.note(first, reads)),
+});
 
 /** @param {string} url @returns the offset of each line's first word, or null for other code */
 function source(url) {
@@ -79,6 +83,7 @@ function take() {
 
 /** @param {boolean} held */
 function asserted(held) {
+  traits.endAssertion();
   const lines = take();
   if (Object.keys(lines).length > 0) steps.push(lines);
   if (!held && !isFailing) [isFailing, late] = [true, steps.at(-1) ?? {}];
@@ -87,6 +92,7 @@ function asserted(held) {
 /** @param {boolean} failed */
 function note(failed) {
   asserted(!failed);
+  traits.endTest(failed);
   /** @type {Lines} */
   const lines = {};
   for (const [name, own] of steps.flatMap(Object.entries)) lines[name] = [...new Set([...(lines[name] ?? []), ...own])];
@@ -129,5 +135,8 @@ if (!isManager && !process.execArgv.includes("--test")) {
   }).enable();
 
   // A plain script is one test, and so is what ran up to a crash.
-  process.on("exit", (code) => (noted.size === 0 || (code !== 0 && !hasFailed)) && note(code !== 0));
+  process.on("exit", (code) => {
+    if (noted.size === 0 || (code !== 0 && !hasFailed)) note(code !== 0);
+    traits.write(join(__dirname, `${process.pid}.traits`));
+  });
 }

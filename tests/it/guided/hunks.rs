@@ -10,12 +10,12 @@ const FEE: &str = "def fee(n):\n    n = int(n)\n    return n * 2 + 5\n";
 const FEES: [&str; 3] =
     ["assertEqual(fee(-1), 7)", "assertEqual(fee(-4), 13)", "assertEqual(fee(3), 11)"];
 
-fn prompt(request: &Request) -> &str {
+pub fn prompt(request: &Request) -> &str {
     request.body["prompt"].as_str().unwrap_or_default()
 }
 
 /// It answers a chat with no code.
-fn ollama(parameters: u64, mut end: impl FnMut(&str) -> Reply + Send + 'static) -> Server {
+pub fn ollama(parameters: u64, mut end: impl FnMut(&str) -> Reply + Send + 'static) -> Server {
     Server::start(move |request| match &*request.path {
         "/api/show" => {
             http_json(200, json!({ "model_info": { "general.parameter_count": parameters } }))
@@ -26,22 +26,34 @@ fn ollama(parameters: u64, mut end: impl FnMut(&str) -> Reply + Send + 'static) 
     })
 }
 
-fn ended(text: &str) -> Reply {
+pub fn ended(text: &str) -> Reply {
     http_json(200, json!({ "response": text, "done": true }))
 }
 
 /// A small model that has `reply` for the diffs that end in `begun`, and nonsense for the others.
-fn ending(begun: &'static str, reply: &'static str) -> Server {
+pub fn ending(begun: &'static str, reply: &'static str) -> Server {
     ollama(3_000_000_000, move |text| ended(if text.ends_with(begun) { reply } else { "(" }))
 }
 
-fn run(world: &World, server: &Server, test: &str, more: &[&str]) -> Ended {
+pub fn run(world: &World, server: &Server, test: &str, more: &[&str]) -> Ended {
     let mut command = world.tera(&["run", "Mend it.", "--json", "--test", test, "--model", "m"]);
     command.args(["--provider", "ollama", "--api-base", &server.url()]).args(more).finish()
 }
 
-fn sent(server: &Server, path: &str) -> Vec<Request> {
+pub fn sent(server: &Server, path: &str) -> Vec<Request> {
     server.requests().into_iter().filter(|it| it.path == path).collect()
+}
+
+/// `source` is `it` to the tests, of which there is one for each assertion.
+pub fn script(source: &str, assertions: &[&str]) -> World {
+    let world = World::new();
+    world.write("it.js", source);
+    (0..4).for_each(|n| world.write(format!("more_{n}.js"), ""));
+    let head = "const { test } = require('node:test'), { equal } = require('assert'), it = require('./it');\n";
+    let tests =
+        assertions.iter().enumerate().map(|(at, it)| format!("test('case {at}', () => {it});\n"));
+    world.write("it.test.js", head.to_owned() + &String::from_iter(tests));
+    world
 }
 
 #[test]
@@ -63,7 +75,7 @@ fn a_diff_is_begun_under_the_failure_and_its_end_is_the_fix() {
 #[test]
 fn added_lines_get_their_depth_and_what_follows_the_fix_is_left_out() {
     let check = " n < 0:\n+      n = -n\n+    return n * 2\n-    return";
-    let (world, server) = (shop(FEE, &FEES), ending("n = int(n)\n+    if", check));
+    let (world, server) = (shop(FEE, &FEES), ending("n = int(n)\n+    # 0\n+    if", check));
     run(&world, &server, TEST, &[]).exits(0);
     assert_eq!(world.read(SOURCE), FEE.replace("    ret", "    if n < 0:\n      n = -n\n    ret"));
 
@@ -233,4 +245,14 @@ fn a_line_that_is_indented_with_no_break_spaces_can_be_replaced() {
     let server = ending("Number(n);\n+", "  n = Math.abs(Number(n));");
     run(&world, &server, "node --test", &[]).exits(0);
     assert_has(world.read("fee.js"), "\u{a0}n = Math.abs(Number(n));");
+}
+
+#[test]
+fn a_whole_block_in_place_of_a_loop_s_head_does_not_leave_its_body_bare() {
+    let source = "exports.count = function (n) {\n  let runs = 1;\n  while (runs < n - 9) {\n    runs += 1;\n  }\n  return runs;\n};\n";
+    let world = script(source, &["equal(it.count(5), 3)", "equal(it.count(0), 2)"]);
+    let server = ending("n - 9) {\n+", "  if (n) {\n+    runs += 1;\n+  }");
+    run(&world, &server, "node --test", &["--max-iterations", "12"]);
+    assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("n - 9) {\n+")));
+    assert_lacks(world.read("it.js"), "} {");
 }

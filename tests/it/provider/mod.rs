@@ -175,6 +175,7 @@ impl Client {
             match progress {
                 Progress::Text(text) => seen.text += text,
                 Progress::Reasoning(text) => seen.reasoning += text,
+                Progress::Token(_) => {}
                 Progress::TextWasReasoning => seen.reasoning += &std::mem::take(&mut seen.text),
                 Progress::Retrying { delay, reason, .. } => {
                     (seen.text, seen.reasoning) = Default::default();

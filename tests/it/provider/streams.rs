@@ -10,6 +10,7 @@ fn decode<'a>(wire: Wire, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<
     let (mut text, mut reasoning) = (String::new(), String::new());
     let mut sink = |delta: Delta<'_>| match delta {
         Delta::Text(piece) => text += piece,
+        Delta::Token(_) => {}
         Delta::Reasoning(piece) => reasoning += piece,
     };
     let mut decoder = Decoder::new(wire);

@@ -9,7 +9,7 @@ use super::super::indent::{indented, restyled};
 use super::super::places::Passage;
 use super::super::request::Answer;
 use super::super::splice::{edited, is_rewording, placements};
-use super::super::words::{indentation, is_code};
+use super::super::words::{indentation, is_code, words};
 use super::{is_sound, leaves};
 
 /// Each is a run of the tests.
@@ -22,7 +22,10 @@ fn endings(code: &[&str], is_python: bool) -> Vec<Vec<String>> {
     let with = |last: String| rest.iter().map(|it| it.to_string()).chain([last]).collect();
     let open = last.trim_end_matches([' ', '{', ':']);
     let mut all: Vec<Vec<String>> = vec![with(last.trim_end().into())];
-    all.push(with(format!("{open}{}", if is_python { ":" } else { " {" })));
+    // After a whole statement, a brace would open a block that always runs.
+    if !open.ends_with(['}', ';']) {
+        all.push(with(format!("{open}{}", if is_python { ":" } else { " {" })));
+    }
     // Where the condition goes on in the next line.
     all.extend([open, open.strip_suffix(')').unwrap_or(open)].map(|it| with(it.into())));
     let mut closed = all[0].clone();
@@ -85,14 +88,35 @@ fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
     text.filter(|it| is_sound(file, it))
 }
 
+/// The `if` block that `code` starts with, and the statement after it as its `else`.
+fn otherwise(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
+    let (lines, (opening, rest)) = (file.lines(), code.split_first()?);
+    let is_inner = |it: &&str| indentation(it).len() > indentation(opening).len();
+    let body = Vec::from_iter(rest.iter().copied().take_while(is_inner));
+    let step = indentation(body.first()?).strip_prefix(indentation(opening))?;
+    let at = (hunk.removed.start..lines.len()).find(|&at| is_code(lines[at]))?;
+    let (depth, old) = (indentation(lines[at]), lines[at].trim_start());
+    let is_if = |line: &str| words(line).next() == Some("if");
+    if !is_if(opening) || leaves(&body) {
+        return None;
+    }
+    let mut new = indented(file, &code[..=body.len()], depth);
+    new.push(match (file.path.ends_with(".py"), is_if(old)) {
+        (true, true) => format!("{depth}el{old}"),
+        (true, false) => format!("{depth}else:"),
+        (false, true) => format!("{depth}}} else {old}"),
+        (false, false) => format!("{depth}}} else {{"),
+    });
+    if !is_if(old) {
+        new.push(format!("{depth}{step}{old}"));
+        new.extend((!file.path.ends_with(".py")).then(|| format!("{depth}}}")));
+    }
+    Some(edited(&file.text, vec![(at..at + 1, new)])).filter(|it| is_sound(file, it))
+}
+
 /// What `file` may be meant to become, the likeliest first.
 pub fn texts(hunk: &Hunk, file: &File, passage: &Passage, answer: &Answer) -> Vec<String> {
-    let added = match answer.is_cut {
-        true => {
-            answer.text.rsplit_once('\n').map(|(whole, _)| hunk.added(whole)).unwrap_or_default()
-        }
-        false => hunk.added(&answer.text),
-    };
+    let added = hunk.added(&answer.text, answer.is_cut);
     let code = restyled(file, &Vec::from_iter(added.iter().map(String::as_str)));
     let code = Vec::from_iter(code.iter().map(String::as_str));
     let Some(first) = code.iter().find(|it| is_code(it)) else { return Vec::new() };
@@ -139,7 +163,8 @@ pub fn texts(hunk: &Hunk, file: &File, passage: &Passage, answer: &Answer) -> Ve
     let wider = if code.len() > 1 { placements(file, passage, &code) } else { Vec::new() };
     let wider = wider.into_iter().take(1).filter(|it| keeps_lines(it) && is_sound(file, it));
     let mut all = Vec::new();
-    for text in guarded(hunk, file, &code).into_iter().chain(shortest).chain(longest).chain(wider) {
+    let first = guarded(hunk, file, &code).into_iter().chain(shortest).chain(longest);
+    for text in first.chain(otherwise(hunk, file, &code)).chain(wider) {
         if all.len() < MAX_TEXTS && !all.contains(&text) {
             all.push(text);
         }

@@ -2,6 +2,7 @@
 
 mod hunks;
 
+pub use self::hunks::texts as ended;
 use super::cases::unchained;
 use super::file::File;
 use super::files::Files;
@@ -96,10 +97,6 @@ pub fn candidates(files: &Files, question: &Question, answer: &Answer) -> Vec<Ca
     let code = restyled(&files.0[question.file()], &code);
     let code = Vec::from_iter(code.iter().map(String::as_str));
     let (at, texts) = match question {
-        Question::Hunk(Spot { passage, .. }, hunk) => {
-            let texts = hunks::texts(hunk, &files.0[passage.file], passage, answer).into_iter();
-            return texts.map(|text| Candidate { file: passage.file, text }).collect();
-        }
         Question::Mend(spot) | Question::Divert(spot, Forced(_) | Skipped) => {
             // The model may see the fault in another of the functions that it was shown.
             let mut others =

@@ -5,12 +5,11 @@ mod hunks;
 
 use std::collections::HashSet;
 
-pub use self::hunks::hunks;
+pub use self::hunks::{Hints, Opening, openings};
 use super::cases::Missing;
 use super::failure::Failure;
 use super::file::File;
 use super::files::{FailingTest, Files};
-use super::hunk::Hunk;
 use super::lead::{Diversion, Lead};
 use super::places::Passage;
 use super::words::{mentions, words};
@@ -60,6 +59,21 @@ pub struct Spot {
     pub is_repeat: bool,
 }
 
+fn place(files: &Files, passage: &Passage) -> String {
+    match (&files.0[passage.file].path, &passage.owner) {
+        (path, Some(owner)) => format!("{} in {path}", owner.qualified),
+        (path, None) => path.clone(),
+    }
+}
+
+impl Spot {
+    /// For a person.
+    pub fn subject(&self, files: &Files) -> String {
+        let again = if self.is_repeat { ", again" } else { "" };
+        format!("{}, line {}{again}", place(files, &self.passage), self.line + 1)
+    }
+}
+
 #[derive(Clone)]
 pub enum Question {
     /// What should this line be?
@@ -68,8 +82,6 @@ pub enum Question {
     Add(Spot),
     /// For which inputs should it be diverted?
     Divert(Spot, Diversion),
-    /// How does this diff go on?
-    Hunk(Spot, Hunk),
     /// What is the branch for this case? The number says which of its examples is shown last.
     Branch(Missing, usize),
     Rewrite(Passage, Definition),
@@ -84,7 +96,7 @@ impl Question {
     /// None unless it is about one line.
     pub fn spot(&self) -> Option<&Spot> {
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => Some(it),
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => Some(it),
             _ => None,
         }
     }
@@ -92,9 +104,7 @@ impl Question {
     /// Its place in `Files`.
     pub fn file(&self) -> usize {
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => {
-                it.passage.file
-            }
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => it.passage.file,
             Self::Rewrite(it, _) | Self::Blank(it, _) => it.file,
             Self::Branch(it, _) => it.choice.file,
             Self::New(file, _) | Self::Whole(file) => *file,
@@ -103,16 +113,9 @@ impl Question {
 
     /// For a person.
     pub fn subject(&self, files: &Files) -> String {
-        let place = |it: &Passage| match (&files.0[it.file].path, &it.owner) {
-            (path, Some(owner)) => format!("{} in {path}", owner.qualified),
-            (path, None) => path.clone(),
-        };
         match self {
-            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) | Self::Hunk(it, _) => {
-                let again = if it.is_repeat { ", again" } else { "" };
-                format!("{}, line {}{again}", place(&it.passage), it.line + 1)
-            }
-            Self::Rewrite(it, _) | Self::Blank(it, _) => place(it),
+            Self::Mend(it) | Self::Add(it) | Self::Divert(it, _) => it.subject(files),
+            Self::Rewrite(it, _) | Self::Blank(it, _) => place(files, it),
             Self::Branch(it, _) => {
                 format!("a branch for {} in {}", it.condition(), files.0[it.choice.file].path)
             }
@@ -287,4 +290,13 @@ pub fn plan(
     }
     plan.extend(whole(files, task).filter(|_| best.owner.is_none()));
     plan
+}
+
+/// How many of the first `questions` are for code that does not exist yet. The diffs come after those,
+/// and not between the others, as a server forgets the code that it has read for one kind.
+pub fn absent(questions: &[Question]) -> usize {
+    let is_absent = |it: &&Question| {
+        matches!(it, Question::Branch(..) | Question::New(..) | Question::Whole(_))
+    };
+    questions.iter().take_while(is_absent).count()
 }

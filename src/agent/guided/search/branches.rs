@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::super::bench::Run;
 use super::super::candidates::{Candidate, is_sound};
 use super::super::cases::{self, Choice, Missing};
 use super::super::file::File;
@@ -10,10 +9,7 @@ use super::super::plan::Question;
 use super::{Progress, Search};
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
-use crate::verify::Scope;
 
-/// For the traced run that shows the texts. None is made if plain tests take a third of it.
-const WATCHING_TIME: Duration = Duration::from_secs(20);
 /// For the runs that try a text in each branch there is.
 const JOINING_TIME: Duration = Duration::from_secs(20);
 /// After the first, for one test.
@@ -32,20 +28,12 @@ impl Search {
         turn: &mut Turn<'_>,
         wanted: impl Fn(&File, &Choice) -> bool,
     ) -> Result<Vec<Missing>, Stop> {
-        if !self.may_patch(turn) || self.tests_took * 3 > WATCHING_TIME {
+        if !self.may_watch(turn) {
             return Ok(Vec::new());
         }
         let choices = cases::choices(&self.files, wanted);
-        let drafts = cases::watching(&self.files, &choices).into_iter();
-        let drafts = Vec::from_iter(drafts.map(|(file, text)| Candidate { file, text }));
-        let paths = Vec::from_iter(drafts.iter().map(|it| &*self.files.0[it.file].path));
-        if drafts.is_empty() || !self.bench.is_unasked(turn, &paths).await {
-            return Ok(Vec::new());
-        }
-        let scope = Scope::Traced(Box::new(self.census.clone()));
-        let run = Run { variants: vec![&drafts], scope, limit: WATCHING_TIME, is_shown: false };
-        let finding = self.bench.run(turn, &self.files, run).await?;
-        Ok(finding.map(|(_, it)| cases::missing(&choices, &it.sightings)).unwrap_or_default())
+        let finding = self.watch(turn, cases::watching(&self.files, &choices)).await?;
+        Ok(finding.map(|it| cases::missing(&choices, &it.sightings)).unwrap_or_default())
     }
 
     /// Gives the first missing text to a branch that exists, if the tests pass with just one of them.

@@ -26,7 +26,7 @@ impl Search {
         temperature: f64,
     ) -> Result<Progress, Stop> {
         let (gate, began) = (turn.gate, Instant::now());
-        self.announce(turn, question)?;
+        Self::announce(turn, &question.subject(&self.files))?;
         let case = self.case(&gate.turn.request);
         let mut text = case.message(question);
         if temperature > 0.0 || self.files.0.iter().any(|file| file.is_changed()) {

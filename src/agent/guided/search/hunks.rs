@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::super::candidates::{Candidate, candidates};
-use super::super::hunk::Hunk;
+use super::super::candidates::{Candidate, ended, is_sound};
+use super::super::failure::Failure;
+use super::super::frontier::{Frontier, Next};
 use super::super::places::Passage;
-use super::super::plan::{self, Question, Spot};
+use super::super::plan::{self, Hints, Spot};
 use super::super::request::{Asking, Wanted, request};
 use super::super::slips;
 use super::super::words::words;
@@ -16,12 +17,14 @@ use crate::protocol::Event;
 use crate::text::markdown::code_block;
 use crate::verify::Finding;
 
-const MAX_HUNKS: usize = 60;
+/// In a row. More follow once each question has been put in a chat.
+const MAX_HUNKS: usize = 90;
+const HUNK_TOKENS: u64 = 56;
 /// With slow tests there are as many as can be tested in this time.
 const TESTING_TIME: Duration = Duration::from_secs(240);
 const VARIED_TEMPERATURE: f64 = 0.9;
-/// For a reply's condition at the other leads.
-const REARRANGING_TIME: Duration = Duration::from_secs(2);
+/// For small changes of a reply, and again after each that makes fewer tests fail.
+const VARYING_TIME: Duration = Duration::from_secs(3);
 /// For the small changes that are tried in place of a reply that passes.
 const MAX_GENTLER: usize = 30;
 const GENTLER_TIME: Duration = Duration::from_secs(5);
@@ -34,7 +37,10 @@ pub struct Hunks {
     is_possible: bool,
     /// The server has turned one down.
     is_refused: bool,
-    /// With the round in which it is kept.
+    frontier: Frontier,
+    /// How many have been ended in a row.
+    ended: usize,
+    /// With the number of those at which it is kept.
     partial: Option<(Candidate, Finding, usize)>,
 }
 
@@ -42,17 +48,34 @@ impl Search {
     /// A larger model does better when it can think, and none is worth a question for each run.
     pub(super) async fn renew_hunks(&mut self, turn: &Turn<'_>) {
         let open = self.files.0.iter().filter(|it| it.may_change()).map(|it| &*it.path);
-        self.hunks.partial = None;
+        self.hunks = Hunks { is_refused: self.hunks.is_refused, ..Hunks::default() };
         self.hunks.is_possible = turn.model.is_small()
             && turn.model.continues_text()
             && self.may_patch(turn)
             && self.bench.is_unasked(turn, &Vec::from_iter(open)).await;
     }
 
-    pub(super) fn plan_hunks(&self, passages: &[Passage]) -> Vec<Question> {
+    pub(super) fn plan_hunks(&mut self, task: &str) {
+        if self.hunks.is_possible && !self.hunks.is_refused {
+            let (title, passages) = (self.case(task).title(), self.passages(task));
+            let hints =
+                Hints { leads: &self.leads, oddities: &self.oddities, title: title.as_deref() };
+            self.hunks.frontier = Frontier::new(plan::openings(&self.files, &passages, hints));
+        }
+    }
+
+    fn has_more_hunks(&self) -> bool {
         let most = MAX_HUNKS.min(TESTING_TIME.div_duration_f64(self.tests_took) as usize);
-        let is_wanted = self.hunks.is_possible && !self.hunks.is_refused;
-        plan::hunks(&self.files, passages, &self.leads, if is_wanted { most } else { 0 })
+        self.hunks.ended < most && !self.hunks.is_refused && !self.hunks.frontier.is_empty()
+    }
+
+    pub(super) fn next_hunk(&mut self, is_due: bool) -> Option<Next> {
+        if is_due && self.has_more_hunks() {
+            self.hunks.ended += 1;
+            return self.hunks.frontier.take();
+        }
+        self.hunks.ended = 0;
+        None
     }
 
     /// A model may get a line to pass by leaving out a part that no test covers. A small change that
@@ -71,74 +94,113 @@ impl Search {
             return Ok(false);
         }
         let own = [Passage { suspects: vec![(spot.line, 0.0)], ..spot.passage.clone() }];
-        let all = slips::corrections(&self.files, &self.failure, &own, &[]).into_iter().rev();
+        let all = slips::corrections(&self.files, &self.failure, &own, &[], &[]).into_iter().rev();
         let all = all.take(MAX_GENTLER).filter(|it| is_whole(&it.candidate(&self.files).text));
         let all = Vec::from_iter(all);
         self.is_unaided = self.keep_one_of(turn, all, Instant::now() + GENTLER_TIME).await?;
         Ok(self.is_unaided)
     }
 
-    /// `is_last` if another kind of question follows.
     pub(super) async fn end_hunk(
         &mut self,
         turn: &mut Turn<'_>,
-        (spot, hunk): (&Spot, &Hunk),
-        is_repeat: bool,
-        is_last: bool,
+        Next { spot, hunk, is_drawn, is_guarded }: Next,
     ) -> Result<Progress, Stop> {
         let (recorder, at) = (&turn.gate.services.recorder, spot.passage.file);
-        let (case, question) =
-            (self.case(&turn.gate.turn.request), Question::Hunk(spot.clone(), hunk.clone()));
-        self.announce(turn, &question)?;
+        Self::announce(turn, &spot.subject(&self.files))?;
         let rules = turn.conversation.instructions().trim();
         let asking = Asking {
             system: &if rules.is_empty() { String::new() } else { format!("{rules}\n\n") },
-            text: &case.message(&question),
+            text: &self.case(&turn.gate.turn.request).document(&spot, &hunk),
             exchanges: Vec::new(),
-            temperature: if is_repeat { VARIED_TEMPERATURE } else { 0.0 },
-            cap: Some(case.enough(&question)),
-            wanted: Wanted::Hunk(hunk.copy(&self.files.0[at])),
+            temperature: if is_drawn { VARIED_TEMPERATURE } else { 0.0 },
+            cap: Some(HUNK_TOKENS),
+            wanted: Wanted::Hunk(&hunk),
         };
         let Some(answer) = request(turn, asking).await? else {
             self.hunks.is_refused = true;
             return Ok(match self.hunks.partial.take() {
                 Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
-                None => Progress::Refused,
+                None => Progress::NoBetter,
             });
         };
         let shown = hunk.ended(&self.files.0[at], &answer.text);
         recorder.events.emit(Event::Text { delta: recorder.redact(&code_block("diff", &shown)) });
-        let mut all = candidates(&self.files, &question, &answer);
-        all.retain(|it| self.is_new(it));
-        let first = all.first().filter(|_| !self.leads.is_empty());
-        let rearranged = first.map(|it| slips::rearranged(&self.files, it, spot.line, &self.leads));
-        while !all.is_empty() {
-            let batch = Vec::from_iter(all.drain(..self.lanes(turn).await?.min(all.len())));
+        self.hunks.frontier.hear(&answer.text, &answer.tokens);
+        let texts = ended(&hunk, &self.files.0[at], &spot.passage, &answer).into_iter();
+        let all = Vec::from_iter(texts.map(|text| Candidate { file: at, text }));
+        if let Some(ending) = self.test_ends(turn, &spot, all, is_guarded).await? {
+            return Ok(ending);
+        }
+        let is_last = !self.has_more_hunks();
+        Ok(match self.hunks.partial.take_if(|(.., due)| is_last || *due <= self.hunks.ended) {
+            Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
+            None => Progress::NoBetter,
+        })
+    }
+
+    /// Tests what one reply may mean, and then for a moment what is near to that. None unless one
+    /// passes, or the runs are refused.
+    async fn test_ends(
+        &mut self,
+        turn: &mut Turn<'_>,
+        spot: &Spot,
+        mut untried: Vec<Candidate>,
+        is_guarded: bool,
+    ) -> Result<Option<Progress>, Stop> {
+        let (mut near, mut is_retouched, mut deadline) = (Vec::new(), false, None);
+        loop {
+            if untried.is_empty() {
+                untried = std::mem::take(&mut near);
+                untried.retain(|it| is_sound(&self.files.0[it.file], &it.text));
+                deadline.get_or_insert_with(|| Instant::now() + VARYING_TIME);
+            }
+            if untried.is_empty() || deadline.is_some_and(|it| it < Instant::now()) {
+                return Ok(None);
+            }
+            let (lanes, mut batch) = (self.lanes(turn).await?, Vec::new());
+            while batch.len() < lanes && !untried.is_empty() {
+                batch.extend(Some(untried.remove(0)).filter(|it| self.is_new(it)));
+            }
+            if batch.is_empty() {
+                continue;
+            }
             let findings = self.test_each(turn, &batch).await?;
             if findings.is_empty() {
-                return Ok(Progress::Blocked);
+                return Ok(Some(Progress::Blocked));
             }
             for (candidate, finding) in batch.into_iter().zip(findings) {
-                let partial = self.hunks.partial.as_ref();
-                let rival = partial.map_or(&self.census, |(_, it, _)| &it.trial.census);
                 if self.passes(&finding) {
                     if !self.keep_gentler(turn, spot, &candidate).await? {
                         self.trim(turn, candidate).await?;
                     }
-                    return Ok(Progress::Passed);
-                } else if finding.trial.census.is_milder_than(rival) {
-                    let due = partial.map_or(self.round + WAITED_ATTEMPTS, |(.., due)| *due);
+                    return Ok(Some(Progress::Passed));
+                } else if self.mends_a_test(turn, &finding) {
+                    self.hunks.frontier.warm();
+                }
+                let (census, partial) = (&finding.trial.census, self.hunks.partial.as_ref());
+                if !is_retouched
+                    && census.failures().is_some_and(|it| Some(it) <= self.census.failures())
+                {
+                    let root = turn.gate.services.project.root();
+                    let after = Failure::new(&finding.trial.outcome.output, root);
+                    near = slips::retouched(
+                        &self.files,
+                        &candidate,
+                        [&self.failure, &after],
+                        is_guarded,
+                    );
+                    is_retouched = !near.is_empty();
+                }
+                if census.is_milder_than(partial.map_or(&self.census, |it| &it.1.trial.census)) {
+                    near.splice(0..0, slips::hoisted(&self.files, &candidate));
+                    if deadline.take().is_some() {
+                        untried.clear();
+                    }
+                    let due = partial.map_or(self.hunks.ended + WAITED_ATTEMPTS, |(.., due)| *due);
                     self.hunks.partial = Some((candidate, finding, due));
                 }
             }
         }
-        let deadline = Instant::now() + REARRANGING_TIME;
-        if self.keep_one_of(turn, rearranged.unwrap_or_default(), deadline).await? {
-            return Ok(Progress::Passed);
-        }
-        Ok(match self.hunks.partial.take_if(|(.., due)| is_last || *due <= self.round) {
-            Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
-            None => Progress::NoBetter,
-        })
     }
 }

@@ -4,6 +4,7 @@ mod branches;
 mod chat;
 mod hunks;
 mod unaided;
+mod watch;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -19,6 +20,7 @@ use super::failure::Failure;
 use super::file::File;
 use super::files::{Files, is_tiny};
 use super::lead::Lead;
+use super::oddities::Oddity;
 use super::plan::{self, Question};
 use super::{places, splice, task, tool_calls};
 use crate::agent::Held;
@@ -70,8 +72,6 @@ enum Progress {
     Harmless(Candidate),
     /// The reply ended before its code, and the next gets more room.
     Cramped,
-    /// The server takes no such question, and the others remain.
-    Refused,
     Blocked,
 }
 
@@ -97,6 +97,7 @@ pub struct Search {
     room: Room,
     varied_temperature: f64,
     leads: Vec<Lead>,
+    oddities: Vec<Oddity>,
     /// That waits until each missing branch has been asked for.
     is_probed: bool,
     missing: Vec<Missing>,
@@ -133,6 +134,7 @@ impl Search {
             room: Room::Code,
             varied_temperature: VARIED_TEMPERATURE,
             leads: Vec::new(),
+            oddities: Vec::new(),
             is_probed: false,
             missing: Vec::new(),
             slips: Slips::default(),
@@ -176,7 +178,7 @@ impl Search {
         let is_reached =
             |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
         self.missing = self.find_missing(turn, is_reached).await?;
-        (self.leads, self.is_probed) = (Vec::new(), false);
+        (self.leads, self.oddities, self.is_probed) = (Vec::new(), Vec::new(), false);
         Ok(())
     }
 
@@ -197,12 +199,7 @@ impl Search {
     fn plan(&self, task: &str) -> Vec<Question> {
         let (files, passages) = (&self.files, self.passages(task));
         let rest = plan::plan(files, task, &self.failure, &passages, &self.leads, self.is_tiny);
-        let absent =
-            rest.iter().take_while(|it| matches!(it, Question::New(..) | Question::Whole(_)));
-        let (absent, rest) = rest.split_at(absent.count());
-        let hunks = if rest.is_empty() { Vec::new() } else { self.plan_hunks(&passages) };
-        // No kind is mixed with another, as a server forgets the code that it has read for one.
-        [&plan::branches(&self.missing), absent, &hunks, rest].concat()
+        [plan::branches(&self.missing), rest].concat()
     }
 
     /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
@@ -230,6 +227,8 @@ impl Search {
         loop {
             if !self.is_probed && self.round >= plan::branches(&self.missing).len() {
                 self.probe(turn).await?;
+                self.find_oddities(turn).await?;
+                self.plan_hunks(&gate.turn.request);
                 (questions, self.is_probed) = (self.plan(&gate.turn.request), true);
             }
             let spent = gate.turn.ledger.held().elapsed();
@@ -253,10 +252,10 @@ impl Search {
                 return self.apply(turn).await;
             }
             let began = Instant::now();
-            let progress = if let Question::Hunk(spot, hunk) = question {
-                let next = &questions[(self.round + 1) % questions.len()];
-                let is_last = !matches!(next, Question::Hunk(..));
-                self.end_hunk(turn, (spot, hunk), is_repeat, is_last).await?
+            let hunk = self.next_hunk(self.round % questions.len() == plan::absent(&questions));
+            let is_hunk = hunk.is_some();
+            let progress = if let Some(next) = hunk {
+                self.end_hunk(turn, next).await?
             } else {
                 made += 1;
                 match (self.attempt(turn, question, temperature).await?, question) {
@@ -278,11 +277,7 @@ impl Search {
                     (questions, self.round) = (self.plan(&gate.turn.request), 0);
                 }
                 Progress::Cramped => {}
-                Progress::Refused => {
-                    let is_hunk = |it: &&Question| matches!(it, Question::Hunk(..));
-                    self.round -= questions.iter().take(self.round).filter(is_hunk).count();
-                    questions = self.plan(&gate.turn.request);
-                }
+                Progress::NoBetter if is_hunk => {}
                 Progress::NoBetter | Progress::Harmless(_) => self.round += 1,
                 Progress::Blocked => return Ok(Ending::Blocked),
             }
@@ -290,10 +285,9 @@ impl Search {
         Ok(Ending::Paused)
     }
 
-    fn announce(&self, turn: &Turn<'_>, question: &Question) -> Result<(), Stop> {
+    fn announce(turn: &Turn<'_>, subject: &str) -> Result<(), Stop> {
         turn.check_limits()?;
-        let (number, subject) =
-            (turn.gate.turn.ledger.held().iterations + 1, question.subject(&self.files));
+        let number = turn.gate.turn.ledger.held().iterations + 1;
         turn.gate.services.recorder.events.inform(format!("attempt {number}: {subject}"));
         Ok(())
     }

@@ -19,8 +19,12 @@ const PROBING_TIME: Duration = Duration::from_secs(15);
 /// Of the turn's time, one part in so many at most.
 const PROBING_SHARE: u32 = 8;
 const MAX_LEADS: usize = 3;
-/// In all. Until the model has had its attempts, slips get no more time than those took.
+/// In all.
 const SLIPS_TIME: Duration = Duration::from_secs(75);
+/// Until the model has had its attempts, slips get as much time as those took, up to this. The
+/// likely ones are tried by then, and the rest get one part in so many.
+const EARLY_TIME: Duration = Duration::from_secs(20);
+const LATE_SHARE: u32 = 7;
 /// Less is not worth a start.
 const LEAST_TIME: Duration = Duration::from_secs(3);
 const ATTEMPTS_BEFORE_SLIPS: u32 = 4;
@@ -121,7 +125,7 @@ impl Search {
     }
 
     /// Whether a test that failed has passed, whatever became of the others.
-    fn mends_a_test(&self, turn: &Turn<'_>, Finding { trial, .. }: &Finding) -> bool {
+    pub(super) fn mends_a_test(&self, turn: &Turn<'_>, Finding { trial, .. }: &Finding) -> bool {
         trial.census.mends_one_of(&self.census).unwrap_or_else(|| {
             let failure = Failure::new(&trial.outcome.output, turn.gate.services.project.root());
             self.files.failing_tests(&self.failure).first().is_some_and(|test| {
@@ -195,23 +199,23 @@ impl Search {
     pub(super) async fn keep_one_of(
         &mut self,
         turn: &mut Turn<'_>,
-        patches: Vec<Patch>,
+        mut patches: Vec<Patch>,
         deadline: Instant,
     ) -> Result<bool, Stop> {
-        for patch in patches {
-            let candidate = patch.candidate(&self.files);
-            if !self.may_vary(turn, &candidate, deadline).await {
-                break;
-            } else if self.is_new(&candidate)
-                && is_sound(&self.files.0[patch.file], &candidate.text)
-                && self.test_patched(turn, &candidate).await?.is_some_and(|it| self.passes(&it))
-                && !self.is_void(turn, &patch).await?
-            {
-                self.files.0[patch.file].set(candidate.text);
-                return Ok(true);
+        patches.reverse();
+        loop {
+            let (batch, candidates) = self.next_batch(turn, &mut patches, deadline).await?;
+            if batch.is_empty() {
+                return Ok(false);
+            }
+            for (patch, finding) in batch.iter().zip(self.test_each(turn, &candidates).await?) {
+                if self.passes(&finding) && !self.is_void(turn, patch).await? {
+                    let Candidate { file, text } = patch.candidate(&self.files);
+                    self.files.0[file].set(text);
+                    return Ok(true);
+                }
             }
         }
-        Ok(false)
     }
 
     /// Takes from the end of `untried` as many as can be tested at once, and are worth it.
@@ -248,15 +252,16 @@ impl Search {
         attempts: u32,
         took: Duration,
     ) -> Result<bool, Stop> {
+        let earned = took.min(EARLY_TIME) + took.saturating_sub(EARLY_TIME) / LATE_SHARE;
         let share =
-            if attempts < ATTEMPTS_BEFORE_SLIPS { took.min(SLIPS_TIME) } else { SLIPS_TIME };
+            if attempts < ATTEMPTS_BEFORE_SLIPS { earned.min(SLIPS_TIME) } else { SLIPS_TIME };
         let (began, left) = (Instant::now(), share.saturating_sub(self.slips.spent));
         if !self.may_patch(turn) || left < LEAST_TIME + self.tests_took {
             return Ok(false);
         }
         let mut untried = self.slips.untried.take().unwrap_or_else(|| {
             let passages = self.passages(&turn.gate.turn.request);
-            slips::corrections(&self.files, &self.failure, &passages, &self.leads)
+            slips::corrections(&self.files, &self.failure, &passages, &self.leads, &self.oddities)
         });
         let mut told = None;
         loop {

@@ -22,6 +22,7 @@ static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Clues {
+    pub gist: String,
     /// The failing tests' literals, with their quotes.
     pub texts: Vec<String>,
     /// What the failure quotes, without them.
@@ -43,6 +44,7 @@ impl Clues {
         let mut said = failure.gist(GIST_LINES);
         let quoted = QUOTED.captures_iter(&said).map(|it| it.extract::<1>().1[0].to_owned());
         let mut clues = Self { raised: errors(&said), quoted: distinct(quoted), ..Self::default() };
+        clues.gist.clone_from(&said);
         for test in files.failing_tests(failure).iter().take(MAX_TESTS) {
             let input = |at: usize| at.saturating_sub(INPUT_LINES).max(test.lines.start)..at + 1;
             said += &test.file.part(&test.at.map_or(test.lines.clone(), input));

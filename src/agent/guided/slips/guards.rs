@@ -1,9 +1,10 @@
 //! A line under a new condition. Many fixes send one kind of input another way. One run of the tests
 //! shows whether that could mend the failing test at a line, and only there are conditions tried.
 
+use super::super::dialect::{Check, is_closed};
 use super::super::lead::{Diversion, Lead};
+use super::super::oddities::Oddity;
 use super::super::words::{is_word, words};
-use super::dialect::{Check, is_closed};
 use super::site::Site;
 use super::{Patch, distinct, plausible};
 use crate::code::{Piece, Role, Span};
@@ -191,6 +192,19 @@ pub fn all(site: &Site, leads: &[Lead]) -> Vec<Patch> {
         all.extend(patches(site, diversion, 0.25, &renamed));
     }
     all
+}
+
+/// Each diversion, for the edge values that only failing tests bring to the line.
+pub fn for_oddities(site: &Site, oddities: &[Oddity]) -> Vec<Patch> {
+    let own =
+        oddities.iter().filter(|it| it.is_edge && (it.file, it.line) == (site.file, site.line));
+    let own = own.filter(|it| subjects(site).contains(&&*it.subject));
+    let diverted = |it: &Oddity| {
+        let (strength, check) = (it.strength, [it.check.clone()]);
+        let all = diversions(site).into_iter();
+        all.flat_map(move |(way, odds)| patches(site, &way, odds * strength, &check))
+    };
+    own.flat_map(diverted).collect()
 }
 
 /// Each of `checks` and its opposite, for the diversions that are known to help, or else for the

@@ -3,11 +3,11 @@
 //! made of what the code and the failing test already hold.
 //!
 //! A `site` is a suspect line. `swaps` change one of its pieces, `statements` the whole of it, and
-//! `guards` put it under a condition.
+//! `guards` put it under a condition. `retouch` tries the swaps on a model's lines.
 
 mod clues;
-mod dialect;
 mod guards;
+mod retouch;
 mod site;
 mod statements;
 mod swaps;
@@ -16,11 +16,15 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use self::clues::Clues;
+use self::retouch::changed_lines;
+pub use self::retouch::{hoisted, retouched};
 use self::site::Site;
 use super::candidates::Candidate;
+use super::dialect::Dialect;
 use super::failure::Failure;
 use super::files::Files;
 use super::lead::Lead;
+use super::oddities::Oddity;
 use super::places::{Passage, odds};
 use crate::code::Source;
 
@@ -63,11 +67,15 @@ fn plausible(patches: Vec<Patch>) -> Vec<Patch> {
 }
 
 impl Patch {
-    pub fn candidate(&self, files: &Files) -> Candidate {
-        let (mut text, mut edits) = (files.0[self.file].text.clone(), self.edits.clone());
+    fn applied(&self, text: &str) -> String {
+        let (mut text, mut edits) = (text.to_owned(), self.edits.clone());
         edits.sort_by_key(|(bytes, _)| bytes.start);
         edits.into_iter().rev().for_each(|(bytes, new)| text.replace_range(bytes, &new));
-        Candidate { file: self.file, text }
+        text
+    }
+
+    pub fn candidate(&self, files: &Files) -> Candidate {
+        Candidate { file: self.file, text: self.applied(&files.0[self.file].text) }
     }
 
     /// Patches that put its lines out of action. If the tests pass with one, they cannot tell this
@@ -143,10 +151,12 @@ pub fn corrections(
     failure: &Failure,
     passages: &[Passage],
     leads: &[Lead],
+    oddities: &[Oddity],
 ) -> Vec<Patch> {
     let (clues, lines) = (Clues::of(files, failure), likeliest(passages, MAX_LINES));
     let mut all = at_sites(files, &clues, &lines, |site| {
-        [swaps::all(site), statements::all(site), guards::all(site, leads)].concat()
+        let guards = [guards::all(site, leads), guards::for_oddities(site, oddities)].concat();
+        [swaps::all(site), statements::all(site), guards].concat()
     });
     // On top of a change that mends only some tests, any other would pass by luck.
     let is_second = files.0.iter().any(|file| file.is_changed());
@@ -161,13 +171,10 @@ pub fn corrections(
 pub fn rearranged(files: &Files, candidate: &Candidate, spot: usize, leads: &[Lead]) -> Vec<Patch> {
     let file = &files.0[candidate.file];
     let Some(source) = Source::of(&file.path, &candidate.text) else { return Vec::new() };
-    let (lines, pieces) = (Vec::from_iter(candidate.text.lines()), source.pieces());
-    let (old, mut checks) = (file.lines(), Vec::new());
-    let same = old.iter().zip(&lines).take_while(|(a, b)| a == b).count();
-    let end = old[same..].iter().rev().zip(lines[same..].iter().rev()).take_while(|(a, b)| a == b);
-    let (end, before) = (lines.len() - end.count(), old.get(spot).copied().unwrap_or_default());
-    let changed = Vec::from_iter(pieces.into_iter().filter(|it| (same..end).contains(&it.line)));
-    for check in dialect::Dialect(source.language()).checks(&changed) {
+    let (lines, mut changed) = (changed_lines(&file.text, &candidate.text), source.pieces());
+    changed.retain(|it| lines.contains(&it.line));
+    let (before, mut checks) = (file.part(&(spot..spot + 1)), Vec::new());
+    for check in Dialect(source.language()).checks(&changed) {
         if !before.contains(&check.holds) && checks.len() < MAX_BORROWED {
             checks.push(check);
         }

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::super::dialect::Dialect;
 use super::super::words::{indentation, mentions, words};
 use super::clues::Clues;
-use super::dialect::Dialect;
 use super::{Patch, distinct};
 use crate::code::{Piece, Role, Source, Span};
 

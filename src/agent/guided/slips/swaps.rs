@@ -2,8 +2,8 @@
 //!
 //! The figures are odds: 1 for the likeliest kind of slip, and less for the rarer.
 
+use super::super::dialect::{is_closed, joins};
 use super::super::words::{is_word, mentions};
-use super::dialect::{is_closed, joins};
 use super::site::{Site, alike};
 use super::{Patch, plausible};
 use crate::code::{Piece, Role, Span};
@@ -44,6 +44,7 @@ const CONFUSED: &[&[&str]] = &[
     &["keys", "values", "items"],
 ];
 const PYTHON_TYPES: [&str; 7] = ["str", "list", "int", "tuple", "dict", "float", "set"];
+const MAX_SIGN_BYTES: usize = 3;
 const PATTERN_ODDS: f64 = 0.15;
 /// How alike a text must be to the one that it replaces.
 const ALIKE: f64 = 0.5;
@@ -254,9 +255,14 @@ fn text(site: &Site, old: Span) -> Vec<Patch> {
         }
         _ => it.role == Role::Condition,
     };
-    if !text.is_empty()
-        && !site.own.iter().any(|it| compares(it) && it.span.bytes().contains(&old.start))
-    {
+    if site.own.iter().any(|it| compares(it) && it.span.bytes().contains(&old.start)) {
+        return all;
+    }
+    let is_sign = |it: &str| it.len() <= MAX_SIGN_BYTES && !it.contains(is_word);
+    if is_sign(text) {
+        all.extend(site.instead(inner, 0.4, site.clues.quoted.iter().filter(|it| is_sign(it))));
+    }
+    if !text.is_empty() {
         all.extend(site.instead(inner, 2.0, expected(site, text)));
         all.extend(site.instead(old, 0.4, alike(old.text, ALIKE, tested)));
     }

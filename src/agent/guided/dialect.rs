@@ -1,7 +1,8 @@
 //! How each language writes a condition.
 
-use super::super::words::mentions;
+use super::words::mentions;
 use crate::code::{Language, Piece, Role};
+use crate::verify::Trait;
 
 const OPPOSITES: [[&str; 2]; 6] =
     [["===", "!=="], ["==", "!="], ["is", "is not"], ["in", "not in"], ["<", ">="], [">", "<="]];
@@ -111,6 +112,34 @@ impl Dialect {
             Language::Java => self.check(&format!("{value}.isEmpty()")),
             _ => self.check(value).opposite(),
         }
+    }
+
+    /// For Python and JavaScript.
+    pub fn has(self, value: &str, own: &Trait) -> Option<Check> {
+        let quoted = |signs: &str| format!("'{}'", signs.escape_default()).replace("\\\"", "\"");
+        let method = |name, signs| self.check(&format!("{value}.{name}({})", quoted(signs)));
+        let apart = |[holds, fails]: [&str; 2], left: &str, right: &str| Check {
+            holds: format!("{left} {holds} {right}"),
+            fails: format!("{left} {fails} {right}"),
+        };
+        Some(match (own, self.is_python()) {
+            (Trait::Any, _) => return None,
+            (Trait::Null, _) => self.is_null(value)?,
+            (Trait::Empty, true) => self.is_empty(value),
+            (Trait::Empty, false) => self.equals(&format!("{value}.length"), "0"),
+            (Trait::Zero, _) => self.equals(value, "0"),
+            (Trait::Negative, _) => apart(["<", ">="], value, "0"),
+            (Trait::Type(name), true) => self.check(&format!("isinstance({value}, {name})")),
+            (Trait::Type(name), false) if name == "Array" => {
+                self.check(&format!("Array.isArray({value})"))
+            }
+            (Trait::Type(name), false) => self.equals(&format!("typeof {value}"), &quoted(name)),
+            (Trait::Is(signs), _) => self.equals(value, &quoted(signs)),
+            (Trait::Starts(sign), _) => method(self.word("startswith", "startsWith"), sign),
+            (Trait::Ends(sign), _) => method(self.word("endswith", "endsWith"), sign),
+            (Trait::Has(sign), true) => apart(["in", "not in"], &quoted(sign), value),
+            (Trait::Has(sign), false) => method("includes", sign),
+        })
     }
 
     fn check(self, code: &str) -> Check {

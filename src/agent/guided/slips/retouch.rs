@@ -1,0 +1,76 @@
+//! The slips in a model's own lines. A small model often has the shape of the fix, and a number or a
+//! sign in it wrong, or puts it too late.
+
+use std::ops::Range;
+
+use super::super::candidates::Candidate;
+use super::super::failure::Failure;
+use super::super::files::Files;
+use super::super::splice::edited;
+use super::super::words::{indentation, is_code, mentions, words};
+use super::clues::Clues;
+use super::site::Site;
+use super::{Patch, swaps};
+use crate::code::{Role, Source};
+
+const MAX_RETOUCHES: usize = 10;
+const MAX_EARLIER: usize = 6;
+
+/// The lines of `new` from the first that `old` lacks to the last.
+pub fn changed_lines(old: &str, new: &str) -> Range<usize> {
+    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(a, b)| a == b);
+    same..new.len() - end.count()
+}
+
+/// `candidate`, which turned the failure `before` into that `after`, each time with one small change
+/// of its own lines. There is none if it raised a new error, or if nothing shows that its lines ran.
+pub fn retouched(
+    files: &Files,
+    candidate: &Candidate,
+    [before, after]: [&Failure; 2],
+    has_run: bool,
+) -> Vec<Candidate> {
+    let (file, text) = (&files.0[candidate.file], &candidate.text);
+    let (known, clues) = (Clues::of(files, before), Clues::of(files, after));
+    let is_near = (has_run || clues.gist != known.gist)
+        && clues.raised.iter().all(|it| known.raised.contains(it));
+    let Some(source) = Source::of(&file.path, text).filter(|_| is_near) else { return Vec::new() };
+    let pieces = source.pieces();
+    let sites = changed_lines(&file.text, text)
+        .filter_map(|line| Site::new(&source, &pieces, &clues, (candidate.file, line, 1.0)));
+    // A condition that picks out the failing tests has done its part.
+    let is_action = |site: &Site| site.own.iter().all(|it| it.role != Role::Condition);
+    let mut all = Vec::from_iter(sites.filter(is_action).flat_map(|site| swaps::all(&site)));
+    // Under such a condition, the expected text itself would pass.
+    all.retain(|it| {
+        it.edits
+            .iter()
+            .flat_map(|(_, new)| words(new))
+            .all(|word| word.len() < 3 || mentions(text, word))
+    });
+    all.sort_by(|a, b| b.odds.total_cmp(&a.odds));
+    let whole = |it: Patch| Candidate { file: it.file, text: it.applied(text) };
+    all.into_iter().take(MAX_RETOUCHES).map(whole).collect()
+}
+
+/// The check that `candidate` adds, before each earlier check of its block, the nearest first.
+pub fn hoisted(files: &Files, candidate: &Candidate) -> Vec<Candidate> {
+    let (file, new) = (&files.0[candidate.file], Vec::from_iter(candidate.text.lines()));
+    let (old, changed) = (file.lines(), changed_lines(&file.text, &candidate.text));
+    let is_check = |line: &str| words(line).next() == Some("if");
+    let (start, added) = (changed.start, &new[changed]);
+    let is_added = |it: &&&str| is_check(it) && old.len() + added.len() == new.len();
+    let Some(depth) = added.first().filter(is_added).map(|it| indentation(it)) else {
+        return Vec::new();
+    };
+    let earlier = (0..start).rev().filter(|&at| is_code(old[at]));
+    let own = earlier.take_while(|&at| indentation(old[at]).starts_with(depth));
+    let checks = own.filter(|&at| indentation(old[at]) == depth && is_check(old[at]));
+    let moved = |at| {
+        let lines = added.iter().map(|it| it.to_string()).collect();
+        Candidate { file: candidate.file, text: edited(&file.text, vec![(at..at, lines)]) }
+    };
+    checks.take(MAX_EARLIER).map(moved).collect()
+}
