@@ -161,7 +161,7 @@ fn place<'a>(node: Node, above: &[Node]) -> Option<Role<'a>> {
             let is_plain = { starts }.any(|it| node.kind().starts_with(it))
                 && parts(node).all(|it| field(it, &["body", "consequence"]).is_none());
             let mut within = above.iter().rev().take_while(|it| !is_function(it));
-            (node.kind() != "statement_list").then_some(())?;
+            (!["statement_list", "case_clause"].contains(&node.kind())).then_some(())?;
             Role::Statement { block: parent.id(), is_plain, is_in_loop: within.any(is_loop) }
         }
         "slice" => Role::Bound,

@@ -2,6 +2,7 @@
 //! is its likeliest, and a later one is made to go another way at a token where the model wavered.
 
 use super::hunk::Hunk;
+use super::oddities::Oddity;
 use super::plan::{Opening, Spot, View};
 use super::words::is_comment;
 use crate::provider::Token;
@@ -43,7 +44,7 @@ pub struct Next {
     pub hunk: Hunk,
     /// The same request has been made before, so its reply must be drawn at random.
     pub is_drawn: bool,
-    pub is_guarded: bool,
+    pub oddity: Option<Oddity>,
 }
 
 /// Without what does not change the meaning of code.
@@ -101,7 +102,7 @@ impl Frontier {
         };
         let all = self.ways.iter().enumerate().filter_map(worth);
         let (_, at) = all.min_by(|a, b| b.0.total_cmp(&a.0))?;
-        let Way { opening: Opening { spot, hunk, .. }, forks, warmth } = &mut self.ways[at];
+        let Way { opening: Opening { spot, hunk, oddity, .. }, forks, warmth } = &mut self.ways[at];
         let fork = forks.pop()?;
         if spot.views.len() > self.views.len() {
             self.views.clone_from(&spot.views);
@@ -110,7 +111,7 @@ impl Frontier {
             spot: Spot { views: self.views.clone(), ..spot.clone() },
             hunk: Hunk { start: format!("{}{}", hunk.start, fork.1), ..hunk.clone() },
             is_drawn: spot.is_repeat && fork.1.is_empty(),
-            is_guarded: hunk.is_guarded(),
+            oddity: oddity.clone(),
         };
         *warmth = (*warmth * COOLING).max(1.0);
         (spot.is_repeat, self.last) = (true, Some((at, fork)));

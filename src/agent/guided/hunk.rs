@@ -43,11 +43,6 @@ impl Hunk {
         format!("{}{remark}+{}", self.lines(file, MAX_CONTEXT_LINES), self.start)
     }
 
-    /// Whether the engine has written a whole condition, which is one that the failing tests meet.
-    pub fn is_guarded(&self) -> bool {
-        self.start.contains('\n')
-    }
-
     /// Whether the rest of the reply is not worth its time. After one check a model writes another, and
     /// after a line of the `request` it copies on.
     pub fn is_over(&self, reply: &str, request: &str) -> bool {
@@ -59,7 +54,7 @@ impl Hunk {
         let Some(first) = lines.next() else { return false };
         let is_copy =
             words(first).nth(1).is_some() && request.lines().any(|it| it.trim() == first.trim());
-        if is_copy && !self.is_guarded() && reply.contains('\n') {
+        if is_copy && !self.start.contains('\n') && reply.contains('\n') {
             return true;
         }
         let starts = |line, all: &[&str]| words(line).next().is_some_and(|it| all.contains(&it));

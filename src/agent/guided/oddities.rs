@@ -45,12 +45,13 @@ pub struct Oddity {
     pub is_edge: bool,
 }
 
-/// What the line reads, where that can be done once more with no effect.
-fn reads<'a>(text: &str, own: &[&Piece<'a>]) -> Vec<&'a str> {
+/// What the line reads without a call. To read a member or an item may still have an effect.
+fn reads<'a>(text: &str, own: &[&Piece<'a>], has_parts: bool) -> Vec<&'a str> {
     let mut all = Vec::new();
     for Piece { role, span, .. } in own {
         let rest = &text[span.bytes().end..];
-        if matches!(role, Role::Variable | Role::Member { .. } | Role::Index { .. })
+        let is_part = matches!(role, Role::Member { .. } | Role::Index { .. });
+        if (*role == Role::Variable || is_part && has_parts)
             && span.text.len() <= MAX_SUBJECT_BYTES
             && !["(", " = "].iter().any(|it| rest.starts_with(it))
             && !["(", "\n", "=", "++", "--", "`", "await ", "yield "]
@@ -84,7 +85,11 @@ fn before(text: &str, own: &[&Piece], call: &str, dialect: Dialect) -> Vec<(usiz
 
 /// The subjects of the likeliest lines in Python and JavaScript, and each file's place and its text with
 /// the tracer told of them.
-pub fn watching(files: &Files, passages: &[Passage]) -> (Vec<Subject>, Vec<(usize, String)>) {
+pub fn watching(
+    files: &Files,
+    passages: &[Passage],
+    has_parts: bool,
+) -> (Vec<Subject>, Vec<(usize, String)>) {
     let lines = passages.iter().flat_map(|it| it.suspects.iter().map(|own| (it.file, *own)));
     let mut lines = Vec::from_iter(lines);
     lines.sort_by(|(_, a), (_, b)| b.1.total_cmp(&a.1));
@@ -105,7 +110,8 @@ pub fn watching(files: &Files, passages: &[Passage]) -> (Vec<Subject>, Vec<(usiz
             // The line before often holds what this one's value was made of.
             let is_earlier = |it: &&Piece| it.line + 1 == line && it.scope == own[0].scope;
             let earlier = pieces.iter().filter(|it| !own.is_empty() && is_earlier(it));
-            let mut texts = reads(&file.text, &Vec::from_iter(own.iter().copied().chain(earlier)));
+            let mut texts =
+                reads(&file.text, &Vec::from_iter(own.iter().copied().chain(earlier)), has_parts);
             texts.truncate(MAX_SUBJECTS);
             let function = if dialect.is_python() { "lambda:" } else { "() =>" };
             let listed = String::from_iter(texts.iter().map(|it| format!(", {function} {it}")));

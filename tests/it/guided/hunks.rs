@@ -248,11 +248,13 @@ fn a_line_that_is_indented_with_no_break_spaces_can_be_replaced() {
 }
 
 #[test]
-fn a_whole_block_in_place_of_a_loop_s_head_does_not_leave_its_body_bare() {
-    let source = "exports.count = function (n) {\n  let runs = 1;\n  while (runs < n - 9) {\n    runs += 1;\n  }\n  return runs;\n};\n";
-    let world = script(source, &["equal(it.count(5), 3)", "equal(it.count(0), 2)"]);
+fn a_block_in_place_of_a_loop_s_head_does_not_take_the_body_out_of_the_loop() {
+    let looped = "  while (runs < n - 9) {\n    runs += 1;\n  }\n";
+    let source =
+        format!("exports.count = function (n) {{\n  let runs = 1;\n{looped}  return runs;\n}};\n");
+    let world = script(&source, &["equal(it.count(5), 3)", "equal(it.count(0), 2)"]);
     let server = ending("n - 9) {\n+", "  if (n) {\n+    runs += 1;\n+  }");
     run(&world, &server, "node --test", &["--max-iterations", "12"]);
     assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("n - 9) {\n+")));
-    assert_lacks(world.read("it.js"), "} {");
+    assert_has(world.read("it.js"), looped);
 }

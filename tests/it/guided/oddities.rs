@@ -1,6 +1,6 @@
 //! The kinds of value that only failing tests bring to a line.
 
-use super::hunks::{ending, prompt, run, script, sent};
+use super::hunks::{ended, ending, ollama, prompt, run, script, sent};
 use super::slips::{SOURCE, shop};
 use super::tracing::TEST;
 use super::*;
@@ -108,11 +108,39 @@ fn a_branch_with_a_wrong_number_that_comes_too_late_is_put_right() {
 }
 
 #[test]
-fn a_branch_is_not_given_the_text_that_the_test_expects() {
-    let world = shop(LABEL, &[&USUAL[..], &["assertEqual(label('a@b'), 'mailed')"]].concat());
-    let server = ending("if '@' in value:\n+", "        return 'marked'");
-    run(&world, &server, TEST, &["--max-iterations", "24"]).exits(1);
-    assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("in value:\n+")));
+fn a_branch_for_a_sign_does_not_give_the_result_that_the_test_expects() {
+    for (expected, written) in
+        [("'mailed'", "'marked'"), ("'no'", "'x'"), ("8", "7"), ("8", "8"), ("['a']", "['a']")]
+    {
+        let failing = format!("assertEqual(label('a@b'), {expected})");
+        let world = shop(LABEL, &[&USUAL[..], &[&failing]].concat());
+        let server =
+            ollama(3_000_000_000, move |text| match text.ends_with("if '@' in value:\n+") {
+                true => ended(&format!("        return {written}")),
+                false => ended("("),
+            });
+        run(&world, &server, TEST, &["--max-iterations", "24"]).exits(1);
+        assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("value:\n+")));
+    }
+}
+
+#[test]
+fn a_read_that_has_an_effect_is_left_out() {
+    let source = "from collections import defaultdict\n\ndef label(value):\n    known = defaultdict(list)\n    if value in known and known[value]:\n        return 'known'\n    return str(value).upper() + 'x' * len(known)\n";
+    let world = shop(source, &[&USUAL[..], &["assertEqual(label(None), 'other')"]].concat());
+    let shown = begun(&world, TEST);
+    assert_has(&shown, "if value is None:");
+    assert_lacks(&shown, "not known[value]");
+}
+
+#[test]
+fn the_cases_of_a_match_are_left_whole() {
+    let source = LABEL.replace(
+        "    text =",
+        "    match value:\n        case 5:\n            return 5\n    text =",
+    );
+    let world = shop(&source, &[&USUAL[..], &["assertEqual(label(None), 'other')"]].concat());
+    assert_has(begun(&world, TEST), "if value is None:");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::super::request::Answer;
 use super::super::splice::{edited, is_rewording, placements};
 use super::super::words::{indentation, is_code, words};
 use super::{is_sound, leaves};
+use crate::code::{Role, Source};
 
 /// Each is a run of the tests.
 const MAX_TEXTS: usize = 4;
@@ -74,6 +75,13 @@ fn depths<'a>(lines: &[&'a str], line: usize, written: &'a str) -> Vec<&'a str> 
     all
 }
 
+/// Whether a statement starts and ends in the line. A brace after any other would close the wrong block.
+fn is_statement(file: &File, line: usize) -> bool {
+    let pieces = Source::of(&file.path, &file.text).map(|it| it.pieces()).unwrap_or_default();
+    let own = pieces.iter().find(|it| it.line == line && matches!(it.role, Role::Statement { .. }));
+    own.is_some_and(|it| !it.span.text.contains('\n'))
+}
+
 /// The line under the condition that `code` is, if it is no more.
 fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
     let (lines, [condition]) = (file.lines(), code) else { return None };
@@ -85,7 +93,7 @@ fn guarded(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
     new.extend(opening.ends_with('{').then(|| format!("{depth}}}")));
     let is_open = opening.starts_with("if") && opening.ends_with(['{', ':']);
     let text = is_open.then(|| edited(&file.text, vec![(at..at + 1, new)]));
-    text.filter(|it| is_sound(file, it))
+    text.filter(|it| is_statement(file, at) && is_sound(file, it))
 }
 
 /// The `if` block that `code` starts with, and the statement after it as its `else`.
@@ -97,7 +105,7 @@ fn otherwise(hunk: &Hunk, file: &File, code: &[&str]) -> Option<String> {
     let at = (hunk.removed.start..lines.len()).find(|&at| is_code(lines[at]))?;
     let (depth, old) = (indentation(lines[at]), lines[at].trim_start());
     let is_if = |line: &str| words(line).next() == Some("if");
-    if !is_if(opening) || leaves(&body) {
+    if !is_if(opening) || leaves(&body) || !is_if(old) && !is_statement(file, at) {
         return None;
     }
     let mut new = indented(file, &code[..=body.len()], depth);

@@ -40,6 +40,8 @@ pub struct Opening {
     pub odds: f64,
     pub spot: Spot,
     pub hunk: Hunk,
+    /// That which it names.
+    pub oddity: Option<Oddity>,
 }
 
 /// What is known of the fix, besides where it may be.
@@ -121,7 +123,13 @@ pub fn openings(files: &Files, passages: &[Passage], hints: Hints) -> Vec<Openin
                 match all.iter_mut().find(|it| it.spot.passage.file == place && it.hunk == hunk) {
                     Some(known) => known.odds += odds,
                     None if hunk.begun(file).lines().all(|it| it.len() <= MAX_LINE_BYTES) => {
-                        all.push(Opening { odds, spot: spot.clone(), hunk });
+                        let begun = hunk.remark.as_deref().unwrap_or(&hunk.start);
+                        let is_named = |it: &&Oddity| {
+                            (it.file, it.line) == (place, spot.line)
+                                && begun.contains(&it.check.holds)
+                        };
+                        let oddity = hints.oddities.iter().find(is_named).cloned();
+                        all.push(Opening { odds, spot: spot.clone(), hunk, oddity });
                     }
                     None => {}
                 }

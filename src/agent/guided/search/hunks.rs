@@ -104,7 +104,7 @@ impl Search {
     pub(super) async fn end_hunk(
         &mut self,
         turn: &mut Turn<'_>,
-        Next { spot, hunk, is_drawn, is_guarded }: Next,
+        Next { spot, hunk, is_drawn, oddity }: Next,
     ) -> Result<Progress, Stop> {
         let (recorder, at) = (&turn.gate.services.recorder, spot.passage.file);
         Self::announce(turn, &spot.subject(&self.files))?;
@@ -128,8 +128,11 @@ impl Search {
         recorder.events.emit(Event::Text { delta: recorder.redact(&code_block("diff", &shown)) });
         self.hunks.frontier.hear(&answer.text, &answer.tokens);
         let texts = ended(&hunk, &self.files.0[at], &spot.passage, &answer).into_iter();
-        let all = Vec::from_iter(texts.map(|text| Candidate { file: at, text }));
-        if let Some(ending) = self.test_ends(turn, &spot, all, is_guarded).await? {
+        let mut all = Vec::from_iter(texts.map(|text| Candidate { file: at, text }));
+        if oddity.as_ref().is_some_and(|it| !it.is_edge) {
+            all.retain(|it| !slips::is_canned(&self.files, it));
+        }
+        if let Some(ending) = self.test_ends(turn, &spot, all, oddity.is_some()).await? {
             return Ok(ending);
         }
         let is_last = !self.has_more_hunks();
@@ -140,13 +143,13 @@ impl Search {
     }
 
     /// Tests what one reply may mean, and then for a moment what is near to that. None unless one
-    /// passes, or the runs are refused.
+    /// passes, or the runs are refused. `has_run` if the failing tests are sure to reach its lines.
     async fn test_ends(
         &mut self,
         turn: &mut Turn<'_>,
         spot: &Spot,
         mut untried: Vec<Candidate>,
-        is_guarded: bool,
+        has_run: bool,
     ) -> Result<Option<Progress>, Stop> {
         let (mut near, mut is_retouched, mut deadline) = (Vec::new(), false, None);
         loop {
@@ -184,12 +187,8 @@ impl Search {
                 {
                     let root = turn.gate.services.project.root();
                     let after = Failure::new(&finding.trial.outcome.output, root);
-                    near = slips::retouched(
-                        &self.files,
-                        &candidate,
-                        [&self.failure, &after],
-                        is_guarded,
-                    );
+                    near =
+                        slips::retouched(&self.files, &candidate, [&self.failure, &after], has_run);
                     is_retouched = !near.is_empty();
                 }
                 if census.is_milder_than(partial.map_or(&self.census, |it| &it.1.trial.census)) {

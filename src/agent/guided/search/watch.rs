@@ -10,12 +10,13 @@ use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
 use crate::verify::{Finding, Scope};
 
-/// None is made if plain tests take a third of it.
 const WATCHING_TIME: Duration = Duration::from_secs(20);
+/// For plain tests. With slower ones, no such run is made.
+const SLOW_TESTS: Duration = Duration::from_secs(6);
 
 impl Search {
     pub(super) fn may_watch(&self, turn: &Turn<'_>) -> bool {
-        self.may_patch(turn) && self.tests_took * 3 <= WATCHING_TIME
+        self.may_patch(turn) && self.tests_took <= SLOW_TESTS
     }
 
     pub(super) async fn watch(
@@ -38,10 +39,16 @@ impl Search {
             return Ok(());
         }
         let passages = self.passages(&turn.gate.turn.request);
-        let (subjects, drafts) = oddities::watching(&self.files, &passages);
-        let finding = self.watch(turn, drafts).await?;
-        self.oddities =
-            finding.map(|it| oddities::oddities(&subjects, &it.traits)).unwrap_or_default();
+        // If the tests end otherwise, a read has had an effect, and only variables are read again.
+        for has_parts in [true, false] {
+            let (subjects, drafts) = oddities::watching(&self.files, &passages, has_parts);
+            let finding = self.watch(turn, drafts).await?;
+            let Some(it) = finding.filter(|it| it.trial.exit_code().is_some()) else { break };
+            if it.trial.census.failures() == self.census.failures() {
+                self.oddities = oddities::oddities(&subjects, &it.traits);
+                break;
+            }
+        }
         if let Some(it) = self.oddities.first() {
             let (path, line) = (&self.files.0[it.file].path, it.line + 1);
             let notice =

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use self::clues::Clues;
 use self::retouch::changed_lines;
-pub use self::retouch::{hoisted, retouched};
+pub use self::retouch::{hoisted, is_canned, retouched};
 use self::site::Site;
 use super::candidates::Candidate;
 use super::dialect::Dialect;

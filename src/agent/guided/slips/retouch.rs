@@ -7,7 +7,7 @@ use super::super::candidates::Candidate;
 use super::super::failure::Failure;
 use super::super::files::Files;
 use super::super::splice::edited;
-use super::super::words::{indentation, is_code, mentions, words};
+use super::super::words::{indentation, is_code, is_word, mentions, words};
 use super::clues::Clues;
 use super::site::Site;
 use super::{Patch, swaps};
@@ -22,6 +22,25 @@ pub fn changed_lines(old: &str, new: &str) -> Range<usize> {
     let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
     let end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(a, b)| a == b);
     same..new.len() - end.count()
+}
+
+/// Whether its new lines return or assign a fixed number or word. Under a condition that only the
+/// failing tests meet, the one that they expect would pass.
+pub fn is_canned(files: &Files, candidate: &Candidate) -> bool {
+    let file = &files.0[candidate.file];
+    let Some(source) = Source::of(&file.path, &candidate.text) else { return false };
+    let (lines, mut pieces) = (changed_lines(&file.text, &candidate.text), source.pieces());
+    let (old, new) = (file.lines(), Vec::from_iter(candidate.text.lines()));
+    let is_new =
+        |at: usize| lines.contains(&at) && old.iter().all(|it| it.trim() != new[at].trim());
+    pieces.retain(|it| is_new(it.line));
+    pieces.iter().filter(|it| it.role == Role::Value).any(|value| {
+        let parts = || pieces.iter().filter(|it| value.span.bytes().contains(&it.span.start));
+        parts().all(|it| !matches!(it.role, Role::Variable | Role::Call { .. }))
+            && parts().any(|it| {
+                matches!(it.role, Role::Number | Role::Text) && it.span.text.contains(is_word)
+            })
+    })
 }
 
 /// `candidate`, which turned the failure `before` into that `after`, each time with one small change
@@ -43,16 +62,11 @@ pub fn retouched(
     // A condition that picks out the failing tests has done its part.
     let is_action = |site: &Site| site.own.iter().all(|it| it.role != Role::Condition);
     let mut all = Vec::from_iter(sites.filter(is_action).flat_map(|site| swaps::all(&site)));
-    // Under such a condition, the expected text itself would pass.
-    all.retain(|it| {
-        it.edits
-            .iter()
-            .flat_map(|(_, new)| words(new))
-            .all(|word| word.len() < 3 || mentions(text, word))
-    });
+    let is_known = |word: &str| word.parse::<u32>().is_ok() || mentions(text, word);
+    all.retain(|it| it.edits.iter().flat_map(|(_, new)| words(new)).all(is_known));
     all.sort_by(|a, b| b.odds.total_cmp(&a.odds));
     let whole = |it: Patch| Candidate { file: it.file, text: it.applied(text) };
-    all.into_iter().take(MAX_RETOUCHES).map(whole).collect()
+    all.into_iter().take(MAX_RETOUCHES).map(whole).filter(|it| !is_canned(files, it)).collect()
 }
 
 /// The check that `candidate` adds, before each earlier check of its block, the nearest first.
