@@ -1,5 +1,6 @@
 //! What a front end's commands and the engine share.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
@@ -33,6 +34,8 @@ pub struct Controls {
     pub approvals: Approvals,
     /// The files as the latest turn's tests found them.
     pub tested: Mutex<Option<Arc<Stamp>>>,
+    /// By the provider and the name of a model, whether it last did better guided than with its tools.
+    pub needs_guiding: Mutex<HashMap<(String, String), bool>>,
     pub closed: CancelToken,
     /// A child of `closed`. Each cancel spends it and puts a new one in its place.
     pub cancel: Mutex<CancelToken>,
@@ -48,6 +51,7 @@ impl Controls {
             interjections: InterjectionBuffer::default(),
             approvals,
             tested: Mutex::default(),
+            needs_guiding: Mutex::default(),
             closed,
             cancel,
             recorder,

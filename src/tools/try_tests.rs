@@ -10,7 +10,7 @@ use super::verify::ranking;
 use super::{Action, CallContext, Data, Output, ToolError, files};
 use crate::protocol::{CommandSource, Confinement, Effect};
 use crate::text::count;
-use crate::verify::{Experiment, Finding, Scope};
+use crate::verify::{Census, Experiment, Finding, Scope};
 use crate::workspace::Workspace;
 
 pub const TRY_TESTS: &str = "try_tests";
@@ -23,6 +23,7 @@ pub struct TryTests {
     /// From the project to each variant.
     pub diff: String,
     pub scope: Scope,
+    pub focus: Option<Census>,
     pub limit: Duration,
     pub is_shown: bool,
 }
@@ -58,8 +59,8 @@ impl Action for TryTests {
         let draft = |(path, text): &(String, String)| files::drafted(&call.workspace, path, text);
         let run = async |lane: usize| {
             let files = self.variants[lane].iter().map(draft).collect::<Result<_, _>>()?;
-            let experiment =
-                Experiment { files, scope: self.scope.clone(), limit: self.limit, lane };
+            let (scope, focus) = (self.scope.clone(), self.focus.clone());
+            let experiment = Experiment { files, scope, focus, limit: self.limit, lane };
             call.channel.experiment(&self.command, experiment).await
         };
         let findings = join_all((0..self.variants.len()).map(|lane| run(lane))).await;

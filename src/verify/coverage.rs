@@ -16,7 +16,7 @@ pub fn script(selection: &Selection, command: &str) -> Option<String> {
         format!("(export GOFLAGS=\"$GOFLAGS {flags}\"; {}\n)", selection.go(flag))
     };
     match selection.runner {
-        Runner::Pytest | Runner::Unittest => None,
+        Runner::Unittest => None,
         Runner::Go => Some(format!("{}; {}", go("failed", "-run"), go("passed", "-skip"))),
         // LLVM's tools read the profiles of their own version only.
         Runner::Cargo => Some(format!(

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::census::{Census, Ending};
 use super::change::{Changes, State};
 use super::roles::Role;
-use super::selection::Selection;
-use super::suspects::{self, Sighting, Suspect, Traced};
+use super::selection::Narrowed;
+use super::suspects::{self, Inputs, Sighting, Suspect, Traced};
 use super::traits::Traits;
 use super::trial::{Trial, Trials};
 use super::version::{Change, Side, Version};
@@ -25,6 +25,8 @@ pub struct Experiment {
     /// Laid over the project, by relative path.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub scope: Scope,
+    /// Leaves out the files of tests in which none failed in this census, if the runner allows.
+    pub focus: Option<Census>,
     /// For each run.
     pub limit: Duration,
     /// Below `LANES`. Each has copies of its own.
@@ -48,7 +50,10 @@ pub struct Finding {
     pub suspects: Vec<Suspect>,
     pub sightings: Vec<Sighting>,
     pub traits: Traits,
+    pub inputs: Inputs,
     pub took: Duration,
+    /// Whether the command ran as it was given.
+    pub is_whole: bool,
 }
 
 impl Census {
@@ -71,6 +76,12 @@ impl Census {
         self.counts == other.counts && self.with(Ending::Failed).eq(other.with(Ending::Failed))
     }
 
+    /// Whether some tests fail, and the same ones as in `other`.
+    pub fn fails_like(&self, other: &Self) -> bool {
+        self.failures().is_some_and(|it| Some(it) == other.failures())
+            && self.with(Ending::Failed).eq(other.with(Ending::Failed))
+    }
+
     /// Whether no fewer tests pass than in `other`, and none is newly broken.
     pub fn is_no_worse_than(&self, other: &Self) -> bool {
         let known: BTreeSet<_> = other.with(Ending::Failed).collect();
@@ -86,7 +97,7 @@ impl Census {
 }
 
 pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Finding> {
-    let Experiment { files, scope, .. } = experiment;
+    let Experiment { files, scope, focus, .. } = experiment;
     let root = trials.root.to_owned();
     let change = move |(path, bytes): (PathBuf, Vec<u8>)| {
         if !path.components().all(|part| matches!(part, Component::Normal(_))) {
@@ -98,28 +109,30 @@ pub async fn experiment(trials: Trials<'_>, experiment: Experiment) -> Result<Fi
         Ok((Change { path, before, after }, Role::Whole))
     };
     let changes = blocking(move || files.into_iter().map(change).collect::<Result<Vec<_>>>());
-    let (changes, began) = (Changes::new(changes.await?, Side::Before), Instant::now());
-    let found = |trial, Traced { suspects, sightings, traits }| {
-        Ok(Finding { trial, suspects, sightings, traits, took: began.elapsed() })
+    let (mut changes, began) = (Changes::new(changes.await?, Side::Before), Instant::now());
+    let found = |trial, Traced { suspects, sightings, traits, inputs }, is_whole| {
+        Ok(Finding { trial, suspects, sightings, traits, inputs, took: began.elapsed(), is_whole })
     };
-    match scope {
-        Scope::All => {}
-        Scope::Traced(plain) => {
-            let (trial, traced) = suspects::trace(&trials, changes, *plain).await?;
-            return found(trial, traced);
-        }
-        Scope::FailingFirst(before) => {
-            if let Some(selection) = Selection::of_failing(trials.command, trials.root, &before) {
-                let trial = trials.of(&selection.only()).run(&changes, State::AFTER).await?;
-                let are_as_many = match trial.census.failures() {
-                    None => !trial.census.unloaded.is_empty() && before.failures().is_some(),
-                    some => some >= before.failures(),
-                };
-                if are_as_many || trial.exit_code().is_none() {
-                    return found(trial, Traced::default());
-                }
-            }
+    if let Scope::FailingFirst(before) = &scope
+        && let Some(failing) = Narrowed::to_failing(trials.command, trials.root, before)
+    {
+        changes.planted = failing.planted;
+        let trial = trials.of(&failing.command).run(&changes, State::AFTER).await?;
+        let are_as_many = match trial.census.failures() {
+            None => !trial.census.unloaded.is_empty() && before.failures().is_some(),
+            some => some >= before.failures(),
+        };
+        if are_as_many || trial.exit_code().is_none() {
+            return found(trial, Traced::default(), false);
         }
     }
-    found(trials.run(&changes, State::AFTER).await?, Traced::default())
+    let near = focus.and_then(|it| Narrowed::to_their_files(trials.command, trials.root, &it));
+    let (command, planted) = near.map(|it| (it.command, it.planted)).unzip();
+    let trials = trials.of(command.as_deref().unwrap_or(trials.command));
+    changes.planted = planted.unwrap_or_default();
+    let (trial, traced) = match scope {
+        Scope::Traced(plain) => suspects::trace(&trials, changes, *plain).await?,
+        _ => (trials.run(&changes, State::AFTER).await?, Traced::default()),
+    };
+    found(trial, traced, command.is_none())
 }

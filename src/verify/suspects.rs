@@ -10,16 +10,16 @@ use serde::Deserialize;
 use super::census::{Census, Ending};
 use super::change::{Changes, State};
 use super::content::{extension, is_test_file};
+use super::planting::{FOLDER, loading, naming_the_folder, planted};
 use super::selection::Selection;
 use super::traits::{self, Traits};
 use super::trial::{Trial, Trials};
-use super::version::Version;
 use super::{Result, blocking, coverage};
 use crate::code::{Kind, MAX_SOURCE_BYTES, Source};
 use crate::config::jsonc::read_bounded;
 
-const FOLDER: &str = ".tera-trace";
-const TRACERS: [(&str, &str); 5] = [
+const TRACERS: [(&str, &str); 6] = [
+    ("tera_inputs.py", include_str!("tracers/tera_inputs.py")),
     ("tera_traits.py", include_str!("tracers/tera_traits.py")),
     ("traits.cjs", include_str!("tracers/traits.cjs")),
     ("sitecustomize.py", include_str!("tracers/sitecustomize.py")),
@@ -32,6 +32,7 @@ const MAX_TRACE_BYTES: u64 = 64 << 20;
 const MAX_SUSPECTS: usize = 2000;
 const MAX_SIGHTINGS: usize = 4000;
 const MAX_SIGHTING_BYTES: usize = 400;
+const MAX_INPUT_BYTES: usize = 600;
 /// Under a tracer, `SEE(place, value[, whole])` notes a value that is a short text, and gives it back.
 pub const SEE: &str = "_tera_see";
 /// What a line gains if it alone was changed lately, and among how many lines it gains half of that.
@@ -68,8 +69,11 @@ pub(super) struct Traced {
     pub suspects: Vec<Suspect>,
     pub sightings: Vec<Sighting>,
     pub traits: Traits,
+    pub inputs: Inputs,
 }
 
+/// By the name of a failing test's function, the row of its table at which it first failed.
+pub type Inputs = BTreeMap<String, String>;
 type Lines = BTreeMap<String, BTreeSet<usize>>;
 
 /// A tracer leaves out a test that reaches just the lines that another did.
@@ -83,6 +87,8 @@ struct Trace {
     late: Lines,
     #[serde(default)]
     seen: Vec<Sighting>,
+    #[serde(default)]
+    inputs: String,
 }
 
 /// How many tests reach a line.
@@ -100,6 +106,7 @@ struct Spectrum {
     /// By the place and the text, each with its order among those of failing tests.
     sightings: BTreeMap<(usize, String), (usize, Sighting)>,
     traits: Traits,
+    inputs: Inputs,
 }
 
 /// Runs the tests. There is no suspect if no failing test was traced.
@@ -108,18 +115,9 @@ pub(super) async fn trace(
     mut changes: Changes,
     plain: Census,
 ) -> Result<(Trial, Traced)> {
-    let plant = |(name, text): (&str, &str)| {
-        let version = Version::File { bytes: text.as_bytes().into(), executable: true };
-        (PathBuf::from(FOLDER).join(name), version)
-    };
-    changes.planted = TRACERS.map(plant).into();
-    let start = format!(r#"export TERA_TRACE="$PWD/{FOLDER}"; {RECENT}"#);
-    // The command may set either variable itself.
-    let own = trials.command.replace("PYTHONPATH=", "PYTHONPATH=\"$TERA_TRACE\":");
-    let own = own.replace("NODE_OPTIONS=", "NODE_OPTIONS=\"$NODE_OPTIONS \"");
-    let command = format!(
-        r#"{start}; export PYTHONPATH="$TERA_TRACE${{PYTHONPATH:+:$PYTHONPATH}}" NODE_OPTIONS="--require \"$TERA_TRACE/tracer.cjs\" $NODE_OPTIONS"; {own}"#
-    );
+    changes.planted.extend(TRACERS.map(planted));
+    let start = format!("{}; {RECENT}", naming_the_folder());
+    let command = format!("{start}; {}", loading(trials.command, "tracer.cjs"));
     let trial = trials.of(&command).run(&changes, State::AFTER).await?;
     let selection = Selection::of_failing(trials.command, trials.root, &trial.census);
     let written = match selection.and_then(|it| coverage::script(&it, trials.command)) {
@@ -136,7 +134,8 @@ pub(super) async fn trace(
         sightings.sort_by_key(|(order, _)| *order);
         let sightings = sightings.into_iter().map(|(_, it)| it).collect();
         let traits = std::mem::take(&mut spectrum.traits);
-        Ok((trial, Traced { suspects: spectrum.ranked(), sightings, traits }))
+        let inputs = std::mem::take(&mut spectrum.inputs);
+        Ok((trial, Traced { suspects: spectrum.ranked(), sightings, traits, inputs }))
     })
     .await
 }
@@ -185,7 +184,11 @@ impl Spectrum {
     }
 
     /// A line that a failing test reached only for its earlier assertions counts half.
-    fn add(&mut self, Trace { failed, lines, late, seen, .. }: &Trace) {
+    fn add(&mut self, Trace { name, failed, lines, late, seen, inputs }: &Trace) {
+        if *failed && inputs.len() <= MAX_INPUT_BYTES {
+            let function = name.split('[').next().unwrap_or_default();
+            self.inputs.entry(function.into()).or_insert_with(|| inputs.clone());
+        }
         for (order, one) in seen.iter().enumerate() {
             if self.sightings.len() < MAX_SIGHTINGS
                 && one.text.len() + one.whole.len() <= MAX_SIGHTING_BYTES

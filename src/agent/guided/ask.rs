@@ -147,7 +147,14 @@ impl Case<'_> {
                         lines.filter(|(at, it)| !it.trim().is_empty() && !is_framework(at, it));
                     Vec::from_iter(kept.map(|(_, line)| line)).join("\n")
                 }
-                false => listing(file, &test_lines(&test), NO_GAP),
+                false => {
+                    let (mut lines, row) = (test_lines(&test), test.inputs(self.failure));
+                    // A decorator's other rows would be taken for the task.
+                    let first = test.definition.filter(|_| row.is_some()).map(|it| it.name_line);
+                    lines.retain(|&at| first <= Some(at));
+                    let row = row.map(|it| format!("# It fails with {it}\n")).unwrap_or_default();
+                    listing(file, &lines, NO_GAP) + &row
+                }
             };
             if !text.is_empty() && text.len() + code.len() > self.room() {
                 break;

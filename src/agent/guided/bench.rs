@@ -12,7 +12,7 @@ use crate::agent::turn::Turn;
 use crate::policy::Decision;
 use crate::protocol::{CallStatus, CommandSource, Confinement, Effect, GuardianLevel};
 use crate::tools::{Data, TRY_TESTS, TryTests};
-use crate::verify::{Finding, Scope};
+use crate::verify::{Census, Finding, Scope};
 
 pub struct Bench {
     pub command: String,
@@ -24,13 +24,15 @@ pub struct Run<'a> {
     /// They run at once. In each, some drafts take the place of their files.
     pub variants: Vec<&'a [Candidate]>,
     pub scope: Scope,
+    /// Only the files in which its tests failed are run.
+    pub focus: Option<&'a Census>,
     pub limit: Duration,
     pub is_shown: bool,
 }
 
 impl Run<'_> {
     pub fn of(scope: Scope, limit: Duration) -> Self {
-        Self { variants: vec![&[]], scope, limit, is_shown: true }
+        Self { variants: vec![&[]], scope, focus: None, limit, is_shown: true }
     }
 }
 
@@ -65,7 +67,7 @@ impl Bench {
         &self,
         turn: &mut Turn<'_>,
         files: &Files,
-        Run { variants, scope, limit, is_shown }: Run<'_>,
+        Run { variants, scope, focus, limit, is_shown }: Run<'_>,
     ) -> Result<Option<(String, Vec<Finding>)>, Stop> {
         let mut changes = String::new();
         let drafted = |drafts: &[Candidate]| {
@@ -83,7 +85,8 @@ impl Bench {
         let paths = Vec::from_iter(variants.iter().flatten().map(|(path, _)| path.as_str()));
         let (command, source) = (self.command.clone(), self.source_for(turn, &paths).await);
         let arguments = json!({ "command": command, "diff": changes });
-        let action = TryTests { command, source, variants, diff: changes, scope, limit, is_shown };
+        let (diff, focus) = (changes, focus.cloned());
+        let action = TryTests { command, source, variants, diff, scope, focus, limit, is_shown };
         let passed = turn.own_action(TRY_TESTS, arguments, Box::new(action)).await?;
         match passed.data {
             _ if passed.result.status == CallStatus::Cancelled => Err(Stop::cancelled()),

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::file::File;
 use super::files::Files;
+use super::splice::inserted;
 use super::words::{indentation, is_word};
 use crate::code::{Branch, Form, Language, Source, Span};
 use crate::verify::{SEE, Sighting};
@@ -199,13 +200,7 @@ pub fn watching(files: &Files, choices: &[Choice]) -> Vec<(usize, String)> {
             ]
         }));
     }
-    let watched = |(file, mut additions): (usize, Vec<(usize, String)>)| {
-        let mut text = files.0[file].text.clone();
-        additions.sort_by_key(|(byte, _)| *byte);
-        additions.iter().rev().for_each(|(byte, addition)| text.insert_str(*byte, addition));
-        (file, text)
-    };
-    additions.into_iter().map(watched).collect()
+    additions.into_iter().map(|(file, own)| (file, inserted(&files.0[file].text, own))).collect()
 }
 
 /// One at most for each choice, and first the one that a failing test came to last.

@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::words::mentions;
 use crate::text::{clip, head_and_tail};
+use crate::verify::Inputs;
 
 const MAX_LINE: usize = 160;
 /// What is shown of an output in which no line stands out.
@@ -40,6 +41,13 @@ static UNDEFINED: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// The error's type is the only group, where the runner names it.
+static UNRAISED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w*)|Error: (\w+) not raised|Missing expected (?:exception|rejection)(?: \((\w+))?|\[Function[^\n]*\] to throw|operator: throws\n[^\n]*\n *actual: +undefined",
+    )
+});
+
 /// A place that the output names.
 pub struct Frame {
     /// It may be a file's name alone.
@@ -55,6 +63,8 @@ pub struct Failure {
     pub frames: Vec<Frame>,
     /// Of the first test that fails, where TAP has a comment before the assertions of each.
     pub title: Option<String>,
+    /// Only a traced run tells them.
+    pub inputs: Inputs,
 }
 
 /// With the title of the first test that is left.
@@ -99,7 +109,7 @@ impl Failure {
                 frames.push(Frame { path: path.into(), line: number - 1 });
             }
         }
-        Self { output, frames, title }
+        Self { output, frames, title, inputs: Inputs::new() }
     }
 
     /// The first assertions and errors, each once.
@@ -124,6 +134,12 @@ impl Failure {
         } else {
             kept.join("\n")
         }
+    }
+
+    /// The type of an error that a test has waited for in vain. It is empty if the output does not say.
+    pub fn unraised(&self) -> Option<&str> {
+        let found = UNRAISED.captures(&self.output)?;
+        Some(found.iter().skip(1).flatten().next().map_or("", |it| it.as_str()))
     }
 
     /// Whether an error says that there is no such name.

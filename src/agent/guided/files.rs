@@ -88,6 +88,11 @@ impl<'a> FailingTest<'a> {
     pub fn uses(&self) -> &'a [Use] {
         self.file.uses(&self.lines)
     }
+
+    /// The row of its table at which it fails.
+    pub fn inputs<'f>(&self, failure: &'f Failure) -> Option<&'f str> {
+        failure.inputs.get(&self.definition?.name).map(String::as_str).filter(|it| !it.is_empty())
+    }
 }
 
 #[derive(Default)]

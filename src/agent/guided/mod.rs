@@ -39,7 +39,9 @@ use self::search::{Baseline, Ending, Search};
 use super::Held;
 use super::error::Stop;
 use super::turn::{Next, Turn};
-use crate::protocol::{AssistantMessage, CommandSource, Event, Message, StopReason, ToolEntry};
+use crate::protocol::{
+    AssistantMessage, CommandSource, Event, Message, ModelInfo, StopReason, ToolEntry,
+};
 use crate::text::head_and_tail;
 use crate::tools::{Failure, test_command};
 use crate::verify::{Census, Finding, Scope, TRACE_TIME};
@@ -63,7 +65,7 @@ pub async fn lead(turn: &mut Turn<'_>, failure: Option<String>) -> Result<Next, 
     if wish == Some(false) {
         return Ok(Next::Step);
     }
-    let is_led = wish.unwrap_or(turn.model.is_small());
+    let is_led = wish.or_else(|| needs_guiding(turn)).unwrap_or(turn.model.is_small());
     // Not before it matters, as compiling its pattern takes as long as the rest of a launch.
     let may_search = || !turn.is_read_only() && !task::blames_tests(&gate.turn.request);
     if !is_led {
@@ -75,6 +77,17 @@ pub async fn lead(turn: &mut Turn<'_>, failure: Option<String>) -> Result<Next, 
     }
     let may_search = may_search();
     Box::pin(search_first(turn, failure, may_search)).await
+}
+
+/// None until the session has seen the model do better in one way than in the other.
+fn needs_guiding(turn: &Turn<'_>) -> Option<bool> {
+    let ModelInfo { provider, model, .. } = turn.model.info();
+    turn.gate.services.controls.needs_guiding.held().get(&(provider, model)).copied()
+}
+
+fn remember(turn: &Turn<'_>, needs_guiding: bool) {
+    let ModelInfo { provider, model, .. } = turn.model.info();
+    turn.gate.services.controls.needs_guiding.held().insert((provider, model), needs_guiding);
 }
 
 async fn search_first(
@@ -175,6 +188,12 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
             Ok(Next::Finish) if paused.is_some() && turn.test.is_none() => {
                 break Some(Stop::new(StopReason::TestsFailed, "the project's tests still fail"));
             }
+            Ok(Next::Finish) if paused.is_some() => {
+                if gate.turn.ledger.held().verdict().is_some_and(|it| it.passed()) {
+                    remember(turn, false);
+                }
+                return Ok(Next::Finish);
+            }
             ending => return ending,
         }
         let only_talks = paused.is_some() && turn.test_retries < retries && is_untouched();
@@ -194,6 +213,9 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
         }
     };
     if search.is_none() && stop.as_ref().is_some_and(|it| it.reason == StopReason::TestsFailed) {
+        if !is_untouched() {
+            remember(turn, false);
+        }
         return Ok(Next::Finish);
     }
     if let Some(mut search) = search {
@@ -202,6 +224,7 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
             .events
             .inform("the model is not getting on with its tools, so it is guided");
         if search.run(turn, LATER_ATTEMPTS).await? == Ending::Fixed {
+            remember(turn, true);
             return finish(turn, &search);
         }
     }
@@ -211,13 +234,16 @@ async fn watch(turn: &mut Turn<'_>, paused: Option<Search>) -> Result<Next, Stop
 /// Ends the turn, unless the task asks for more than the tests can show.
 fn finish(turn: &mut Turn<'_>, search: &Search) -> Result<Next, Stop> {
     let (services, task) = (&turn.gate.services, &turn.gate.turn.request);
-    let changed = search.files.0.iter().filter(|file| file.is_changed());
-    let changed = Vec::from_iter(changed.map(|file| file.path.as_str())).join(", ");
     let origin = match search.is_unaided {
         true => " The change was found by trial, without the model, so read it.",
         false => "",
     };
-    let text = services.recorder.redact(&format!("Changed {changed}. The tests pass.{origin}"));
+    let doubt = search.unjudged.as_ref().map(|place| {
+        format!(" The tests also pass if the condition at {place} is made constant, so they do not show that it is right.")
+    });
+    let (changed, doubt) = (search.changed().join(", "), doubt.unwrap_or_default());
+    let text =
+        services.recorder.redact(&format!("Changed {changed}. The tests pass.{origin}{doubt}"));
     services.recorder.events.emit(Event::Text { delta: text.clone() });
     turn.gate.turn.ledger.held().answer.clone_from(&text);
     turn.conversation.push(Message::Assistant(AssistantMessage { text, ..Default::default() }))?;

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::dialect::{Check, Dialect};
 use super::files::Files;
 use super::places::{Passage, odds};
+use super::splice::inserted;
 use super::words::indentation;
 use crate::code::{Language, Piece, Role, Source};
 use crate::verify::{NOTE, Tally, Trait, Traits};
@@ -19,6 +20,8 @@ const MAX_ODDITIES: usize = 8;
 const LEAST_STRENGTH: f64 = 0.15;
 /// With so many passing assertions, the absence of a trait among them is half as telling as it can be.
 const DOUBT: f64 = 3.0;
+/// With so many, it matters half as much what kind of trait it is.
+const CHANCE: f64 = 20.0;
 /// Null and empty values are suspect even where no passing test comes by, as if so many had.
 const EDGE_CREDIT: f64 = 1.0;
 
@@ -124,10 +127,7 @@ pub fn watching(
                 subjects.extend(texts.into_iter().map(subject));
             }
         }
-        let mut text = file.text.clone();
-        additions.sort_by_key(|(byte, _)| *byte);
-        additions.iter().rev().for_each(|(byte, addition)| text.insert_str(*byte, addition));
-        drafts.extend((!additions.is_empty()).then_some((at, text)));
+        drafts.extend((!additions.is_empty()).then(|| (at, inserted(&file.text, additions))));
     }
     (subjects, drafts)
 }
@@ -155,6 +155,8 @@ pub fn oddities(subjects: &[Subject], traits: &Traits) -> Vec<Oddity> {
         };
         let (prior, is_edge) = kind(own);
         let witnesses = any.passed + EDGE_CREDIT * f64::from(is_edge);
+        let prior =
+            prior + (1.0 - prior) * witnesses / (witnesses + CHANCE) * f64::from(prior > 0.0);
         let strength = prior * (failed / any.failed).min(1.0).sqrt() * witnesses
             / (witnesses + DOUBT)
             / (1.0 + passed).powi(2);

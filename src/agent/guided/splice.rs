@@ -150,3 +150,11 @@ pub fn with_dropped_calls(old: &str, new: &str) -> Vec<String> {
     }
     texts
 }
+
+/// `text` with each addition at its byte. Those at one byte keep their order.
+pub fn inserted(text: &str, mut additions: Vec<(usize, String)>) -> String {
+    let mut text = text.to_owned();
+    additions.sort_by_key(|(byte, _)| *byte);
+    additions.iter().rev().for_each(|(byte, addition)| text.insert_str(*byte, addition));
+    text
+}

@@ -15,9 +15,10 @@ import sys
 import threading
 from collections import deque
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
+from tera_inputs import inputs
 from tera_traits import Traits
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -28,6 +29,8 @@ LOOP = re.compile(r"\s*(async +)?(for|while) .*[:([] *(#.*)?$")
 MAX_STEPS = 200
 # Of the passing rounds of one test's loops.
 MAX_ROUNDS = 500
+# Of the failures that reach the same lines as another, and of the characters of their names.
+MAX_TWINS, MAX_NAME = 300, 100
 MAX_SEEN, MAX_TEXT, MAX_SIGN, MAX_MEMBERS = 200, 40, 3, 8
 
 
@@ -49,11 +52,17 @@ def described(whole: object, text: str) -> str:
     return f"{type(whole).__name__}({', '.join(listed)})" if listed else ""
 
 
+def named(test: CodeType) -> str:
+    """With its case, if pytest runs it, as other cases may be meant to fail."""
+    case = os.environ.get("PYTEST_CURRENT_TEST", "").partition(f"::{test.co_name}[")[2]
+    return f"{test.co_name}[{case.rpartition(' (')[0]}"[:MAX_NAME] if case else test.co_name
+
+
 class Tracer:
     def __init__(self) -> None:
         self.names: dict[str, str | None] = {}
         self.lines: set[tuple[str, int]] = set()
-        self.noted: set[tuple[bool, int]] = set()
+        self.noted: set[tuple[str, bool, int]] = set()
         self.test: FrameType | None = None
         self.raised: list[type] = []
         # What each line of the test reached when it last ran, and the same in the order of time.
@@ -62,6 +71,8 @@ class Tracer:
         # Whether it has asserted anything since its last note, and how many rounds were noted.
         self.has_asserted, self.rounds = False, 0
         self.late: set[tuple[str, int]] = set()
+        # The test's own, when it failed.
+        self.variables: dict[str, object] = {}
         # The latest last.
         self.seen: dict[tuple[int, str], str] = {}
         self.traits, self.has_traits, self.is_asserting = Traits(), False, False
@@ -127,7 +138,7 @@ class Tracer:
             self.steps.append((frame.f_lineno, self.lines))
         elif event == "exception":
             if AssertionError not in self.raised:
-                self.late = self.since_last_assertion(frame)
+                self.late, self.variables = self.since_last_assertion(frame), dict(frame.f_locals)
             self.raised.append(argument[0])
         elif event == "return":
             step = frame.f_code.co_code[frame.f_lasti]
@@ -137,8 +148,9 @@ class Tracer:
             failed = step not in LEAVING or AssertionError in self.raised
             is_news = failed or self.has_asserted or not self.rounds
             if is_news and not any("Skip" in kind.__name__ for kind in self.raised):
-                self.note(frame.f_code.co_name, failed)
+                self.note(frame.f_code, failed)
             self.test, self.lines, self.by_line, self.seen = None, set(), {}, {}
+            self.variables = {}
             self.steps.clear()
         return self.in_test
 
@@ -146,7 +158,7 @@ class Tracer:
         """Each row of a test's table counts as a test."""
         failed = AssertionError in self.raised
         if failed or self.rounds < MAX_ROUNDS:
-            self.note(test.f_code.co_name, failed)
+            self.note(test.f_code, failed)
         self.raised, self.late, self.seen = [], set(), {}
         self.has_asserted, self.rounds = False, self.rounds + 1
 
@@ -172,14 +184,17 @@ class Tracer:
             files.setdefault(self.name(path) or "", []).append(line or 0)
         return files
 
-    def note(self, test: str, failed: bool) -> None:
+    def note(self, test: CodeType | None, failed: bool) -> None:
         self.traits.end_test(failed)
         lines = self.lines.union(*self.by_line.values())
-        key = (failed, hash((frozenset(lines), frozenset(self.seen))))
+        name = named(test) if test else ""
+        is_apart = failed and "[" in name and len(self.noted) < MAX_TWINS
+        key = (name if is_apart else "", failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
             return
         self.noted.add(key)
-        record = {"name": test, "failed": failed, "lines": self.by_file(lines)}
+        record = {"name": name, "failed": failed, "lines": self.by_file(lines)}
+        record["inputs"] = inputs(test, self.variables) if test and failed else ""
         record["late"] = self.by_file(self.late if failed else set())
         seen = [{"place": at, "text": text, "whole": it} for (at, text), it in self.seen.items()]
         record["seen"] = seen[::-1]
@@ -190,7 +205,7 @@ class Tracer:
         """A plain script is one test."""
         sys.settrace(None)
         if not self.noted and (self.lines or self.has_traits):
-            self.note("", hasattr(sys, "last_value"))
+            self.note(None, hasattr(sys, "last_value"))
         self.traits.write(os.path.join(FOLDER, f"{os.getpid()}.traits"))
 
 

@@ -159,3 +159,36 @@ fn the_interjection_buffer_numbers_cuts_and_empties() {
         matches!(buffer.drain_formatted(), Some(Message::User(message)) if message.text.ends_with("[cut at 25000 characters]"))
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_turn_starts_in_the_way_in_which_the_model_last_did_better() {
+    let (world, wrong) = (World::new(), "def answer():\n    return 41\n");
+    world.write("check.py", "from quiz import answer\nassert answer() == 42\n");
+    let right = wrong.replace("41", "42");
+    // In the first turn only its attempts are of use, and from then on only its tools.
+    let (mut guesses, mut is_first, mut has_written) = (0.., true, false);
+    let model = Model::answering(move |request| match request.body.get("tools") {
+        None if std::mem::take(&mut is_first) => say(&format!("```\n{right}")),
+        None => say("```\n("),
+        Some(_) if is_first => {
+            call("read_file", json!({ "path": format!("{}.py", guesses.next().unwrap()) }))
+        }
+        Some(_) => {
+            has_written = !has_written;
+            if has_written { shell("sed -i s/41/42/ quiz.py") } else { say("Done.") }
+        }
+    });
+    let (mut session, mut starts) = (open(&world, &model).await, Vec::new());
+    for _ in 0..3 {
+        world.write("quiz.py", wrong);
+        let known = model.requests().len();
+        send(
+            &session,
+            json!({ "type": "prompt", "text": "Fix quiz.py.", "test": "python3 -B check.py" }),
+        );
+        done(&mut session).await;
+        assert_has(world.read("quiz.py"), "42");
+        starts.push(model.requests()[known].body.get("tools").is_some());
+    }
+    assert_eq!(starts, [true, false, true]);
+}

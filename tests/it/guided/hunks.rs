@@ -258,3 +258,59 @@ fn a_block_in_place_of_a_loop_s_head_does_not_take_the_body_out_of_the_loop() {
     assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("n - 9) {\n+")));
     assert_has(world.read("it.js"), looped);
 }
+
+#[test]
+fn a_change_that_mends_some_tests_is_shown_if_a_limit_ends_the_turn() {
+    let world = shop(FEE, &FEES);
+    let server = ending("-    n = int(n)\n+", "    n = 1 if n == -1 else n");
+    let ended = run(&world, &server, TEST, &["--max-iterations", "8"]).exits(1);
+    assert_has(&ended.stdout, "Fewer tests fail with this change, which is not made");
+    assert_eq!(world.read(SOURCE), FEE);
+}
+
+#[test]
+fn a_change_of_one_line_is_repeated_in_its_twins() {
+    let source = "def up(n):\n    n = int(n)\n    return n + 9\n\ndef down(n):\n    n = int(n)\n    return n - 9\n";
+    let world = shop(source, &["assertEqual(up('f'), 24)", "assertEqual(down('b'), 2)"]);
+    let mut replies = ["    n = int(n, 16)"].into_iter();
+    let server = ollama(3_000_000_000, move |text| match text.ends_with("-    n = int(n)\n+") {
+        true => ended(replies.next().unwrap_or("(")),
+        false => ended("("),
+    });
+    run(&world, &server, TEST, &["--max-iterations", "20"]).exits(0);
+    assert_eq!(world.read(SOURCE), source.replace("int(n)", "int(n, 16)"));
+}
+
+#[test]
+fn a_diff_is_begun_for_the_error_that_a_test_waits_for() {
+    let world = shop(FEE, &["assertRaises(KeyError, fee, 99)", "assertEqual(fee(3), 11)"]);
+    let begun = "# Raise KeyError if the input is invalid\n+    if";
+    let server = ending(begun, " int(n) > 50:\n+        raise KeyError(n)");
+    run(&world, &server, TEST, &["--max-iterations", "3"]).exits(0);
+    assert_has(world.read(SOURCE), "    if int(n) > 50:\n        raise KeyError(n)\n");
+    assert_lacks(world.read(SOURCE), "#");
+}
+
+#[test]
+fn the_answer_says_where_the_tests_cannot_judge_a_new_condition() {
+    let source = "def fee(n):\n    if n * n > 9:\n        raise ValueError(n)\n    return n * 2\n";
+    let fees =
+        ["assertEqual(fee(-7), -14)", "assertEqual(fee(2), 4)", "assertRaises(ValueError, fee, 4)"];
+    for (assertions, is_unjudged) in [(&fees[..2], true), (&fees[..], false)] {
+        let world = shop(source, assertions);
+        let model = Model::script([code("if n * n > 9 and n > 0:")]);
+        let report = guided(&world, &model, "Mend it.", TEST, &[]).exits(0).report();
+        let doubt = format!("also pass if the condition at {SOURCE}:2 is made constant");
+        assert_eq!(report["output"].as_str().unwrap().contains(&doubt), is_unjudged);
+    }
+}
+
+#[test]
+fn the_head_of_a_loop_does_not_become_an_else() {
+    let source = "exports.sum = function (items) {\n  let sum = 0;\n  for (const it of items) {\n    sum += it;\n  }\n  return sum;\n};\n";
+    let world = script(source, &["equal(it.sum(4), 4)", "equal(it.sum([1, 2]), 3)"]);
+    let server = ending("+  if", " (typeof items === 'number') {\n+    sum = items;");
+    run(&world, &server, "node --test", &["--max-iterations", "12"]);
+    assert_lacks(world.read("it.js"), "else");
+    assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("+  if")));
+}

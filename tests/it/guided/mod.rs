@@ -7,6 +7,7 @@ mod edits;
 mod forks;
 mod hunks;
 mod oddities;
+mod runs;
 mod search;
 mod slips;
 mod tracing;

@@ -209,3 +209,12 @@ fn a_slip_is_mended_where_the_tests_cannot_be_traced() {
     assert_has(&ended.stdout, "no failing test could be traced");
     assert_eq!(world.read(SOURCE), source.replace('-', "+"));
 }
+
+#[test]
+fn a_class_of_characters_gains_or_loses_the_signs_at_which_the_texts_part() {
+    let source = "import re\n\ndef quote(text):\n    return re.sub(r'([§])', r'%\\1', text)\n";
+    let kept = "assertEqual(quote('a$b!c.d'), 'a%$b%!c.d')";
+    mends(source, ["$!", "$!;"], &[kept, "assertEqual(quote('a;b.c'), 'a%;b.c')"]);
+    mends(source, ["$!-", "$!\\]\\^-"], &[kept, "assertEqual(quote('a]b^c'), 'a%]b%^c')"]);
+    mends(source, ["${}!", "$!"], &[kept, "assertEqual(quote('a{b}c'), 'a{b}c')"]);
+}

@@ -196,3 +196,28 @@ fn of_the_assertions_before_the_one_that_fails_only_the_last_is_shown() {
     assert_eq!([4, 5, 6].map(|n| text.contains(&format!("stock([{n}])"))), [false, false, true]);
     assert_has(text, "self.a += 1");
 }
+
+#[test]
+fn the_row_at_which_a_test_fails_is_shown_as_far_as_its_file_spells_it_out() {
+    let rows = "[([3], 3, 'one'), ([2, 1], 1, 'made'.upper())]";
+    let looped = format!(
+        "import unittest\nfrom shop import *\nROWS = {rows}\n\nclass T(unittest.TestCase):\n    def test_rows(self):\n        \
+        for ns, least, note in ROWS:\n            self.assertEqual(cheapest(stock(ns)), least)\n"
+    );
+    // The row that is meant to fail comes first.
+    let marked = format!(
+        "import pytest\nfrom shop import *\nODD = pytest.param([8, 9], 0, '', marks=pytest.mark.xfail)\n\n\
+        @pytest.mark.parametrize('ns, least, note', [ODD] + {rows})\ndef test_rows(ns, least, note):\n    assert cheapest(stock(ns)) == least\n"
+    );
+    for (tests, command) in [(looped, TEST), (marked, "PYTHONPATH=src pytest")] {
+        if command != TEST && crate::verify::lacks("pytest") {
+            continue;
+        }
+        let (world, model) = (library(), Model::script([code("return self.n < other.n")]));
+        world.write("test_shop.py", tests);
+        guided(&world, &model, "Mend it.", command, &[]).exits(0);
+        let text = asked(&model.requests()[0]);
+        assert_has(&text, "# It fails with ns = [2, 1], least = 1\n");
+        assert_lacks(&text, "'one'");
+    }
+}

@@ -83,7 +83,7 @@ fn passes(world: World, test: &str, script: &str) -> Value {
 }
 
 /// `.ci/run` installs these.
-fn lacks(program: &str) -> bool {
+pub fn lacks(program: &str) -> bool {
     let is_missing = which::which(program).is_err();
     if is_missing {
         crate::harness::skip(&format!("{program} is not on PATH"));

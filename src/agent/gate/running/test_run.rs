@@ -46,6 +46,7 @@ pub async fn experiment(
     let failure = if gate.turn.cancel.is_cancelled() { Failure::Cancelled } else { Failure::Io };
     let mut finding = finding.map_err(|error| failure.with(error.to_string()))?;
     finding.trial.outcome.output = gate.services.recorder.redact(&finding.trial.outcome.output);
+    finding.inputs.retain(|_, row| gate.services.recorder.redact(row) == *row);
     finding.sightings.retain_mut(|seen| {
         seen.whole = gate.services.recorder.redact(&seen.whole);
         gate.services.recorder.redact(&seen.text) == seen.text

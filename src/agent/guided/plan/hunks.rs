@@ -16,6 +16,8 @@ const REPLACED: f64 = 1.0;
 /// Before the line, and again after it.
 const ADDED: f64 = 0.25;
 const CHECKED: f64 = 0.4;
+/// For a check that raises the error that a test waits for.
+const RAISING: f64 = 1.6;
 /// For the condition that a probe has shown to be missing.
 const LED: f64 = 0.5;
 /// For a check of an oddity at its full strength, and for a change of its line that is told of it.
@@ -51,6 +53,8 @@ pub struct Hints<'a> {
     pub oddities: &'a [Oddity],
     /// Of the first failing test.
     pub title: Option<&'a str>,
+    /// As `Failure::unraised` gives it.
+    pub unraised: Option<&'a str>,
 }
 
 /// `pieces` are those that start in the line.
@@ -79,6 +83,14 @@ fn around(
     let word = chained.map(|(_, other)| *other).or(is_statement.then_some("if"));
     let check = word.map(|word| format!("{depth}{word}"));
     all.extend(check.clone().map(|start| (remarked(hints.title, before(start)), CHECKED)));
+    if let Some((error, start)) = hints.unraised.zip(check.clone()) {
+        let (verb, error) = (
+            if is_python { "Raise" } else { "Throw" },
+            if error.is_empty() { "an error" } else { error },
+        );
+        let remark = format!("{verb} {error} if the input is invalid");
+        all.push((remarked(Some(&remark), before(start)), RAISING));
+    }
     for Oddity { check: odd, strength, .. } in
         hints.oddities.iter().filter(|it| (it.file, it.line) == place)
     {

@@ -44,7 +44,7 @@ impl Search {
         let texts = missing.joined(file).filter(|text| is_sound(file, text));
         let mut all = Vec::from_iter(texts.map(|text| Candidate { file: at, text }));
         all.retain(|it| self.is_new(it));
-        if all.is_empty() || self.tests_took * all.len() as u32 > JOINING_TIME {
+        if all.is_empty() || self.runs.took() * all.len() as u32 > JOINING_TIME {
             return Ok(false);
         }
         let mut passing = Vec::new();
@@ -99,7 +99,7 @@ impl Search {
     ) -> Result<(), Stop> {
         for branch in added {
             let without = Candidate { file, text: self.files.0[file].text.replacen(branch, "", 1) };
-            if self.test(turn, &without).await?.is_some_and(|it| self.passes(&it)) {
+            if self.test(turn, &without, false).await?.is_some_and(|it| self.passes(&it)) {
                 self.files.0[file].set(without.text);
             }
         }

@@ -70,7 +70,7 @@ impl Search {
                 continue;
             }
             is_first = false;
-            let Some(finding) = self.test(turn, &candidate).await? else {
+            let Some(finding) = self.test(turn, &candidate, is_branch).await? else {
                 return Ok(Progress::Blocked);
             };
             if self.passes(&finding) {
@@ -80,7 +80,10 @@ impl Search {
             let rival = best.as_ref().map_or(&self.census, |(_, it)| &it.trial.census);
             if finding.trial.census.is_milder_than(rival) {
                 best = Some((candidate, finding));
-            } else if is_branch && finding.trial.census.is_no_worse_than(rival) {
+            } else if is_branch
+                && best.is_none()
+                && finding.trial.census.is_no_worse_than(self.near_census())
+            {
                 return Ok(Progress::Harmless(candidate));
             }
         }

@@ -58,14 +58,14 @@ impl Search {
     pub(super) fn plan_hunks(&mut self, task: &str) {
         if self.hunks.is_possible && !self.hunks.is_refused {
             let (title, passages) = (self.case(task).title(), self.passages(task));
-            let hints =
-                Hints { leads: &self.leads, oddities: &self.oddities, title: title.as_deref() };
+            let (leads, oddities, title) = (&*self.leads, &*self.oddities, title.as_deref());
+            let hints = Hints { leads, oddities, title, unraised: self.failure.unraised() };
             self.hunks.frontier = Frontier::new(plan::openings(&self.files, &passages, hints));
         }
     }
 
     fn has_more_hunks(&self) -> bool {
-        let most = MAX_HUNKS.min(TESTING_TIME.div_duration_f64(self.tests_took) as usize);
+        let most = MAX_HUNKS.min(TESTING_TIME.div_duration_f64(self.runs.took()) as usize);
         self.hunks.ended < most && !self.hunks.is_refused && !self.hunks.frontier.is_empty()
     }
 
@@ -119,10 +119,7 @@ impl Search {
         };
         let Some(answer) = request(turn, asking).await? else {
             self.hunks.is_refused = true;
-            return Ok(match self.hunks.partial.take() {
-                Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
-                None => Progress::NoBetter,
-            });
+            return Ok(self.keep_partial(turn));
         };
         let shown = hunk.ended(&self.files.0[at], &answer.text);
         recorder.events.emit(Event::Text { delta: recorder.redact(&code_block("diff", &shown)) });
@@ -136,10 +133,16 @@ impl Search {
             return Ok(ending);
         }
         let is_last = !self.has_more_hunks();
-        Ok(match self.hunks.partial.take_if(|(.., due)| is_last || *due <= self.hunks.ended) {
+        let is_due = self.hunks.partial.as_ref().is_some_and(|(.., due)| *due <= self.hunks.ended);
+        Ok(if is_last || is_due { self.keep_partial(turn) } else { Progress::NoBetter })
+    }
+
+    /// The change that has waited for a better one, if there is any.
+    pub(super) fn keep_partial(&mut self, turn: &Turn<'_>) -> Progress {
+        match self.hunks.partial.take() {
             Some((candidate, finding, _)) => self.build_on(turn, candidate, finding),
             None => Progress::NoBetter,
-        })
+        }
     }
 
     /// Tests what one reply may mean, and then for a moment what is near to that. None unless one
@@ -192,7 +195,8 @@ impl Search {
                     is_retouched = !near.is_empty();
                 }
                 if census.is_milder_than(partial.map_or(&self.census, |it| &it.1.trial.census)) {
-                    near.splice(0..0, slips::hoisted(&self.files, &candidate));
+                    let repeated = slips::repeated(&self.files, &candidate).into_iter();
+                    near.splice(0..0, repeated.chain(slips::hoisted(&self.files, &candidate)));
                     if deadline.take().is_some() {
                         untried.clear();
                     }

@@ -3,6 +3,7 @@
 mod branches;
 mod chat;
 mod hunks;
+mod runs;
 mod unaided;
 mod watch;
 
@@ -11,9 +12,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use self::hunks::Hunks;
+use self::runs::Runs;
 use self::unaided::Slips;
 use super::ask::Case;
-use super::bench::{Bench, Run, diff};
+use super::bench::{Bench, diff};
 use super::candidates::{Candidate, is_sound};
 use super::cases::{Choice, Missing};
 use super::failure::Failure;
@@ -27,22 +29,21 @@ use crate::agent::Held;
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
 use crate::policy::Decision;
-use crate::protocol::Effect;
-use crate::verify::{Census, Finding, Scope, TRACE_TIME};
+use crate::protocol::{Effect, Event};
+use crate::text::head_and_tail;
+use crate::text::markdown::code_block;
+use crate::verify::{Census, Finding, TRACE_TIME};
 
 /// Once a question has had the model's likeliest answer.
 const VARIED_TEMPERATURE: f64 = 0.8;
 /// A tool loop takes at least this many times as long as the slowest attempt.
 const LOOP_COST: u32 = 8;
-/// A candidate may never end. It gets this many times what the tests took, and some seconds.
-const PATIENCE: u32 = 5;
-const SPARE_TIME: Duration = Duration::from_secs(10);
-/// Quicker tests are not worth starting twice.
-const QUICK_TESTS: Duration = Duration::from_secs(1);
 /// A reply's further candidates are tried for as long as it took, and at least for this long.
 const VARYING_TIME: Duration = Duration::from_secs(10);
 const MAX_TRIMS: usize = 8;
 const NAMED_SUSPECTS: usize = 3;
+/// Of a diff.
+const SHOWN_BYTES: usize = 4000;
 const UNTRACED: &str =
     "no failing test could be traced, so names and stack frames must lead to the fault";
 const LLVM_TOOLS: &str = ". Rust is traced after `rustup component add llvm-tools`";
@@ -89,7 +90,7 @@ pub struct Search {
     /// Of the files with the changes that were kept.
     pub failure: Failure,
     census: Census,
-    tests_took: Duration,
+    runs: Runs,
     is_tiny: bool,
     /// How many questions have been put since a change was last kept.
     round: usize,
@@ -105,6 +106,8 @@ pub struct Search {
     hunks: Hunks,
     /// Whether the change with which the tests pass is none of the model's.
     pub is_unaided: bool,
+    /// Where that change has a condition that the tests can do without.
+    pub unjudged: Option<String>,
 }
 
 impl Search {
@@ -121,13 +124,13 @@ impl Search {
         if is_tiny || turn.test.is_none() {
             files.follow(turn, &bench.command, &failure).await?;
         }
-        let (census, tests_took, tried) = (baseline.census, baseline.took, Default::default());
+        let (census, runs, tried) = (baseline.census, Runs::new(baseline.took), Default::default());
         Ok(Self {
             bench,
             files,
             failure,
             census,
-            tests_took,
+            runs,
             is_tiny,
             round: 0,
             tried,
@@ -140,23 +143,26 @@ impl Search {
             slips: Slips::default(),
             hunks: Hunks::default(),
             is_unaided: false,
+            unjudged: None,
         })
     }
 
     /// Finds the code to ask about, for the files with the changes that were kept.
     pub async fn locate(&mut self, turn: &mut Turn<'_>) -> Result<(), Stop> {
+        self.narrow(turn).await?;
+        let traced = match self.is_tiny {
+            true => None,
+            false => self.bench.run(turn, &self.files, self.traced(TRACE_TIME)).await?,
+        };
         let (gate, files) = (turn.gate, &mut self.files);
-        let traced = Scope::Traced(Box::new(self.census.clone()));
-        if !self.is_tiny
-            && let Some((_, Finding { trial, suspects, .. })) =
-                self.bench.run(turn, files, Run::of(traced, TRACE_TIME)).await?
-        {
+        if let Some((_, Finding { trial, suspects, inputs, .. })) = traced {
             // It is less abridged than the output that a model is told.
             if trial.exit_code().is_some_and(|code| code != 0)
                 && trial.census.failures() == self.census.failures()
             {
                 self.failure = Failure::new(&trial.outcome.output, gate.services.project.root());
             }
+            self.failure.inputs = inputs;
             if suspects.is_empty() && !files.0.iter().any(File::is_changed) {
                 let remedy =
                     if self.bench.command.contains("cargo test") { LLVM_TOOLS } else { "" };
@@ -180,6 +186,11 @@ impl Search {
         self.missing = self.find_missing(turn, is_reached).await?;
         (self.leads, self.oddities, self.is_probed) = (Vec::new(), Vec::new(), false);
         Ok(())
+    }
+
+    /// The paths of the files with changes that were kept.
+    pub fn changed(&self) -> Vec<&str> {
+        self.files.0.iter().filter(|it| it.is_changed()).map(|it| &*it.path).collect()
     }
 
     /// The changes that were kept.
@@ -206,18 +217,30 @@ impl Search {
     /// do for a tool loop anyway.
     pub async fn run(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
         let ending = self.make_attempts(turn, attempts).await;
-        let passages =
-            if ending.is_err() { self.passages(&turn.gate.turn.request) } else { Vec::new() };
-        if !passages.is_empty() {
-            let place = |it: &places::Passage| {
-                format!("{}:{}", self.files.0[it.file].path, it.suspects[0].0 + 1)
-            };
-            let named = Vec::from_iter(passages.iter().take(NAMED_SUSPECTS).map(place)).join(", ");
-            turn.gate.services.recorder.events.inform(format!(
+        if ending.is_err() {
+            self.tell_how_far(turn);
+        }
+        ending
+    }
+
+    fn tell_how_far(&mut self, turn: &Turn<'_>) {
+        let (recorder, passages) =
+            (&turn.gate.services.recorder, self.passages(&turn.gate.turn.request));
+        let place = |it: &places::Passage| {
+            format!("{}:{}", self.files.0[it.file].path, it.suspects[0].0 + 1)
+        };
+        let named = Vec::from_iter(passages.iter().take(NAMED_SUSPECTS).map(place)).join(", ");
+        self.keep_partial(turn);
+        if !self.changed().is_empty() {
+            let diff = code_block("diff", &head_and_tail(&self.diff(), SHOWN_BYTES));
+            let text = format!("Fewer tests fail with this change, which is not made:\n{diff}");
+            recorder.events.emit(Event::Text { delta: recorder.redact(&text) });
+        }
+        if !named.is_empty() {
+            recorder.events.inform(format!(
                 "the attempts were cut short. The likeliest places for the fault: {named}"
             ));
         }
-        ending
     }
 
     async fn make_attempts(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
@@ -301,10 +324,6 @@ impl Search {
         Progress::Better
     }
 
-    fn passes(&self, finding: &Finding) -> bool {
-        finding.trial.fault(Some(&self.census)).is_none()
-    }
-
     /// Whether the files have not been tested with it. From now on they have.
     fn is_new(&mut self, candidate: &Candidate) -> bool {
         let texts =
@@ -322,26 +341,6 @@ impl Search {
             && self.bench.is_unasked(turn, &[&self.files.0[candidate.file].path]).await
     }
 
-    /// Tests that stop at their first failure have not shown how long they take.
-    fn is_complete(&self) -> bool {
-        self.census.counts.is_some_and(|counts| counts.passed > 0)
-    }
-
-    async fn test(
-        &self,
-        turn: &mut Turn<'_>,
-        candidate: &Candidate,
-    ) -> Result<Option<Finding>, Stop> {
-        let spare = if self.is_complete() { SPARE_TIME } else { TRACE_TIME };
-        let limit = self.tests_took * PATIENCE + spare;
-        let scope = match self.tests_took < QUICK_TESTS {
-            true => Scope::All,
-            false => Scope::FailingFirst(Box::new(self.census.clone())),
-        };
-        let run = Run { variants: vec![std::slice::from_ref(candidate)], ..Run::of(scope, limit) };
-        Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding))
-    }
-
     /// Keeps `passing`, with each old line put back that the tests do not object to. In rewriting a
     /// function, a small model drops details that no test covers.
     async fn trim(&mut self, turn: &mut Turn<'_>, mut passing: Candidate) -> Result<(), Stop> {
@@ -356,7 +355,11 @@ impl Search {
             if !self.may_vary(turn, &candidate, deadline).await {
                 break;
             }
-            if self.test(turn, &candidate).await?.is_some_and(|finding| self.passes(&finding)) {
+            if self
+                .test(turn, &candidate, false)
+                .await?
+                .is_some_and(|finding| self.passes(&finding))
+            {
                 passing = candidate;
             }
         }
@@ -366,6 +369,7 @@ impl Search {
 
     /// Writes the fix. The pass that is reported is the verdict on the project's own files.
     async fn apply(&mut self, turn: &mut Turn<'_>) -> Result<Ending, Stop> {
+        self.unjudged = self.find_unjudged(turn).await?;
         let changed = Vec::from_iter(self.files.0.iter().filter(|file| file.is_changed()));
         let mut written = Vec::new();
         for file in &changed {

@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::super::bench::Run;
 use super::super::candidates::{Candidate, is_sound};
 use super::super::failure::Failure;
 use super::super::lead::Diversion;
 use super::super::slips::{self, Patch};
-use super::{PATIENCE, Search};
+use super::Search;
 use crate::agent::Held;
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
 use crate::protocol::SandboxLevel;
-use crate::verify::{Finding, LANES, Scope};
+use crate::verify::Finding;
 
 const PROBING_TIME: Duration = Duration::from_secs(15);
 /// Of the turn's time, one part in so many at most.
@@ -28,16 +27,12 @@ const LATE_SHARE: u32 = 7;
 /// Less is not worth a start.
 const LEAST_TIME: Duration = Duration::from_secs(3);
 const ATTEMPTS_BEFORE_SLIPS: u32 = 4;
-/// Many of these patches never end. One gets this much beyond `PATIENCE`, and more while no run has
-/// shown how long all tests take.
-const SPARE_TIME: Duration = Duration::from_secs(1);
-const UNKNOWN_TIME: Duration = Duration::from_secs(15);
 /// These runs are too many to show, so their number is told this often.
 const PROGRESS_TIME: Duration = Duration::from_secs(15);
 /// Of the patches that mend some tests, and so are tried together.
 const MAX_PARTIAL: usize = 6;
-/// Slower tests are likely to use several cores themselves, or to need a build in each copy.
-const LIGHT_TESTS: Duration = Duration::from_secs(5);
+/// For the runs that ask whether the tests need the conditions of a fix.
+const JUDGING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Slips {
@@ -46,10 +41,6 @@ pub struct Slips {
     partial: Vec<Patch>,
     tried: usize,
     spent: Duration,
-    /// The longest run that got to the end of the tests.
-    slowest: Option<Duration>,
-    /// How many are tested at once. None until that has been tried.
-    lanes: Option<usize>,
 }
 
 impl Slips {
@@ -67,55 +58,6 @@ impl Search {
         is_confined && !self.is_tiny
     }
 
-    fn time_for_a_patch(&self) -> Duration {
-        match self.slips.slowest.max(self.is_complete().then_some(self.tests_took)) {
-            Some(took) => took.max(self.tests_took) * PATIENCE + SPARE_TIME,
-            None => self.tests_took * PATIENCE + UNKNOWN_TIME,
-        }
-    }
-
-    /// One for each core, unless the tests are seen to get in each other's way, as on a fixed port.
-    pub(super) async fn lanes(&mut self, turn: &mut Turn<'_>) -> Result<usize, Stop> {
-        if let Some(lanes) = self.slips.lanes {
-            return Ok(lanes);
-        }
-        let cores = std::thread::available_parallelism().map_or(1, |it| it.get().min(LANES));
-        // Any other kind of copy costs each lane a walk of the project.
-        let has_overlays = turn.gate.turn.ledger.held().sandbox == SandboxLevel::Namespaces;
-        let mut lanes = 1;
-        if cores > 1
-            && has_overlays
-            && self.census.counts.is_some()
-            && self.tests_took < LIGHT_TESTS
-        {
-            let (variants, limit) = (vec![&[][..]; cores], self.time_for_a_patch());
-            let run = Run { variants, scope: Scope::All, limit, is_shown: false };
-            let is_same = |it: &Finding| it.trial.census.is_like(&self.census);
-            let found = self.bench.run_all(turn, &self.files, run).await?;
-            if found.is_some_and(|(_, all)| all.iter().all(is_same)) {
-                lanes = cores;
-            }
-        }
-        Ok(*self.slips.lanes.insert(lanes))
-    }
-
-    /// At once. There is no finding if the run was refused.
-    pub(super) async fn test_each(
-        &mut self,
-        turn: &mut Turn<'_>,
-        candidates: &[Candidate],
-    ) -> Result<Vec<Finding>, Stop> {
-        let variants = candidates.iter().map(std::slice::from_ref).collect();
-        let scope = Scope::FailingFirst(Box::new(self.census.clone()));
-        let run = Run { variants, scope, limit: self.time_for_a_patch(), is_shown: false };
-        let (_, findings) = self.bench.run_all(turn, &self.files, run).await?.unwrap_or_default();
-        let is_complete = |it: &&Finding| it.trial.census.counts.is_some_and(|it| it.passed > 0);
-        let has_ended = |it: &&Finding| it.trial.exit_code().is_some();
-        let took = findings.iter().filter(is_complete).filter(has_ended).map(|it| it.took).max();
-        self.slips.slowest = self.slips.slowest.max(took);
-        Ok(findings)
-    }
-
     async fn test_patched(
         &mut self,
         turn: &mut Turn<'_>,
@@ -126,7 +68,7 @@ impl Search {
 
     /// Whether a test that failed has passed, whatever became of the others.
     pub(super) fn mends_a_test(&self, turn: &Turn<'_>, Finding { trial, .. }: &Finding) -> bool {
-        trial.census.mends_one_of(&self.census).unwrap_or_else(|| {
+        trial.census.mends_one_of(self.near_census()).unwrap_or_else(|| {
             let failure = Failure::new(&trial.outcome.output, turn.gate.services.project.root());
             self.files.failing_tests(&self.failure).first().is_some_and(|test| {
                 let file = |frame| self.files.of_frame(frame).map(|at| &self.files.0[at].path);
@@ -169,12 +111,14 @@ impl Search {
         let lanes = self.lanes(turn).await?;
         for batch in allowed.chunks(lanes).take_while(|_| Instant::now() < deadline) {
             let candidates = Vec::from_iter(batch.iter().map(|(_, it)| it.candidate(&self.files)));
-            let findings = self.test_each(turn, &candidates).await?;
+            let findings = self.sample_each(turn, &candidates).await?;
             if findings.is_empty() {
                 break;
             }
             for ((lead, _), finding) in batch.iter().zip(findings) {
-                if self.passes(&finding) || self.mends_a_test(turn, &finding) {
+                if finding.trial.fault(Some(self.near_census())).is_none()
+                    || self.mends_a_test(turn, &finding)
+                {
                     found.push((finding.trial.census.failures(), lead.clone()));
                 }
             }
@@ -193,6 +137,26 @@ impl Search {
             }
         }
         Ok(false)
+    }
+
+    /// The place of a changed condition that can be made constant while the tests still pass.
+    pub(super) async fn find_unjudged(
+        &mut self,
+        turn: &mut Turn<'_>,
+    ) -> Result<Option<String>, Stop> {
+        let deadline = Instant::now() + JUDGING_TIME;
+        let probes = if self.may_patch(turn) { slips::of_changes(&self.files) } else { Vec::new() };
+        for (lead, patch) in probes {
+            let (candidate, file) = (patch.candidate(&self.files), &self.files.0[lead.file]);
+            let place = format!("{}:{}", file.path, lead.line + 1);
+            if is_sound(file, &candidate.text)
+                && self.may_vary(turn, &candidate, deadline).await
+                && self.test_patched(turn, &candidate).await?.is_some_and(|it| self.passes(&it))
+            {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
     }
 
     /// The first with which all tests pass.
@@ -256,7 +220,7 @@ impl Search {
         let share =
             if attempts < ATTEMPTS_BEFORE_SLIPS { earned.min(SLIPS_TIME) } else { SLIPS_TIME };
         let (began, left) = (Instant::now(), share.saturating_sub(self.slips.spent));
-        if !self.may_patch(turn) || left < LEAST_TIME + self.tests_took {
+        if !self.may_patch(turn) || left < LEAST_TIME + self.runs.took() {
             return Ok(false);
         }
         let mut untried = self.slips.untried.take().unwrap_or_else(|| {

@@ -8,7 +8,7 @@ use super::super::oddities;
 use super::Search;
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
-use crate::verify::{Finding, Scope};
+use crate::verify::Finding;
 
 const WATCHING_TIME: Duration = Duration::from_secs(20);
 /// For plain tests. With slower ones, no such run is made.
@@ -16,7 +16,7 @@ const SLOW_TESTS: Duration = Duration::from_secs(6);
 
 impl Search {
     pub(super) fn may_watch(&self, turn: &Turn<'_>) -> bool {
-        self.may_patch(turn) && self.tests_took <= SLOW_TESTS
+        self.may_patch(turn) && self.runs.took() <= SLOW_TESTS
     }
 
     pub(super) async fn watch(
@@ -29,8 +29,7 @@ impl Search {
         if drafts.is_empty() || !self.bench.is_unasked(turn, &paths).await {
             return Ok(None);
         }
-        let scope = Scope::Traced(Box::new(self.census.clone()));
-        let run = Run { variants: vec![&drafts], scope, limit: WATCHING_TIME, is_shown: false };
+        let run = Run { variants: vec![&drafts], is_shown: false, ..self.traced(WATCHING_TIME) };
         Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, it)| it))
     }
 

@@ -48,6 +48,7 @@ impl Clues {
         for test in files.failing_tests(failure).iter().take(MAX_TESTS) {
             let input = |at: usize| at.saturating_sub(INPUT_LINES).max(test.lines.start)..at + 1;
             said += &test.file.part(&test.at.map_or(test.lines.clone(), input));
+            said += test.inputs(failure).unwrap_or_default();
             clues.expected.extend(errors(&test.file.part(&test.lines)));
             let Some(source) = Source::of(&test.file.path, &test.file.text) else { continue };
             let mut texts = source.pieces();

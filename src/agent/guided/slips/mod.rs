@@ -5,6 +5,7 @@
 //! A `site` is a suspect line. `swaps` change one of its pieces, `statements` the whole of it, and
 //! `guards` put it under a condition. `retouch` tries the swaps on a model's lines.
 
+mod classes;
 mod clues;
 mod guards;
 mod retouch;
@@ -15,15 +16,17 @@ mod swaps;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use similar::{ChangeTag, TextDiff};
+
 use self::clues::Clues;
 use self::retouch::changed_lines;
-pub use self::retouch::{hoisted, is_canned, retouched};
+pub use self::retouch::{hoisted, is_canned, repeated, retouched};
 use self::site::Site;
 use super::candidates::Candidate;
 use super::dialect::Dialect;
 use super::failure::Failure;
 use super::files::Files;
-use super::lead::Lead;
+use super::lead::{Diversion, Lead};
 use super::oddities::Oddity;
 use super::places::{Passage, odds};
 use crate::code::Source;
@@ -142,6 +145,19 @@ pub fn probes(files: &Files, passages: &[Passage]) -> Vec<(Lead, Patch)> {
     let lines = likeliest(passages, PROBED_LINES);
     let mut all = at_sites(files, &Clues::default(), &lines, guards::probes);
     all.sort_by(|a, b| b.1.odds.total_cmp(&a.1.odds));
+    all
+}
+
+/// For each condition that the kept changes have written, the probes that force it.
+pub fn of_changes(files: &Files) -> Vec<(Lead, Patch)> {
+    let mut lines = Vec::new();
+    for (at, file) in files.0.iter().enumerate().filter(|(_, it)| it.is_changed()) {
+        let diff = TextDiff::from_lines(file.stored.as_deref().unwrap_or_default(), &file.text);
+        let added = diff.iter_all_changes().filter(|it| it.tag() == ChangeTag::Insert);
+        lines.extend(added.filter_map(|it| Some((at, it.new_index()?, 1.0))));
+    }
+    let mut all = at_sites(files, &Clues::default(), &lines, guards::probes);
+    all.retain(|(lead, _)| matches!(lead.diversion, Diversion::Forced(_)));
     all
 }
 

@@ -88,3 +88,14 @@ pub fn hoisted(files: &Files, candidate: &Candidate) -> Vec<Candidate> {
     };
     checks.take(MAX_EARLIER).map(moved).collect()
 }
+
+/// `candidate` with its change of one line made in each of the failing tests' lines that is the same.
+pub fn repeated(files: &Files, candidate: &Candidate) -> Option<Candidate> {
+    let (file, new) = (&files.0[candidate.file], Vec::from_iter(candidate.text.lines()));
+    let (old, changed) = (file.lines(), changed_lines(&file.text, &candidate.text));
+    let own = (changed.len() == 1 && old.len() == new.len()).then_some(changed.start)?;
+    let is_reached = |at: usize| at == own || file.suspects.iter().any(|it| it.0 == at);
+    let twins = (0..old.len()).filter(|&at| old[at].trim() == old[own].trim() && is_reached(at));
+    let edit = |at: usize| (at..at + 1, vec![[indentation(old[at]), new[own].trim()].concat()]);
+    Some(Candidate { file: candidate.file, text: edited(&file.text, twins.map(edit).collect()) })
+}

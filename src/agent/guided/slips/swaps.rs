@@ -5,7 +5,7 @@
 use super::super::dialect::{is_closed, joins};
 use super::super::words::{is_word, mentions};
 use super::site::{Site, alike};
-use super::{Patch, plausible};
+use super::{Patch, classes, plausible};
 use crate::code::{Piece, Role, Span};
 
 /// Each may have been typed for another of its row.
@@ -46,6 +46,7 @@ const CONFUSED: &[&[&str]] = &[
 const PYTHON_TYPES: [&str; 7] = ["str", "list", "int", "tuple", "dict", "float", "set"];
 const MAX_SIGN_BYTES: usize = 3;
 const PATTERN_ODDS: f64 = 0.15;
+const CLASS_ODDS: f64 = 0.6;
 /// How alike a text must be to the one that it replaces.
 const ALIKE: f64 = 0.5;
 
@@ -227,6 +228,11 @@ fn patterns(pattern: &str) -> Vec<String> {
     all
 }
 
+fn pattern(site: &Site, old: Span) -> Vec<Patch> {
+    let classes = site.instead(old, CLASS_ODDS, classes::all(old.text, &site.clues.quoted));
+    [site.instead(old, PATTERN_ODDS, patterns(old.text)), classes].concat()
+}
+
 /// What the literal must be for the failure's actual text to become the expected one.
 fn expected(site: &Site, inner: &str) -> Vec<String> {
     let (quoted, mut all) = (&site.clues.quoted, Vec::new());
@@ -242,7 +248,7 @@ fn text(site: &Site, old: Span) -> Vec<Patch> {
     let Some(text) = rest.strip_suffix(['"', '\'']) else { return Vec::new() };
     let inner = Span { start: old.start + prefix.len() + 1, text };
     if prefix == "r" {
-        return site.instead(inner, PATTERN_ODDS, patterns(text));
+        return pattern(site, inner);
     }
     let tested = site.clues.texts.iter().map(String::as_str);
     let nearby = site.near.iter().filter(|it| it.role == Role::Text).map(|it| it.span.text);
@@ -323,7 +329,7 @@ fn of(site: &Site, piece: &Piece) -> Vec<Patch> {
                 .strip_prefix('/')
                 .is_some_and(|it| !it.starts_with(is_word));
             let flags = site.instead(closing, 0.08, ["/g", "/i"].into_iter().filter(|_| flagless));
-            [site.instead(span, PATTERN_ODDS, patterns(span.text)), flags].concat()
+            [pattern(site, span), flags].concat()
         }
         Role::Caught => {
             let caught = span.text.trim_matches(['(', ')']);
