@@ -37,6 +37,8 @@ pub struct Census {
     pub(super) failed_cases: Vec<(String, String)>,
     /// The sources that the output of a failing run names.
     pub(super) mentioned: Vec<PathBuf>,
+    /// Those in which it has a frame, as JavaScript writes them.
+    pub(super) framed: BTreeSet<PathBuf>,
     /// The first report with a failure, if the run wrote those to files.
     pub(super) failing_file: Option<PathBuf>,
     /// How many times failures were counted.

@@ -126,7 +126,7 @@ impl Narrowed {
             let own = Self::plain(format!("{command}{}", String::from_iter(flags)));
             return (selection.runner == Runner::Unittest).then_some(own);
         }
-        let named = census.mentioned.iter().map(|it| it.strip_prefix(root).unwrap_or(it));
+        let named = census.framed.iter().map(|it| it.strip_prefix(root).unwrap_or(it));
         let scripts = named.filter(|it| it.is_relative() && is_javascript(it));
         let scripts = scripts.filter_map(Path::to_str).filter(|it| {
             is_test_file(it) && !it.contains("node_modules") && root.join(it).is_file()

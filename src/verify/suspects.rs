@@ -72,8 +72,8 @@ pub(super) struct Traced {
     pub inputs: Inputs,
 }
 
-/// By the name of a failing test's function, the row of its table at which it first failed.
-pub type Inputs = BTreeMap<String, String>;
+/// By the file and the line of a test, the first row of its table that failed there.
+pub type Inputs = BTreeMap<(String, usize), String>;
 type Lines = BTreeMap<String, BTreeSet<usize>>;
 
 /// A tracer leaves out a test that reaches just the lines that another did.
@@ -88,7 +88,7 @@ struct Trace {
     #[serde(default)]
     seen: Vec<Sighting>,
     #[serde(default)]
-    inputs: String,
+    inputs: ((String, usize), String),
 }
 
 /// How many tests reach a line.
@@ -184,10 +184,9 @@ impl Spectrum {
     }
 
     /// A line that a failing test reached only for its earlier assertions counts half.
-    fn add(&mut self, Trace { name, failed, lines, late, seen, inputs }: &Trace) {
-        if *failed && inputs.len() <= MAX_INPUT_BYTES {
-            let function = name.split('[').next().unwrap_or_default();
-            self.inputs.entry(function.into()).or_insert_with(|| inputs.clone());
+    fn add(&mut self, Trace { failed, lines, late, seen, inputs: (place, row), .. }: &Trace) {
+        if (1..=MAX_INPUT_BYTES).contains(&row.len()) {
+            self.inputs.entry(place.clone()).or_insert_with(|| row.clone());
         }
         for (order, one) in seen.iter().enumerate() {
             if self.sightings.len() < MAX_SIGHTINGS

@@ -151,6 +151,7 @@ impl Trials<'_> {
         }
         if outcome.ending != Ending::Exited(0) {
             census.mentioned = super::canary::mentioned(&outcome.output);
+            census.framed = reports::framed(&outcome.output);
         }
         Ok(Trial { outcome, census, written })
     }

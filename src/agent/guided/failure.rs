@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::words::mentions;
+use super::words::{mentions, words};
+use crate::agent::turn::Turn;
 use crate::text::{clip, head_and_tail};
-use crate::verify::Inputs;
+use crate::verify::{Finding, Inputs};
 
 const MAX_LINE: usize = 160;
 /// What is shown of an output in which no line stands out.
@@ -82,6 +83,12 @@ fn without_passes(output: &str) -> (String, Option<String>) {
     (kept.join("\n"), title.map(String::from))
 }
 
+/// The types of error that `text` names, but for that of an assertion.
+pub fn errors(text: &str) -> impl Iterator<Item = &str> {
+    let is_error = |it: &&str| ["Error", "Exception"].iter().any(|end| it.ends_with(end));
+    words(text).filter(is_error).filter(|it| !it.starts_with("Assert"))
+}
+
 /// With the project's folder taken off the paths in it.
 pub fn relative(text: &str, root: &Path) -> String {
     let root = format!("{}/", root.display());
@@ -110,6 +117,10 @@ impl Failure {
             }
         }
         Self { output, frames, title, inputs: Inputs::new() }
+    }
+
+    pub fn of(finding: &Finding, turn: &Turn<'_>) -> Self {
+        Self::new(&finding.trial.outcome.output, turn.gate.services.project.root())
     }
 
     /// The first assertions and errors, each once.

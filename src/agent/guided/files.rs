@@ -91,7 +91,7 @@ impl<'a> FailingTest<'a> {
 
     /// The row of its table at which it fails.
     pub fn inputs<'f>(&self, failure: &'f Failure) -> Option<&'f str> {
-        failure.inputs.get(&self.definition?.name).map(String::as_str).filter(|it| !it.is_empty())
+        failure.inputs.get(&(self.file.path.clone(), self.at? + 1)).map(String::as_str)
     }
 }
 

@@ -14,6 +14,8 @@ const STAYING: f64 = 1.5;
 /// For a diff that has mended a failing test, whatever else it broke, and what each reply leaves of that.
 const WARM: f64 = 2.5;
 const COOLING: f64 = 0.8;
+/// What each reply leaves of a diff's odds otherwise. Its forks are alike, so each miss tells on the rest.
+const TIRING: f64 = 0.92;
 /// What is left of the chance with each reply, where the server does not tell of its tokens.
 const REDRAWN: f64 = 0.4;
 const LEAST_CHANCE: f64 = 0.002;
@@ -113,7 +115,7 @@ impl Frontier {
             is_drawn: spot.is_repeat && fork.1.is_empty(),
             oddity: oddity.clone(),
         };
-        *warmth = (*warmth * COOLING).max(1.0);
+        *warmth *= if *warmth > 1.0 { COOLING } else { TIRING };
         (spot.is_repeat, self.last) = (true, Some((at, fork)));
         Some(next)
     }

@@ -1,5 +1,10 @@
 //! What a probe of the suspect lines can find.
 
+use std::collections::BTreeMap;
+
+/// By file and line, what is left of the odds that a condition is at fault.
+pub type Cleared = BTreeMap<(usize, usize), f64>;
+
 /// What happens at a line for the inputs that a new condition picks out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Diversion {

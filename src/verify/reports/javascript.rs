@@ -1,12 +1,26 @@
 //! `node --test` and other TAP, jest and vitest, and the ticks that they and mocha print.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{count_all, totals};
 use crate::config::jsonc::{MAX_FILE_BYTES, read_bounded};
 use crate::verify::census::{Census, Ending};
 
 const EXTENSIONS: [&str; 6] = [".js", ".mjs", ".cjs", ".ts", ".mts", ".cts"];
+
+/// The files of the frames in `output`.
+pub fn framed(output: &str) -> BTreeSet<PathBuf> {
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        let frame =
+            r"(?m)(?:[(']|\bat:? |❯ (?:\S+ )?)(?:file://)?([^\s(')][^(')\n]*):\d+:\d+[)']?$";
+        Regex::new(frame).expect("a constant pattern")
+    });
+    FRAME.captures_iter(output).map(|it| it[1].replace("%20", " ").into()).collect()
+}
 
 pub struct Reader {
     root: PathBuf,

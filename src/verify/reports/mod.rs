@@ -12,6 +12,7 @@ use std::path::Path;
 
 use super::census::{Census, Ending};
 
+pub use self::javascript::framed;
 pub use self::junit::read as read_junit;
 
 /// Longer lines are read in part.

@@ -1,12 +1,13 @@
 // Has a runner leave out all files of tests but some.
 
+const { readFileSync } = require("node:fs");
 const Module = require("node:module");
 const { dirname, join, relative } = require("node:path");
 const { isMainThread } = require("node:worker_threads");
 
 const root = dirname(__dirname);
 /** @type {string[]} */
-const wanted = require("./focus.json").names.map((/** @type {string} */ name) => join(root, name));
+const wanted = JSON.parse(readFileSync(join(__dirname, "focus.json"), "utf8")).names.map((/** @type {string} */ name) => join(root, name));
 const program = process.argv[1] ?? "";
 
 /** @param {string | undefined} file */

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import contextlib
 import dis
 import importlib.machinery
 import importlib.util
@@ -15,7 +16,7 @@ import sys
 import threading
 from collections import deque
 from itertools import islice
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from tera_inputs import inputs
@@ -29,8 +30,6 @@ LOOP = re.compile(r"\s*(async +)?(for|while) .*[:([] *(#.*)?$")
 MAX_STEPS = 200
 # Of the passing rounds of one test's loops.
 MAX_ROUNDS = 500
-# Of the failures that reach the same lines as another, and of the characters of their names.
-MAX_TWINS, MAX_NAME = 300, 100
 MAX_SEEN, MAX_TEXT, MAX_SIGN, MAX_MEMBERS = 200, 40, 3, 8
 
 
@@ -52,17 +51,20 @@ def described(whole: object, text: str) -> str:
     return f"{type(whole).__name__}({', '.join(listed)})" if listed else ""
 
 
-def named(test: CodeType) -> str:
-    """With its case, if pytest runs it, as other cases may be meant to fail."""
-    case = os.environ.get("PYTEST_CURRENT_TEST", "").partition(f"::{test.co_name}[")[2]
-    return f"{test.co_name}[{case.rpartition(' (')[0]}"[:MAX_NAME] if case else test.co_name
+def is_meant_to_fail(test: FrameType) -> bool:
+    """As pytest marks a test, or one of its cases."""
+    frame = test.f_back
+    while frame and "pyfuncitem" not in frame.f_code.co_varnames:
+        frame = frame.f_back
+    mark = frame and frame.f_locals["pyfuncitem"].get_closest_marker("xfail")
+    return bool(mark and all(mark.args) and mark.kwargs.get("condition", True))
 
 
 class Tracer:
     def __init__(self) -> None:
         self.names: dict[str, str | None] = {}
         self.lines: set[tuple[str, int]] = set()
-        self.noted: set[tuple[str, bool, int]] = set()
+        self.noted: set[tuple[bool, int]] = set()
         self.test: FrameType | None = None
         self.raised: list[type] = []
         # What each line of the test reached when it last ran, and the same in the order of time.
@@ -71,8 +73,8 @@ class Tracer:
         # Whether it has asserted anything since its last note, and how many rounds were noted.
         self.has_asserted, self.rounds = False, 0
         self.late: set[tuple[str, int]] = set()
-        # The test's own, when it failed.
-        self.variables: dict[str, object] = {}
+        # The test's line and variables at its latest error.
+        self.state: tuple[int, dict[str, object]] = (0, {})
         # The latest last.
         self.seen: dict[tuple[int, str], str] = {}
         self.traits, self.has_traits, self.is_asserting = Traits(), False, False
@@ -138,8 +140,9 @@ class Tracer:
             self.steps.append((frame.f_lineno, self.lines))
         elif event == "exception":
             if AssertionError not in self.raised:
-                self.late, self.variables = self.since_last_assertion(frame), dict(frame.f_locals)
+                self.late = self.since_last_assertion(frame)
             self.raised.append(argument[0])
+            self.state = frame.f_lineno, dict(frame.f_locals)
         elif event == "return":
             step = frame.f_code.co_code[frame.f_lasti]
             if step in PAUSING and frame.f_code.co_flags & 0x2A0:
@@ -147,10 +150,12 @@ class Tracer:
             # A subtest's failure is caught before it leaves the test.
             failed = step not in LEAVING or AssertionError in self.raised
             is_news = failed or self.has_asserted or not self.rounds
-            if is_news and not any("Skip" in kind.__name__ for kind in self.raised):
-                self.note(frame.f_code, failed)
+            if failed and is_meant_to_fail(frame):
+                self.traits.drop_test()
+            elif is_news and not any("Skip" in kind.__name__ for kind in self.raised):
+                self.note(frame, failed)
             self.test, self.lines, self.by_line, self.seen = None, set(), {}, {}
-            self.variables = {}
+            self.state = 0, {}
             self.steps.clear()
         return self.in_test
 
@@ -158,7 +163,7 @@ class Tracer:
         """Each row of a test's table counts as a test."""
         failed = AssertionError in self.raised
         if failed or self.rounds < MAX_ROUNDS:
-            self.note(test.f_code, failed)
+            self.note(test, failed)
         self.raised, self.late, self.seen = [], set(), {}
         self.has_asserted, self.rounds = False, self.rounds + 1
 
@@ -184,17 +189,20 @@ class Tracer:
             files.setdefault(self.name(path) or "", []).append(line or 0)
         return files
 
-    def note(self, test: CodeType | None, failed: bool) -> None:
+    def note(self, test: FrameType | None, failed: bool) -> None:
         self.traits.end_test(failed)
         lines = self.lines.union(*self.by_line.values())
-        name = named(test) if test else ""
-        is_apart = failed and "[" in name and len(self.noted) < MAX_TWINS
-        key = (name if is_apart else "", failed, hash((frozenset(lines), frozenset(self.seen))))
+        key = (failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
             return
         self.noted.add(key)
-        record = {"name": name, "failed": failed, "lines": self.by_file(lines)}
-        record["inputs"] = inputs(test, self.variables) if test and failed else ""
+        record: dict[str, object] = {"failed": failed, "lines": self.by_file(lines)}
+        record["name"] = test.f_code.co_name if test else ""
+        if test and failed:
+            # This runs within the test, and a value's `repr` is the project's code.
+            with contextlib.suppress(Exception):
+                place = self.name(test.f_code.co_filename), self.state[0]
+                record["inputs"] = place, inputs(test.f_code, *self.state)
         record["late"] = self.by_file(self.late if failed else set())
         seen = [{"place": at, "text": text, "whole": it} for (at, text), it in self.seen.items()]
         record["seen"] = seen[::-1]

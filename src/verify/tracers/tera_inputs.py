@@ -3,51 +3,41 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import linecache
 from types import CodeType
 
-MAX_VALUE, MAX_VALUES, MAX_ITEMS = 120, 4, 12
+MAX_VALUE, MAX_VALUES, MAX_LITERAL_LINES = 120, 4, 8
+LITERALS = (ast.Constant, ast.UnaryOp, ast.List, ast.Tuple, ast.Dict)
+PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict)
 
 
 @functools.lru_cache(maxsize=8)
-def read(path: str) -> tuple[set[object], dict[int, set[str]]]:
-    """The file's constants, and for each function's first line the variables of its loops."""
+def read(path: str) -> tuple[set[str], list[ast.For | ast.With]]:
+    """The file's literals, and its blocks."""
     nodes = list(ast.walk(ast.parse("".join(linecache.getlines(path)))))
-    rows = {}
-    for own in nodes:
-        if isinstance(own, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            loops = [it.target for it in ast.walk(own) if isinstance(it, ast.For)]
-            names = {it.id for loop in loops for it in ast.walk(loop) if isinstance(it, ast.Name)}
-            rows[min(it.lineno for it in [own, *own.decorator_list])] = names
-    return {it.value for it in nodes if isinstance(it, ast.Constant)}, rows
+    literals = set()
+    for it in nodes:
+        if isinstance(it, LITERALS) and (it.end_lineno or 0) - it.lineno < MAX_LITERAL_LINES:
+            with contextlib.suppress(ValueError, TypeError):
+                literals.add(repr(ast.literal_eval(it)))
+    return literals, [it for it in nodes if isinstance(it, (ast.For, ast.With))]
 
 
-def written(value: object, constants: set[object], depth: int = 0) -> str:
-    """Raises a ValueError for what the file does not spell out."""
-    if value is None or type(value) in (bool, int, float):
-        return repr(value)
-    if type(value) in (str, bytes) and value in constants:
-        return repr(value)
-    if isinstance(value, (list, tuple, dict)) and len(value) <= MAX_ITEMS and depth < 3:
-        for item in [*value, *(value.values() if isinstance(value, dict) else [])]:
-            written(item, constants, depth + 1)
-        if type(value) in (list, tuple, dict):
-            return repr(value)
-    raise ValueError
-
-
-def inputs(code: CodeType, variables: dict[str, object]) -> str:
-    try:
-        constants, rows = read(code.co_filename)
-    except (SyntaxError, ValueError):
-        return ""
-    given = {*code.co_varnames[: code.co_argcount], *code.co_freevars}
-    shown = []
-    for name, value in variables.items():
-        if name in given or name in rows.get(code.co_firstlineno, ()):
-            try:
-                shown.append(f"{name} = {written(value, constants)}")
-            except ValueError:
-                pass
+def inputs(code: CodeType, line: int, variables: dict[str, object]) -> str:
+    """Of the arguments, and of the variables of the loops around `line`."""
+    literals, blocks = read(code.co_filename)
+    names = {*code.co_varnames[: code.co_argcount], *code.co_freevars}
+    for block in blocks:
+        if not block.lineno < line <= (block.end_lineno or 0):
+            continue
+        if isinstance(block, ast.For):
+            names |= {it.id for it in ast.walk(block.target) if isinstance(it, ast.Name)}
+        elif "AssertionError" in linecache.getline(code.co_filename, block.lineno):
+            return ""
+    plain = {
+        name: repr(it) for name, it in variables.items() if name in names and type(it) in PLAIN
+    }
+    shown = [f"{name} = {it}" for name, it in plain.items() if it in literals]
     return ", ".join([it for it in shown if len(it) <= MAX_VALUE][:MAX_VALUES])

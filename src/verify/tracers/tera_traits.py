@@ -57,6 +57,9 @@ class Traits:
     def end_test(self, failed: bool) -> None:
         for own in list(self.latest.values()):
             self.counts[failed].update(own)
+        self.drop_test()
+
+    def drop_test(self) -> None:
         self.latest, self.visits = {}, {}
 
     def write(self, path: str) -> None:

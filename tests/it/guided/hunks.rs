@@ -314,3 +314,13 @@ fn the_head_of_a_loop_does_not_become_an_else() {
     assert_lacks(world.read("it.js"), "else");
     assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("+  if")));
 }
+
+#[test]
+fn a_condition_that_mends_nothing_either_way_is_asked_about_late() {
+    let source = "def fee(n):\n    rate = pow(n, 2)\n    if n > 100 or n < 0:\n        rate = 1\n    return rate\n";
+    let (world, server) = (shop(source, &["assertEqual(fee(3), 81)"]), ending("never", ""));
+    run(&world, &server, TEST, &["--max-iterations", "4"]).exits(1);
+    let requests = sent(&server, "/api/generate");
+    assert!(prompt(&requests[0]).ends_with("-    rate = pow(n, 2)\n+"));
+    assert!(!requests.iter().any(|it| prompt(it).contains("\n-    if n > 100")));
+}

@@ -63,3 +63,15 @@ fn of_a_table_in_pytest_only_the_failing_rows_run_first() {
     assert_eq!(told(&ended)[0], "1 test failed");
     assert_has(world.read(SOURCE), "n + 4");
 }
+
+#[test]
+fn a_fix_that_needs_what_another_file_sets_up_is_not_lost() {
+    let world =
+        shop("RATES = {}\n\ndef fee(n):\n    return n * 3\n", &["assertEqual(fee(10), 73)"]);
+    let import = "import time, shop\nshop.RATES['k'] = 7";
+    world.write("test_early.py", unittest(import, &["assertFalse(time.sleep(2))"]));
+    let runner = if lacks("pytest") { "python3 -m unittest" } else { "pytest" };
+    let model = Model::script([code("return n * RATES['k'] + 3")]);
+    guided(&world, &model, "Mend it.", &format!("PYTHONPATH=src {runner}"), &[]).exits(0);
+    assert_has(world.read(SOURCE), "RATES['k'] + 3");
+}

@@ -221,3 +221,21 @@ fn the_row_at_which_a_test_fails_is_shown_as_far_as_its_file_spells_it_out() {
         assert_lacks(&text, "'one'");
     }
 }
+
+#[test]
+fn no_row_is_shown_that_did_not_fail_or_that_the_file_lacks() {
+    let fails = "self.assertEqual(cheapest(stock([2, 1])), 1)";
+    for body in [
+        format!("for n in [1, 2]: pass\n        {fails}"),
+        format!("for pin in [int('4815' + '1623')]:\n            {fails}"),
+        format!("for ns in [[3, 4]]:\n            ns.pop()\n            {fails}"),
+    ] {
+        let (world, model) = (library(), Model::script([code("return self.n < other.n")]));
+        world.write(
+            "test_shop.py",
+            unittest("from shop import *", &[&format!("a = 1\n        {body}")]),
+        );
+        guided(&world, &model, "Mend it.", TEST, &[]).exits(0);
+        assert_lacks(asked(&model.requests()[0]), "It fails with");
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::super::file::File;
 use super::super::files::Files;
 use super::super::hunk::Hunk;
-use super::super::lead::{Diversion, Lead};
+use super::super::lead::{Cleared, Diversion, Lead};
 use super::super::oddities::Oddity;
 use super::super::places::{Passage, odds};
 use super::super::words::{indentation, is_comment};
@@ -50,6 +50,7 @@ pub struct Opening {
 #[derive(Clone, Copy)]
 pub struct Hints<'a> {
     pub leads: &'a [Lead],
+    pub cleared: &'a Cleared,
     pub oddities: &'a [Oddity],
     /// Of the first failing test.
     pub title: Option<&'a str>,
@@ -75,8 +76,12 @@ fn around(
     let before = |start| Hunk { removed: gap..gap, remark: None, start };
     let instead = |start| Hunk { removed: line..line + 1, remark: None, start };
     let after = Hunk { removed: line + 1..line + 1, remark: None, start: String::new() };
-    let mut all =
-        vec![(instead(String::new()), REPLACED), (before(String::new()), ADDED), (after, ADDED)];
+    let left = hints.cleared.get(&place).copied().unwrap_or(1.0);
+    let mut all = vec![
+        (instead(String::new()), REPLACED * left),
+        (before(String::new()), ADDED),
+        (after, ADDED),
+    ];
 
     let is_statement = pieces.iter().any(|it| matches!(it.role, Role::Statement { .. }));
     let chained = CHAINED.iter().find(|(own, _)| text.trim_start().starts_with(own));
@@ -95,7 +100,7 @@ fn around(
         hints.oddities.iter().filter(|it| (it.file, it.line) == place)
     {
         let case = format!("Handle the case where {}", odd.holds);
-        all.push((remarked(Some(&case), instead(String::new())), ODD_REPLACED * strength));
+        all.push((remarked(Some(&case), instead(String::new())), ODD_REPLACED * strength * left));
         let start = check.as_ref().filter(|_| word != Some("case")).map(|check| match is_python {
             true => format!("{check} {}:\n+", odd.holds),
             false => format!("{check} ({}) {{\n+", odd.holds),

@@ -73,6 +73,7 @@ impl Search {
             let Some(finding) = self.test(turn, &candidate, is_branch).await? else {
                 return Ok(Progress::Blocked);
             };
+            let finding = self.recheck(turn, &candidate, finding).await?;
             if self.passes(&finding) {
                 self.trim(turn, candidate).await?;
                 return Ok(Progress::Passed);

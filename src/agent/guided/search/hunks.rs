@@ -59,7 +59,8 @@ impl Search {
         if self.hunks.is_possible && !self.hunks.is_refused {
             let (title, passages) = (self.case(task).title(), self.passages(task));
             let (leads, oddities, title) = (&*self.leads, &*self.oddities, title.as_deref());
-            let hints = Hints { leads, oddities, title, unraised: self.failure.unraised() };
+            let (cleared, unraised) = (&self.cleared, self.failure.unraised());
+            let hints = Hints { leads, cleared, oddities, title, unraised };
             self.hunks.frontier = Frontier::new(plan::openings(&self.files, &passages, hints));
         }
     }
@@ -176,6 +177,7 @@ impl Search {
                 return Ok(Some(Progress::Blocked));
             }
             for (candidate, finding) in batch.into_iter().zip(findings) {
+                let finding = self.recheck(turn, &candidate, finding).await?;
                 if self.passes(&finding) {
                     if !self.keep_gentler(turn, spot, &candidate).await? {
                         self.trim(turn, candidate).await?;
@@ -188,8 +190,7 @@ impl Search {
                 if !is_retouched
                     && census.failures().is_some_and(|it| Some(it) <= self.census.failures())
                 {
-                    let root = turn.gate.services.project.root();
-                    let after = Failure::new(&finding.trial.outcome.output, root);
+                    let after = Failure::of(&finding, turn);
                     near =
                         slips::retouched(&self.files, &candidate, [&self.failure, &after], has_run);
                     is_retouched = !near.is_empty();

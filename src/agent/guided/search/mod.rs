@@ -3,6 +3,7 @@
 mod branches;
 mod chat;
 mod hunks;
+mod probes;
 mod runs;
 mod unaided;
 mod watch;
@@ -21,7 +22,7 @@ use super::cases::{Choice, Missing};
 use super::failure::Failure;
 use super::file::File;
 use super::files::{Files, is_tiny};
-use super::lead::Lead;
+use super::lead::{Cleared, Lead};
 use super::oddities::Oddity;
 use super::plan::{self, Question};
 use super::{places, splice, task, tool_calls};
@@ -98,6 +99,7 @@ pub struct Search {
     room: Room,
     varied_temperature: f64,
     leads: Vec<Lead>,
+    cleared: Cleared,
     oddities: Vec<Oddity>,
     /// That waits until each missing branch has been asked for.
     is_probed: bool,
@@ -137,6 +139,7 @@ impl Search {
             room: Room::Code,
             varied_temperature: VARIED_TEMPERATURE,
             leads: Vec::new(),
+            cleared: Cleared::new(),
             oddities: Vec::new(),
             is_probed: false,
             missing: Vec::new(),
@@ -180,6 +183,7 @@ impl Search {
                     .any(|text| task::forbids(text, &file.path));
         }
         self.slips.renew();
+        self.cleared.clear();
         self.renew_hunks(turn).await;
         let is_reached =
             |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
@@ -318,8 +322,7 @@ impl Search {
     /// Keeps a change with which fewer tests fail.
     fn build_on(&mut self, turn: &Turn<'_>, candidate: Candidate, finding: Finding) -> Progress {
         self.files.0[candidate.file].set(candidate.text);
-        self.failure =
-            Failure::new(&finding.trial.outcome.output, turn.gate.services.project.root());
+        self.failure = Failure::of(&finding, turn);
         self.census = finding.trial.census;
         Progress::Better
     }

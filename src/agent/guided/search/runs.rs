@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::super::bench::Run;
 use super::super::candidates::Candidate;
+use super::super::failure::{Failure, errors};
 use super::Search;
 use crate::agent::Held;
 use crate::agent::error::Stop;
@@ -26,6 +27,9 @@ const NEAR_SHARE: f64 = 0.7;
 const TRACED_WHOLE: Duration = Duration::from_secs(3);
 /// Slower tests are likely to use several cores themselves, or to need a build in each copy.
 const LIGHT_TESTS: Duration = Duration::from_secs(5);
+/// Of the turn's time, one part in so many.
+const RECHECK_SHARE: u32 = 20;
+const GIST_LINES: usize = 4;
 
 pub struct Runs {
     all_took: Duration,
@@ -35,11 +39,12 @@ pub struct Runs {
     slowest: Option<Duration>,
     /// How many are made at once. None until that has been tried.
     lanes: Option<usize>,
+    rechecked: Duration,
 }
 
 impl Runs {
     pub fn new(all_took: Duration) -> Self {
-        Self { all_took, near: None, slowest: None, lanes: None }
+        Self { all_took, near: None, slowest: None, lanes: None, rechecked: Duration::ZERO }
     }
 
     /// Of the tests that most candidates get at most.
@@ -117,6 +122,32 @@ impl Search {
         {
             return Ok(Some(finding));
         }
+        self.test_whole(turn, candidate).await
+    }
+
+    /// A test may need what another has set up. So if a reply fails among some tests with a new kind of
+    /// error, it gets all of them, for a small share of the turn's time.
+    pub(super) async fn recheck(
+        &mut self,
+        turn: &mut Turn<'_>,
+        candidate: &Candidate,
+        finding: Finding,
+    ) -> Result<Finding, Stop> {
+        let (spent, after) = (turn.gate.turn.ledger.held().elapsed(), Failure::of(&finding, turn));
+        let is_new = errors(&after.gist(GIST_LINES)).any(|it| !self.failure.output.contains(it));
+        if finding.is_whole || !is_new || self.runs.rechecked * RECHECK_SHARE > spent {
+            return Ok(finding);
+        }
+        let whole = self.test_whole(turn, candidate).await?.unwrap_or(finding);
+        self.runs.rechecked += whole.took;
+        Ok(whole)
+    }
+
+    async fn test_whole(
+        &self,
+        turn: &mut Turn<'_>,
+        candidate: &Candidate,
+    ) -> Result<Option<Finding>, Stop> {
         let run = Run::of(Scope::All, self.patience(self.runs.all_took));
         let run = Run { variants: vec![std::slice::from_ref(candidate)], is_shown: false, ..run };
         Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding))

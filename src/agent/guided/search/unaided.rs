@@ -1,11 +1,8 @@
-//! What the search does without the model: it probes the suspect lines, and tries the usual slips.
+//! What the search does without the model: it tries the usual slips.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::super::candidates::{Candidate, is_sound};
-use super::super::failure::Failure;
-use super::super::lead::Diversion;
 use super::super::slips::{self, Patch};
 use super::Search;
 use crate::agent::Held;
@@ -14,10 +11,6 @@ use crate::agent::turn::Turn;
 use crate::protocol::SandboxLevel;
 use crate::verify::Finding;
 
-const PROBING_TIME: Duration = Duration::from_secs(15);
-/// Of the turn's time, one part in so many at most.
-const PROBING_SHARE: u32 = 8;
-const MAX_LEADS: usize = 3;
 /// In all.
 const SLIPS_TIME: Duration = Duration::from_secs(75);
 /// Until the model has had its attempts, slips get as much time as those took, up to this. The
@@ -64,68 +57,6 @@ impl Search {
         candidate: &Candidate,
     ) -> Result<Option<Finding>, Stop> {
         Ok(self.test_each(turn, std::slice::from_ref(candidate)).await?.pop())
-    }
-
-    /// Whether a test that failed has passed, whatever became of the others.
-    pub(super) fn mends_a_test(&self, turn: &Turn<'_>, Finding { trial, .. }: &Finding) -> bool {
-        trial.census.mends_one_of(self.near_census()).unwrap_or_else(|| {
-            let failure = Failure::new(&trial.outcome.output, turn.gate.services.project.root());
-            self.files.failing_tests(&self.failure).first().is_some_and(|test| {
-                let file = |frame| self.files.of_frame(frame).map(|at| &self.files.0[at].path);
-                let own = failure.frames.iter().filter(|it| file(it) == Some(&test.file.path));
-                let lines =
-                    Vec::from_iter(own.map(|it| it.line).filter(|it| test.lines.contains(it)));
-                // A test that now fails at an earlier line may not have got to its own.
-                let has_passed =
-                    |at| !lines.contains(&at) && lines.iter().max().is_none_or(|it| *it > at);
-                test.at.is_some_and(has_passed)
-            })
-        })
-    }
-
-    /// Finds the leads: those that break the fewest other tests first.
-    pub(super) async fn probe(&mut self, turn: &mut Turn<'_>) -> Result<(), Stop> {
-        if !self.may_patch(turn) {
-            return Ok(());
-        }
-        let allowed =
-            turn.gate.services.settings.timeout.map_or(PROBING_TIME, |it| it / PROBING_SHARE);
-        let (deadline, mut found) = (Instant::now() + allowed.min(PROBING_TIME), Vec::new());
-        let probes = slips::probes(&self.files, &self.passages(&turn.gate.turn.request));
-        let (mut exits, mut allowed) = (HashSet::new(), Vec::new());
-        for (lead, patch) in probes {
-            let candidate = patch.candidate(&self.files);
-            // The same way out does the same at the next line.
-            let is_known =
-                matches!(&lead.diversion, Diversion::Left(way) if !exits.insert(way.clone()));
-            if !self.may_vary(turn, &candidate, deadline).await {
-                break;
-            } else if !is_known && is_sound(&self.files.0[candidate.file], &candidate.text) {
-                allowed.push((lead, patch));
-            }
-        }
-        if allowed.is_empty() {
-            return Ok(());
-        }
-        turn.gate.services.recorder.events.inform("probing the suspect lines, without the model");
-        let lanes = self.lanes(turn).await?;
-        for batch in allowed.chunks(lanes).take_while(|_| Instant::now() < deadline) {
-            let candidates = Vec::from_iter(batch.iter().map(|(_, it)| it.candidate(&self.files)));
-            let findings = self.sample_each(turn, &candidates).await?;
-            if findings.is_empty() {
-                break;
-            }
-            for ((lead, _), finding) in batch.iter().zip(findings) {
-                if finding.trial.fault(Some(self.near_census())).is_none()
-                    || self.mends_a_test(turn, &finding)
-                {
-                    found.push((finding.trial.census.failures(), lead.clone()));
-                }
-            }
-        }
-        found.sort_by_key(|(failures, _)| *failures);
-        self.leads = found.into_iter().take(MAX_LEADS).map(|(_, lead)| lead).collect();
-        Ok(())
     }
 
     /// Whether the tests would pass as well with the patch's line out of action, or that is not known.

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::super::failure::Failure;
+use super::super::failure::{self, Failure};
 use super::super::files::Files;
-use super::super::words::{mentions, words};
+use super::super::words::mentions;
 use super::distinct;
 use crate::code::{Role, Source};
 
@@ -35,8 +35,7 @@ pub struct Clues {
 }
 
 fn errors(text: &str) -> Vec<String> {
-    let is_error = |it: &&str| ["Error", "Exception"].iter().any(|end| it.ends_with(end));
-    distinct(words(text).filter(is_error).filter(|it| !it.starts_with("Assert")).map(String::from))
+    distinct(failure::errors(text).map(String::from))
 }
 
 impl Clues {
