@@ -108,10 +108,14 @@ pub fn watching(
         let Some(source) = Source::of(&file.path, &file.text).filter(is_watched) else { continue };
         let (pieces, dialect, mut additions) =
             (source.pieces(), Dialect(source.language()), Vec::new());
+        let code = file.lines();
         for (line, weight) in lines {
             let own = Vec::from_iter(pieces.iter().filter(|it| it.line == line));
             // The line before often holds what this one's value was made of.
-            let is_earlier = |it: &&Piece| it.line + 1 == line && it.scope == own[0].scope;
+            let depth = |at: usize| indentation(code[at]).len();
+            let is_earlier = |it: &&Piece| {
+                it.line + 1 == line && it.scope == own[0].scope && depth(it.line) <= depth(line)
+            };
             let earlier = pieces.iter().filter(|it| !own.is_empty() && is_earlier(it));
             let mut texts =
                 reads(&file.text, &Vec::from_iter(own.iter().copied().chain(earlier)), has_parts);

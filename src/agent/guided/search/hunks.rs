@@ -31,6 +31,8 @@ const GENTLER_TIME: Duration = Duration::from_secs(5);
 /// A change that mends only some tests waits this many attempts for one that mends more. Among so
 /// many replies it is often a lucky one, and there is no way back from it.
 const WAITED_ATTEMPTS: usize = 9;
+/// If the same test still fails, the change is likely to suit just one of its inputs.
+const WAITED_FOR_THE_SAME_TEST: usize = 30;
 
 #[derive(Default)]
 pub struct Hunks {
@@ -138,6 +140,19 @@ impl Search {
         Ok(if is_last || is_due { self.keep_partial(turn) } else { Progress::NoBetter })
     }
 
+    /// How long a change that leaves the failure `after` waits.
+    fn wait(&self, after: &Failure) -> usize {
+        let first = |failure| {
+            let all = self.files.failing_tests(failure);
+            all.first().map(|it| (&it.file.path, it.lines.clone()))
+        };
+        if first(after) == first(&self.failure) {
+            WAITED_FOR_THE_SAME_TEST
+        } else {
+            WAITED_ATTEMPTS
+        }
+    }
+
     /// The change that has waited for a better one, if there is any.
     pub(super) fn keep_partial(&mut self, turn: &Turn<'_>) -> Progress {
         match self.hunks.partial.take() {
@@ -201,7 +216,8 @@ impl Search {
                     if deadline.take().is_some() {
                         untried.clear();
                     }
-                    let due = partial.map_or(self.hunks.ended + WAITED_ATTEMPTS, |(.., due)| *due);
+                    let due = self.hunks.ended + self.wait(&Failure::of(&finding, turn));
+                    let due = partial.map_or(due, |(.., known)| due.min(*known));
                     self.hunks.partial = Some((candidate, finding, due));
                 }
             }

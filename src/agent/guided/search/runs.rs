@@ -17,6 +17,7 @@ use crate::verify::{Census, Finding, LANES, Narrowed, Scope, TRACE_TIME};
 const PATIENCE: u32 = 5;
 const SPARE_TIME: Duration = Duration::from_secs(10);
 /// The same for the many runs that are not shown, and more while none has shown how long all tests take.
+const BRIEF_PATIENCE: u32 = 3;
 const BRIEF_SPARE_TIME: Duration = Duration::from_secs(1);
 const UNKNOWN_TIME: Duration = Duration::from_secs(15);
 /// Quicker tests are not worth starting twice.
@@ -105,7 +106,7 @@ impl Search {
     fn brief_patience(&self) -> Duration {
         let took = self.runs.took();
         match self.runs.slowest.max(self.is_complete().then_some(took)) {
-            Some(slowest) => slowest.max(took) * PATIENCE + BRIEF_SPARE_TIME,
+            Some(slowest) => slowest.max(took) * BRIEF_PATIENCE + BRIEF_SPARE_TIME,
             None => took * PATIENCE + UNKNOWN_TIME,
         }
     }
