@@ -93,6 +93,7 @@ pub struct Search {
     census: Census,
     runs: Runs,
     is_tiny: bool,
+    has_mended_some: bool,
     /// How many questions have been put since a change was last kept.
     round: usize,
     tried: (HashSet<u64>, RandomState),
@@ -110,6 +111,12 @@ pub struct Search {
     pub is_unaided: bool,
     /// Where that change has a condition that the tests can do without.
     pub unjudged: Option<String>,
+}
+
+/// None if the turn has no limit.
+fn time_left(turn: &Turn<'_>) -> Option<Duration> {
+    let spent = turn.gate.turn.ledger.held().elapsed();
+    turn.gate.services.settings.timeout.map(|limit| limit.saturating_sub(spent))
 }
 
 impl Search {
@@ -134,6 +141,7 @@ impl Search {
             census,
             runs,
             is_tiny,
+            has_mended_some: false,
             round: 0,
             tried,
             room: Room::Code,
@@ -220,11 +228,10 @@ impl Search {
     /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
     /// do for a tool loop anyway.
     pub async fn run(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
-        let ending = self.make_attempts(turn, attempts).await;
-        if ending.is_err() {
-            self.tell_how_far(turn);
+        match self.make_attempts(turn, attempts).await.inspect_err(|_| self.tell_how_far(turn))? {
+            Ending::Fixed => self.apply(turn).await,
+            ending => Ok(ending),
         }
-        ending
     }
 
     fn tell_how_far(&mut self, turn: &Turn<'_>) {
@@ -235,7 +242,7 @@ impl Search {
         };
         let named = Vec::from_iter(passages.iter().take(NAMED_SUSPECTS).map(place)).join(", ");
         self.keep_partial(turn);
-        if !self.changed().is_empty() {
+        if self.has_mended_some {
             let diff = code_block("diff", &head_and_tail(&self.diff(), SHOWN_BYTES));
             let text = format!("Fewer tests fail with this change, which is not made:\n{diff}");
             recorder.events.emit(Event::Text { delta: recorder.redact(&text) });
@@ -247,6 +254,7 @@ impl Search {
         }
     }
 
+    /// A fix that it finds is not written yet.
     async fn make_attempts(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
         let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
         let mut questions = self.plan(&gate.turn.request);
@@ -258,9 +266,7 @@ impl Search {
                 self.plan_hunks(&gate.turn.request);
                 (questions, self.is_probed) = (self.plan(&gate.turn.request), true);
             }
-            let spent = gate.turn.ledger.held().elapsed();
-            let left = gate.services.settings.timeout.map(|limit| limit.saturating_sub(spent));
-            let is_short = left.is_some_and(|left| left < slowest * LOOP_COST);
+            let is_short = time_left(turn).is_some_and(|left| left < slowest * LOOP_COST);
             // Steering and a change of mode are for the ordinary loop.
             let is_steered = gate.services.controls.interjections.pending_count() > 0;
             if questions.is_empty() || is_steered || turn.is_read_only() {
@@ -276,7 +282,7 @@ impl Search {
             if self.round == 0 && self.join_branch(turn).await?
                 || self.is_probed && self.mend_slip(turn, made, took).await?
             {
-                return self.apply(turn).await;
+                return Ok(Ending::Fixed);
             }
             let began = Instant::now();
             let hunk = self.next_hunk(self.round % questions.len() == plan::absent(&questions));
@@ -294,7 +300,7 @@ impl Search {
             };
             (slowest, took) = (slowest.max(began.elapsed()), took + began.elapsed());
             match progress {
-                Progress::Passed => return self.apply(turn).await,
+                Progress::Passed => return Ok(Ending::Fixed),
                 Progress::Better => {
                     gate.services
                         .recorder
@@ -323,7 +329,7 @@ impl Search {
     fn build_on(&mut self, turn: &Turn<'_>, candidate: Candidate, finding: Finding) -> Progress {
         self.files.0[candidate.file].set(candidate.text);
         self.failure = Failure::of(&finding, turn);
-        self.census = finding.trial.census;
+        (self.census, self.has_mended_some) = (finding.trial.census, true);
         Progress::Better
     }
 
@@ -355,7 +361,7 @@ impl Search {
             let untried =
                 texts.into_iter().map(|text| Candidate { file, text }).find(|it| self.is_new(it));
             let Some(candidate) = untried else { break };
-            if !self.may_vary(turn, &candidate, deadline).await {
+            if !self.has_time_to_spare(turn) || !self.may_vary(turn, &candidate, deadline).await {
                 break;
             }
             if self

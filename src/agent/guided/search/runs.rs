@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::super::bench::Run;
 use super::super::candidates::Candidate;
 use super::super::failure::{Failure, errors};
-use super::Search;
+use super::{Search, time_left};
 use crate::agent::Held;
 use crate::agent::error::Stop;
 use crate::agent::turn::Turn;
@@ -66,7 +66,7 @@ impl Search {
         {
             return Ok(());
         }
-        let run = Run::of(Scope::All, took.mul_f64(NEAR_SHARE));
+        let run = Run::of(Scope::All, took.mul_f64(NEAR_SHARE).min(TRACE_TIME));
         let run = Run { focus: Some(&self.census), is_shown: false, ..run };
         let found = self.bench.run(turn, &self.files, run).await?;
         let fair = found.map(|(_, it)| it).filter(|it| {
@@ -101,6 +101,11 @@ impl Search {
 
     fn patience(&self, took: Duration) -> Duration {
         took * PATIENCE + if self.is_complete() { SPARE_TIME } else { TRACE_TIME }
+    }
+
+    /// Whether a fix could still be written and get its verdict after a run that it can do without.
+    pub(super) fn has_time_to_spare(&self, turn: &Turn<'_>) -> bool {
+        time_left(turn).is_none_or(|left| left > self.runs.all_took * PATIENCE + SPARE_TIME)
     }
 
     fn brief_patience(&self) -> Duration {

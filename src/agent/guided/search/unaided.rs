@@ -80,7 +80,8 @@ impl Search {
         for (lead, patch) in probes {
             let (candidate, file) = (patch.candidate(&self.files), &self.files.0[lead.file]);
             let place = format!("{}:{}", file.path, lead.line + 1);
-            if is_sound(file, &candidate.text)
+            if self.has_time_to_spare(turn)
+                && is_sound(file, &candidate.text)
                 && self.may_vary(turn, &candidate, deadline).await
                 && self.test_patched(turn, &candidate).await?.is_some_and(|it| self.passes(&it))
             {
