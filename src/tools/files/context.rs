@@ -1,5 +1,5 @@
-//! Puts the lines around each match of a search, and the definition that it is in. The form is that
-//! of `git grep --show-function`.
+//! Shows each match of a search as the masked file has it, with the lines around it and the definition
+//! that it is in. The form is that of `git grep --show-function`.
 
 use std::path::{Path, PathBuf};
 
@@ -16,20 +16,36 @@ const BYTES_SHOWN: usize = 240;
 /// Its path, its line from 1, and what is shown of that.
 pub type Match = (PathBuf, u64, String);
 
-/// Some lines for each match. A file is read only when its turn comes.
-pub fn in_context<'a>(
+/// What is shown of a line that matches.
+pub type Excerpt<'a> = &'a dyn Fn(&[u8]) -> String;
+
+/// A line for each match, or several with `context`. A file is read only when its turn comes.
+pub fn shown<'a>(
     workspace: &'a Workspace,
     matches: &'a [Match],
-    lines: usize,
+    context: Option<usize>,
+    excerpt: Excerpt<'a>,
 ) -> impl Iterator<Item = String> + 'a {
-    let files = matches.chunk_by(|a, b| a.0 == b.0);
-    files.flat_map(move |of_file| blocks(workspace, &of_file[0].0, of_file, lines.min(MAX_LINES)))
+    matches.chunk_by(|a, b| a.0 == b.0).flat_map(move |of_file| {
+        // Masked as a whole, since a line from the middle of a key does not look like one.
+        let (path, mut own) = (&of_file[0].0, of_file.to_vec());
+        let bytes = workspace.read(path, MAX_FILE_BYTES).unwrap_or_default();
+        let (document, marks) = Document::masked(&bytes, &**workspace.mask()).unwrap_or_default();
+        if !marks.0.is_empty() {
+            let lines = Vec::from_iter(document.text().lines());
+            for (_, number, text) in &mut own {
+                *text = excerpt(lines.get(*number as usize - 1).unwrap_or(&"").as_bytes());
+            }
+        }
+        let alone = |(path, number, text): &Match| format!("{}:{number}:{text}", one_line(path));
+        match context {
+            Some(reach) => blocks(&document, path, &own, reach.min(MAX_LINES)),
+            None => own.iter().map(alone).collect(),
+        }
+    })
 }
 
-fn blocks(workspace: &Workspace, path: &Path, matches: &[Match], reach: usize) -> Vec<String> {
-    // Masked as a whole, since a line from the middle of a key does not look like one.
-    let bytes = workspace.read(path, MAX_FILE_BYTES).unwrap_or_default();
-    let (document, _) = Document::masked(&bytes, &**workspace.mask()).unwrap_or_default();
+fn blocks(document: &Document, path: &Path, matches: &[Match], reach: usize) -> Vec<String> {
     let (source, name) = (Source::of(path, document.text()), one_line(path));
     let lines: Vec<_> = document.text().lines().collect();
     let beside =

@@ -10,7 +10,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use serde::Deserialize;
 
 use super::Parameter::*;
-use super::context::{Match, in_context};
+use super::context::{self, Match};
 use super::page::{Cancellable, cut, fitting, room};
 use super::redaction::is_key_character;
 use super::selection::{Globs, Least, hidden_note, one_line, unread_note};
@@ -255,15 +255,15 @@ impl<'a> Search<'a> {
         format!("{}{shown}{}", dots(start > 0), dots(shown.len() < text.len()))
     }
 
-    fn report(self, context: Option<usize>) -> Output {
-        let found: Vec<_> = self.found.into_sorted().collect();
-        let lines =
-            found.iter().map(|(path, number, text)| format!("{}:{number}:{text}", one_line(path)));
-        let room = room(self.call.budget);
-        let in_context =
-            context.map(|it| fitting(in_context(&self.call.workspace, &found, it), room));
-        let (text, shown) =
-            in_context.filter(|it| it.1 > 0).unwrap_or_else(|| fitting(lines, room));
+    fn report(mut self, context: Option<usize>) -> Output {
+        let found = std::mem::replace(&mut self.found, Least::new(None, 1));
+        let (found, room) = (Vec::from_iter(found.into_sorted()), room(self.call.budget));
+        let fit = |context| {
+            let excerpt = |line: &[u8]| self.excerpt(line);
+            fitting(context::shown(&self.call.workspace, &found, context, &excerpt), room)
+        };
+        let in_context = context.map(|it| fit(Some(it)));
+        let (text, shown) = in_context.filter(|it| it.1 > 0).unwrap_or_else(|| fit(None));
         let text = match (self.matches.into_inner(), self.searched.into_inner()) {
             (_, 0) => "No file was searched. Check path, and give include as in *.py.".into(),
             (0, files) => format!("No matches in {}.", count(files, "file")),
