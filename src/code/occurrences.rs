@@ -61,7 +61,8 @@ pub fn occurrences(
     let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
     let look = |source: &Source| {
         let place = |line: usize, byte: usize| (line, column_at(source.text(), byte));
-        let defined = source.named(name).into_iter().map(|it| place(it.name_line, it.name_byte));
+        let defined =
+            source.namesakes(name).into_iter().map(|it| place(it.name_line, it.name_byte));
         let mut used = source.references();
         used.retain(|it| it.name == word);
         used.dedup_by_key(|it| it.line);

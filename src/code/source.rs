@@ -83,14 +83,18 @@ impl<'a> Source<'a> {
             .rfind(|it| matches!(it.kind, Kind::Function | Kind::Test) && it.lines.contains(&line))
     }
 
-    /// Those called `pop`, `Cache.pop` or `Cache::pop`. A whole name goes before the end of one.
+    /// Of the `namesakes`, those whose whole name it is, or else all.
     pub fn named(&self, name: &str) -> Vec<&Definition> {
-        let dotted = name.replace("::", ".");
-        let all = || self.definitions().iter();
-        let exact: Vec<_> = all().filter(|it| it.qualified == dotted).collect();
-        if !exact.is_empty() {
-            return exact;
+        let (mut all, dotted) = (self.namesakes(name), name.replace("::", "."));
+        if all.iter().any(|it| it.qualified == dotted) {
+            all.retain(|it| it.qualified == dotted);
         }
+        all
+    }
+
+    /// Those called `pop`, `Cache.pop` or `Cache::pop`.
+    pub fn namesakes(&self, name: &str) -> Vec<&Definition> {
+        let dotted = name.replace("::", ".");
         let end = format!(".{dotted}");
         // As `set` in `res.set = res.header = function () {}`.
         let is_alias = |it: &Definition| {
@@ -99,7 +103,10 @@ impl<'a> Source<'a> {
                 before.rsplit('=').skip(1).filter_map(|it| it.split_whitespace().next_back());
             self.language.is_script() && targets.any(|it| it == dotted || it.ends_with(&end))
         };
-        all().filter(|it| it.name == name || it.qualified.ends_with(&end) || is_alias(it)).collect()
+        let is_called = |it: &Definition| {
+            it.name == name || it.qualified == dotted || it.qualified.ends_with(&end)
+        };
+        self.definitions().iter().filter(|it| is_called(it) || is_alias(it)).collect()
     }
 
     /// Each identifier that is not the name in a definition.

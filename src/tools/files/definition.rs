@@ -35,13 +35,17 @@ pub fn parsed<'a>(place: &Place, text: &'a str) -> Result<Source<'a>, ToolError>
     })
 }
 
+pub fn bare(name: &str) -> &str {
+    name.trim().trim_end_matches("()")
+}
+
 /// At least one.
 pub fn named<'s>(
     source: &'s Source,
     place: &Place,
     name: &str,
 ) -> Result<Vec<&'s Definition>, ToolError> {
-    let found = source.named(name.trim().trim_end_matches("()"));
+    let found = source.named(bare(name));
     if !found.is_empty() {
         return Ok(found);
     }

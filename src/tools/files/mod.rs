@@ -7,6 +7,7 @@ mod context;
 mod definition;
 mod document;
 mod draft;
+mod drafts;
 mod encoding;
 mod grep;
 mod image;

@@ -120,6 +120,63 @@ fn a_replacement_that_would_lose_code_is_refused() {
 }
 
 #[test]
+fn a_definition_fits_its_place_and_keeps_what_stands_before_it() {
+    let long = "class A:\n    def f(\n        self,\n    ):\n        return 0\n";
+    let short = "class A:\n    def f(self):\n        return 1\n";
+    let tabbed = short.replace("    ", "\t");
+    for (path, old, new, expected) in [
+        ("a.py", long, "def f(self):\n    return 1", short),
+        ("a.py", &tabbed.replace('1', "0"), "def f(self):\n    return 1", &tabbed),
+        ("a.py", &short.replace('1', "0"), "def f(self):\n\treturn 1", short),
+        ("a.ts", "export function f() {}\n", "function f(a) {}", "export function f(a) {}\n"),
+        (
+            "a.ts",
+            "export const f = () => 0;\n",
+            "const f = () => 1;",
+            "export const f = () => 1;\n",
+        ),
+        ("a.py", "# A\n@x\ndef f(): pass\n", "# Be\ndef g(): pass", "# Be\n@x\ndef g(): pass\n"),
+        ("a.rs", "#[test]\nfn f() {}\n", "fn f() { g() }", "#[test]\nfn f() { g() }\n"),
+    ] {
+        let project = Project::new();
+        project.write(path, old);
+        project.ok("replace_definition", redefine(path, "f", new));
+        assert_eq!(project.read(path), expected);
+    }
+}
+
+#[test]
+fn a_decorator_is_not_lost_or_given_to_other_code() {
+    for (path, old, new, part) in [
+        ("a.py", "@login\ndef f(): pass\n", "def g(): pass\n\ndef f(): g()", "must start with f"),
+        ("a.rs", "#[cfg(unix)]\nfn f() {}\n", "use a::g;\nfn f() { g() }", "must start with f"),
+        (
+            "A.java",
+            "class A {\n  @Safe void f() {}\n}\n",
+            "void f() { g(); }",
+            "with its decorators",
+        ),
+    ] {
+        let project = Project::new();
+        project.write(path, old);
+        project.fails("replace_definition", redefine(path, "f", new), Failure::BadArguments, part);
+        assert_eq!(project.read(path), old);
+    }
+}
+
+#[test]
+fn a_line_picks_a_method_though_a_function_has_its_name() {
+    let (project, old) = (Project::new(), "def get(): pass\n\nclass A:\n    def get(self): pass\n");
+    project.write("a.py", old);
+    let mut get = redefine("a.py", "get", "def get(self): return 1");
+    get["line"] = 2.into();
+    project.fails("replace_definition", get.clone(), Failure::NoMatch, "A.get (line 4)");
+    get["line"] = 4.into();
+    project.ok("replace_definition", get);
+    assert_eq!(project.read("a.py"), old.replace("(self): pass", "(self): return 1"));
+}
+
+#[test]
 fn each_editing_tool_reports_a_new_syntax_error_and_no_old_one() {
     let diff = "--- a/a.py\n+++ b/a.py\n@@ -9 +9 @@\n-        return None\n+        return None)\n";
     let broken = CACHE.replace("None", "None)");
@@ -181,7 +238,8 @@ fn the_map_keeps_to_its_budget_and_shows_what_is_used_most() {
 #[test]
 fn no_view_of_the_code_shows_a_secret_or_a_denied_file() {
     let world = World::new();
-    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n".repeat(4);
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n".to_owned()
+        + &"Qm7dXw2LpV9tRk4NzB8yHc3JfG6sAe1UoT5iWn0MxC7vKb2ZqD9rYh4LgF8jPs3E\n".repeat(3);
     let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----");
     let token = format!("ghp_{}", "Zx81Qm47Lp02Vb95Kd63Hs28Tn54Wc19Rf70");
     let long = "x".repeat(125);
@@ -191,6 +249,8 @@ fn no_view_of_the_code_shows_a_secret_or_a_denied_file() {
     world.config(json!({ "sandbox": { "hide": [world.project.join("private")] } }));
     let model = Model::script([
         call("grep", json!({ "pattern": "def sign", "context": 3 })),
+        call("grep", json!({ "pattern": "^Qm7|def sign" })),
+        call("grep", json!({ "pattern": "^Qm7|def sign", "context": 0 })),
         call("outline", path("a.py")),
         call("outline", json!({})),
         call("find_symbol", json!({ "symbol": "sign" })),
@@ -199,6 +259,8 @@ fn no_view_of_the_code_shows_a_secret_or_a_denied_file() {
     world.run(&model, &[]).finish().exits(0);
     for result in model.results() {
         assert!(result.contains("sign") || result.contains("KEY = "), "{result}");
-        ["MIIEvQ", "Zx81", "unlisted", "b.py"].iter().for_each(|part| assert_lacks(&result, part));
+        ["MIIEvQ", "Xw2LpV", "Zx81", "unlisted", "b.py"]
+            .iter()
+            .for_each(|part| assert_lacks(&result, part));
     }
 }
