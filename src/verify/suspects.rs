@@ -27,7 +27,7 @@ const TRACERS: [(&str, &str); 6] = [
     ("tera-cover", include_str!("tracers/tera-cover")),
 ];
 /// What is uncommitted, and the last commit.
-const RECENT: &str = r#"for since in HEAD~1 HEAD; do [ -e .git ] && git --no-optional-locks diff -U0 --no-ext-diff --no-textconv --no-color --no-prefix $since -- '*.py' '*js' '*.rs' '*.go' >"$TERA_TRACE/recent.diff" 2>/dev/null && break; done"#;
+const RECENT: &str = r#"for since in HEAD~1 HEAD; do [ -e .git ] && git --no-optional-locks diff -U0 --no-ext-diff --no-textconv --no-color --no-prefix $since -- '*.py' '*js' '*ts' '*.rs' '*.go' >"$TERA_TRACE/recent.diff" 2>/dev/null && break; done"#;
 const MAX_TRACE_BYTES: u64 = 64 << 20;
 const MAX_SUSPECTS: usize = 2000;
 const MAX_SIGHTINGS: usize = 4000;
@@ -81,6 +81,9 @@ type Lines = BTreeMap<String, BTreeSet<usize>>;
 struct Trace {
     name: String,
     failed: bool,
+    /// The trace ended before the test did, so only the runner knows whether it failed.
+    #[serde(default)]
+    is_cut: bool,
     lines: Lines,
     /// Those between the assertion that failed and the one before.
     #[serde(default)]
@@ -168,6 +171,7 @@ impl Spectrum {
         }
         // A test may be meant to fail, or catch an assertion on purpose. The runner knows.
         let is_blamed = |it: &Trace| census.with(Ending::Failed).any(|own| own.contains(&it.name));
+        traces.retain(|trace| !trace.is_cut || is_blamed(trace));
         if traces.iter().any(|trace| trace.failed && is_blamed(trace)) {
             traces.retain(|trace| !trace.failed || is_blamed(trace));
         }

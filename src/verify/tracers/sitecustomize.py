@@ -8,7 +8,6 @@ import contextlib
 import dis
 import importlib.machinery
 import importlib.util
-import json
 import linecache
 import os
 import re
@@ -16,16 +15,23 @@ import sys
 import threading
 from collections import deque
 from itertools import islice
+from json import dumps
+from os import getpid
+from os.path import abspath
 from types import FrameType
 from typing import Any
 
 from tera_inputs import inputs
 from tera_traits import Traits
 
-FOLDER = os.path.dirname(os.path.abspath(__file__))
+FOLDER = os.path.dirname(abspath(__file__))
 ROOT = os.path.dirname(FOLDER) + os.sep
+# A test may have a mock in its place, and in that of what a module holds.
+OPEN, SET_TRACE = open, sys.settrace
 LEAVING = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST")}
 PAUSING = {dis.opmap.get(name) for name in ("YIELD_VALUE", "YIELD_FROM", "SEND", "RESUME")}
+DELEGATING = dis.opmap.get("YIELD_FROM")
+GENERATOR, COROUTINE = 0x220, 0x80
 LOOP = re.compile(r"\s*(async +)?(for|while) .*[:([] *(#.*)?$")
 MAX_STEPS = 200
 # Of the passing rounds of one test's loops.
@@ -60,6 +66,12 @@ def is_meant_to_fail(test: FrameType) -> bool:
     return bool(mark and all(mark.args) and mark.kwargs.get("condition", True))
 
 
+def is_at_a_pause(frame: FrameType) -> bool:
+    """Up to Python 3.10, a frame waits one instruction before that."""
+    step, *after = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 3 : 2]
+    return bool(frame.f_code.co_flags & COROUTINE) and (step in PAUSING or DELEGATING in after)
+
+
 class Tracer:
     def __init__(self) -> None:
         self.names: dict[str, str | None] = {}
@@ -67,6 +79,7 @@ class Tracer:
         self.noted: set[tuple[bool, int]] = set()
         self.test: FrameType | None = None
         self.raised: list[type] = []
+        self.is_unwinding = False
         # What each line of the test reached when it last ran, and the same in the order of time.
         self.by_line: dict[int, set[tuple[str, int]]] = {}
         self.steps: deque[tuple[int, set[tuple[str, int]]]] = deque(maxlen=MAX_STEPS)
@@ -94,7 +107,7 @@ class Tracer:
     def name(self, path: str) -> str | None:
         """Relative to the project, or None for other code."""
         if path not in self.names:
-            whole = os.path.abspath(path)
+            whole = abspath(path)
             is_own = whole.startswith(ROOT) and whole.endswith(".py")
             is_own = is_own and "site-packages" not in whole and not whole.startswith(FOLDER)
             self.names[path] = whole[len(ROOT) :] if is_own else None
@@ -107,7 +120,9 @@ class Tracer:
             if code.co_name == "addSubTest" and any(map(frame.f_locals.get, code.co_varnames[3:4])):
                 self.raised.append(AssertionError)
             return None
-        if self.test is None and code.co_name.startswith(("test", "runTest")):
+        # A fixture may have such a name too.
+        is_test = code.co_name.startswith(("test", "runTest")) and not code.co_flags & GENERATOR
+        if self.test is None and is_test:
             self.test, self.raised, self.late = frame, [], set()
             self.by_line, self.has_asserted, self.rounds = {0: self.lines}, False, 0
         if code.co_name == "<module>" and frame.f_back and self.test is None:
@@ -129,6 +144,7 @@ class Tracer:
 
     def in_test(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
+            self.is_unwinding = False
             text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
             if self.has_asserted and frame.f_lineno in self.by_line and LOOP.match(text):
                 self.end_round(frame)
@@ -142,10 +158,11 @@ class Tracer:
             if AssertionError not in self.raised:
                 self.late = self.since_last_assertion(frame)
             self.raised.append(argument[0])
+            self.is_unwinding = argument[0] not in (StopIteration, StopAsyncIteration)
             self.state = frame.f_lineno, dict(frame.f_locals)
         elif event == "return":
             step = frame.f_code.co_code[frame.f_lasti]
-            if step in PAUSING and frame.f_code.co_flags & 0x2A0:
+            if is_at_a_pause(frame) and not self.is_unwinding:
                 return self.in_test
             # A subtest's failure is caught before it leaves the test.
             failed = step not in LEAVING or AssertionError in self.raised
@@ -189,14 +206,18 @@ class Tracer:
             files.setdefault(self.name(path) or "", []).append(line or 0)
         return files
 
-    def note(self, test: FrameType | None, failed: bool) -> None:
+    def note(self, test: FrameType | None, failed: bool, is_cut: bool = False) -> None:
         self.traits.end_test(failed)
         lines = self.lines.union(*self.by_line.values())
         key = (failed, hash((frozenset(lines), frozenset(self.seen))))
         if key in self.noted:
             return
         self.noted.add(key)
-        record: dict[str, object] = {"failed": failed, "lines": self.by_file(lines)}
+        record: dict[str, object] = {
+            "failed": failed,
+            "is_cut": is_cut,
+            "lines": self.by_file(lines),
+        }
         record["name"] = test.f_code.co_name if test else ""
         if test and failed:
             # This runs within the test, and a value's `repr` is the project's code.
@@ -206,19 +227,22 @@ class Tracer:
         record["late"] = self.by_file(self.late if failed else set())
         seen = [{"place": at, "text": text, "whole": it} for (at, text), it in self.seen.items()]
         record["seen"] = seen[::-1]
-        with open(os.path.join(FOLDER, f"{os.getpid()}.jsonl"), "a") as file:
-            file.write(json.dumps(record) + "\n")
+        with OPEN(f"{FOLDER}/{getpid()}.jsonl", "a") as file:
+            file.write(dumps(record) + "\n")
 
     def finish(self) -> None:
-        """A plain script is one test."""
-        sys.settrace(None)
-        if not self.noted and (self.lines or self.has_traits):
+        SET_TRACE(None)
+        if self.test:
+            # Python has ended the trace there, as it does at the limit of recursion.
+            self.note(self.test, True, is_cut=True)
+        elif not self.noted and (self.lines or self.has_traits):
+            # A plain script is one test.
             self.note(None, hasattr(sys, "last_value"))
-        self.traits.write(os.path.join(FOLDER, f"{os.getpid()}.traits"))
+        self.traits.write(f"{FOLDER}/{getpid()}.traits")
 
 
 def load_the_usual_one() -> None:
-    others = [path for path in sys.path if os.path.abspath(path) != FOLDER]
+    others = [path for path in sys.path if abspath(path) != FOLDER]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
@@ -229,4 +253,7 @@ tracer = Tracer()
 vars(builtins).update(_tera_see=tracer.see, _tera_note=tracer.note_traits)
 atexit.register(tracer.finish)
 threading.settrace(tracer.call)
-sys.settrace(tracer.call)
+SET_TRACE(tracer.call)
+# A process has one trace function, which a tool for coverage would replace, from C if it can.
+vars(sys)["settrace"] = vars(threading)["settrace"] = lambda _: None
+vars(sys)["modules"]["coverage.tracer"] = None

@@ -46,14 +46,20 @@ Object.defineProperty(globalThis, "_tera_note", {
   value: (/** @type {number} */ first, /** @type {(() => unknown)[]} */ ...reads) => (isFailing ? undefined : traits.note(first, reads)),
 });
 
-/** @param {string} url @returns the offset of each line's first word, or null for other code */
-function source(url) {
+/**
+ * @param {string} url
+ * @param {number} length of what has run since the last look, which at first is the whole script
+ * @returns the offset of each line's first word, or null for other code, and for code that was compiled first
+ */
+function source(url, length) {
   if (!sources.has(url)) {
     sources.set(url, null);
     const name = url.startsWith("file:") ? relative(root, fileURLToPath(url)) : ".";
-    if (!name.startsWith(".") && !name.includes("node_modules")) {
+    const text = name.startsWith(".") || name.includes("node_modules") ? "" : readFileSync(join(root, name), "utf8");
+    // Node may drop a byte order mark, and add a comment with the URL.
+    if (text && length >= text.length - 1 && length <= text.length + `\n\n//# sourceURL=${url};`.length) {
       let offset = 0;
-      const starts = readFileSync(join(root, name), "utf8").split("\n").map((line) => {
+      const starts = text.split("\n").map((line) => {
         const start = /^\s*([})\];]*\s*$|\/[/*]|\*)/.test(line) ? -1 : offset + line.search(/[^\s}]/);
         offset += line.length + 1;
         return start;
@@ -70,7 +76,7 @@ function take() {
   const lines = {};
   session.post("Profiler.takePreciseCoverage", (_, coverage) => {
     for (const { url, functions } of coverage?.result ?? []) {
-      const file = source(url);
+      const file = source(url, functions[0]?.ranges[0]?.endOffset ?? 0);
       if (!file || /(^|[\\/.])tests?[\\/.]/.test(file.name)) continue;
       // An inner range comes after those around it.
       const ranges = functions.flatMap((it) => it.ranges);

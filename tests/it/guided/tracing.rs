@@ -125,6 +125,69 @@ fn of_equal_lines_one_that_was_changed_lately_comes_first() {
     assert_has(first_suspect(&world, UNITTEST), "m.py:5 ");
 }
 
+#[test]
+fn python_is_traced_through_what_tests_commonly_do() {
+    if crate::verify::lacks("pytest") {
+        return;
+    }
+    let source = "import asyncio\n\ndef fee(n):\n    if n > 9:\n        return n - 1\n    return n\n\n\
+        async def due(n):\n    await asyncio.sleep(0)\n    if n > 9:\n        raise ValueError(n)\n\n\
+        def down(n):\n    if n > 9:\n        return down(n + 1)\n";
+    let plain = "def test_small(§):\n    assert fee(1) == 1\n\ndef test_large(§):\n    assert fee(10) == 11\n";
+    let fixture = |name: &str, body: &str| {
+        format!("@pytest.fixture\ndef {name}():\n    {body}\n\n{}", plain.replace('§', name))
+    };
+    let awaiting = "class T(unittest.IsolatedAsyncioTestCase):\n    async def test_a(self):\n        await due(10)\n\n\
+        \x20   async def test_b(self):\n        await due(1)\n";
+    for (tests, place) in [
+        (fixture("test_client", "yield"), "m.py:5 (1.00)"),
+        (
+            fixture("no_files", "with mock.patch('builtins.open', side_effect=OSError): yield"),
+            "m.py:5 (1.00)",
+        ),
+        (fixture("covered", "sys.settrace(lambda *_: None)"), "m.py:5 (1.00)"),
+        (awaiting.into(), "m.py:11 (1.00)"),
+        ("def test_a():\n    down(1)\n\ndef test_b():\n    down(10)\n".into(), "m.py:15 (1.00)"),
+    ] {
+        let world = World::new();
+        world.write("m.py", source);
+        let head = "import pytest, sys, unittest\nfrom unittest import mock\nfrom m import *\n\n";
+        world.write("test_m.py", format!("{head}{tests}"));
+        assert_has(first_suspect(&world, "pytest -q --tb=line"), place);
+    }
+}
+
+#[test]
+fn a_script_that_is_compiled_as_it_loads_has_no_lines_ranked() {
+    let source =
+        "exports.fee = function (n) {\n  if (n > 9) {\n    return n - 1;\n  }\n  return n;\n};\n";
+    let world = super::hunks::script(source, &["equal(it.fee(1), 1)", "equal(it.fee(10), 11)"]);
+    assert_has(first_suspect(&world, "node it.test.js"), "it.js:3 ");
+    let hook = "const own = module.constructor.prototype, compile = own._compile;\n\
+        own._compile = function (code, file) { return compile.call(this, code.replace(/^ +/gm, ''), file); };\n";
+    world.write("hook.cjs", hook);
+    assert_lacks(first_suspect(&world, "node -r ./hook.cjs it.test.js"), "it.js:");
+}
+
+#[test]
+fn a_go_fault_is_ranked_by_coverage() {
+    if crate::verify::lacks("go") {
+        return;
+    }
+    let world = World::new();
+    world.write("go.mod", "module m\n\ngo 1.20\n");
+    let source = "package m\n\nfunc Fee(n int) int {\n\tn *= 2\n\tif n > 9 {\n\t\treturn n - 1\n\t}\n\treturn n\n}\n";
+    world.write("m.go", source);
+    let test = |name, n, due| {
+        format!(
+            "\nfunc Test{name}(t *testing.T) {{\n\tif Fee({n}) != {due} {{\n\t\tt.Fail()\n\t}}\n}}\n"
+        )
+    };
+    let (small, large) = (test("Small", 1, 2), test("Large", 5, 11));
+    world.write("m_test.go", format!("package m\n\nimport \"testing\"\n{small}{large}"));
+    assert_has(first_suspect(&world, "go test -vet=off ./..."), "m.go:6-7 (1.00)");
+}
+
 /// By coverage where LLVM's tools are there, and otherwise by the calls in the test.
 #[test]
 fn a_rust_fault_is_mended_and_the_tests_in_its_file_are_no_suspects() {
