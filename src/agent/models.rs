@@ -156,14 +156,13 @@ impl Models {
         };
         let (text, reasoning) = (|delta| Event::Text { delta }, |delta| Event::Reasoning { delta });
         let heard = AtomicUsize::new(0);
-        let progress = |progress: Progress<'_>| match progress {
+        let tell = |progress: Progress<'_>| match progress {
             Progress::Text(delta) => {
                 heard.fetch_add(delta.len(), Ordering::Relaxed);
-                listener(progress);
                 show(streams.held().1.finish(), reasoning);
                 show(streams.held().0.push(delta), text);
             }
-            Progress::Token(_) => listener(progress),
+            Progress::Token(_) => {}
             Progress::Reasoning(delta) => {
                 heard.fetch_add(delta.len(), Ordering::Relaxed);
                 show(streams.held().1.push(delta), reasoning);
@@ -185,6 +184,10 @@ impl Models {
                     reason: reason.into(),
                 });
             }
+        };
+        let progress = |progress: Progress<'_>| {
+            listener(progress);
+            tell(progress);
         };
         let outcome = model.complete(request, &progress, cancel).await;
         show(streams.held().1.finish(), reasoning);

@@ -35,6 +35,7 @@ pub struct Turn<'a> {
     pub tests_took: Duration,
     own_calls: u32,
     continuations: u32,
+    has_heard_user: bool,
     watch: Watch,
     /// A subagent's. The turn's own answer is in the ledger.
     own_answer: String,
@@ -59,6 +60,7 @@ impl<'a> Turn<'a> {
             tests_took: Duration::ZERO,
             own_calls: 0,
             continuations: 0,
+            has_heard_user: false,
             watch: Watch::default(),
             own_answer: String::new(),
         }
@@ -228,6 +230,11 @@ impl<'a> Turn<'a> {
         self.gate.services.policy.read_only(self.gate.levels().mode).is_some()
     }
 
+    /// Whether the user has said more since the prompt.
+    pub fn is_steered(&self) -> bool {
+        self.has_heard_user || self.gate.services.controls.interjections.pending_count() > 0
+    }
+
     /// Tells the model what has changed since its last step.
     fn catch_up(&mut self) -> Result<(), Stop> {
         let services = &self.gate.services;
@@ -247,7 +254,7 @@ impl<'a> Turn<'a> {
         }
         if let Some(message) = services.controls.interjections.drain_formatted() {
             self.conversation.push(message)?;
-            self.watch = Watch::default();
+            (self.watch, self.has_heard_user) = (Watch::default(), true);
         }
         Ok(())
     }

@@ -35,6 +35,8 @@ pub struct Census {
     subtests: BTreeMap<String, u64>,
     /// Each subtest that failed: its test, which pytest reports as passed, and such as `(n=2)`.
     pub(super) failed_cases: Vec<(String, String)>,
+    /// Where TAP names no test, the comments under which an assertion failed.
+    pub(super) failed_titles: BTreeSet<String>,
     /// The sources that the output of a failing run names.
     pub(super) mentioned: Vec<PathBuf>,
     /// Those in which it has a frame, as JavaScript writes them.
@@ -91,6 +93,12 @@ impl Census {
         if self.failed_cases.len() < MAX_CASES && !description.is_empty() {
             let clipped = |text| clip(text, MAX_NAME_CHARACTERS).into();
             self.failed_cases.push((clipped(test), clipped(description)));
+        }
+    }
+
+    pub(super) fn note_failed_title(&mut self, title: &str) {
+        if self.failed_titles.len() < MAX_CASES {
+            self.failed_titles.insert(clip(title, MAX_NAME_CHARACTERS).into());
         }
     }
 

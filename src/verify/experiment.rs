@@ -86,7 +86,9 @@ impl Census {
     pub fn is_no_worse_than(&self, other: &Self) -> bool {
         let known: BTreeSet<_> = other.with(Ending::Failed).collect();
         let passed = |census: &Self| census.counts.map_or(0, |counts| counts.passed);
-        passed(self) >= passed(other) && self.with(Ending::Failed).all(|name| known.contains(name))
+        passed(self) >= passed(other)
+            && self.with(Ending::Failed).all(|name| known.contains(name))
+            && (other.counts.is_none() || self.failed_titles.is_subset(&other.failed_titles))
     }
 
     /// Whether fewer tests fail and none is newly broken. A runner that stops early counts fewer.

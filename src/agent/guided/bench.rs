@@ -20,6 +20,20 @@ pub struct Bench {
     pub source: CommandSource,
 }
 
+/// A failing run of the tests on the project as it is.
+pub struct Baseline {
+    pub output: String,
+    pub census: Census,
+    pub took: Duration,
+}
+
+pub enum Standing {
+    Passing,
+    Failing(Box<Baseline>),
+    /// The tests could not start, did not end, or did not all run.
+    Unknown,
+}
+
 pub struct Run<'a> {
     /// They run at once. In each, some drafts take the place of their files.
     pub variants: Vec<&'a [Candidate]>,
@@ -95,7 +109,27 @@ impl Bench {
         }
     }
 
-    /// The same, of one variant.
+    /// Of the project as it is. A pass must have the tests that ran `before`.
+    pub async fn standing(
+        &self,
+        turn: &mut Turn<'_>,
+        limit: Duration,
+        before: Option<&Census>,
+    ) -> Result<Standing, Stop> {
+        let run = self.run(turn, &Files::default(), Run::of(Scope::All, limit)).await?;
+        let Some((_, Finding { trial, took, .. })) = run else { return Ok(Standing::Unknown) };
+        Ok(match trial.exit_code() {
+            Some(0) if trial.fault(before).is_none() => Standing::Passing,
+            // With 126 and 127 the shell says that there is no such program.
+            None | Some(0 | 126 | 127) => Standing::Unknown,
+            Some(_) => {
+                let (output, census) = (trial.outcome.output, trial.census);
+                Standing::Failing(Box::new(Baseline { output, census, took }))
+            }
+        })
+    }
+
+    /// As `run_all`, of one variant.
     pub async fn run(
         &self,
         turn: &mut Turn<'_>,

@@ -23,6 +23,7 @@ const COPIED_AFTER: usize = 2;
 const COPIED_ALONE: usize = 5;
 /// A server may ignore the cap on a reply.
 const MAX_TOKENS: usize = 200;
+const MAX_BYTES_A_TOKEN: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted<'a> {
@@ -79,11 +80,13 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
         messages.push(Message::user(Origin::Engine, request));
     }
     let is_document = matches!(asking.wanted, Wanted::Hunk(_));
+    let cap = asking.cap.unwrap_or(model.reply_reserve());
+    let most_bytes = (cap as usize).saturating_mul(MAX_BYTES_A_TOKEN);
     let request = Request {
         system: asking.system,
         messages: &messages,
         temperature: Some(asking.temperature),
-        max_tokens: Some(asking.cap.unwrap_or(model.reply_reserve())),
+        max_tokens: Some(cap),
         stop: match asking.cap {
             _ if is_document => hunk::ENDS,
             Some(_) => END_OF_CODE,
@@ -99,13 +102,18 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     let listen = |progress: Progress<'_>| {
         let (mut heard, mut tokens) = (heard.held(), tokens.held());
         let delta = match progress {
+            _ if cancel.is_cancelled() => return,
             Progress::Text(delta) => delta,
+            Progress::Retrying { .. } | Progress::TextWasReasoning => {
+                return (*heard, *tokens) = Default::default();
+            }
             Progress::Token(it) if tokens.len() < MAX_TOKENS => return tokens.push(it.clone()),
             _ => return,
         };
         heard.push_str(delta);
         let copies = || asking.wanted != Wanted::Code && only_copies(&heard, asking.text);
-        if delta.contains('\n') && (repeats(&heard, asking.text) || copies())
+        if heard.len() > most_bytes
+            || delta.contains('\n') && (repeats(&heard, asking.text) || copies())
             || matches!(asking.wanted, Wanted::Hunk(hunk) if hunk.is_over(&heard, asking.text))
         {
             cancel.cancel("the reply has nothing more to say");
@@ -117,7 +125,7 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
     let asked = Box::pin(models.listen(model, request, audience, ledger, &cancel, &listen));
     let outcome = asked.await?;
     let tokens = std::mem::take(&mut *tokens.held());
-    let answer = match outcome {
+    let mut answer = match outcome {
         Ok(reply) => {
             let (turn, context_tokens) = (ledger.held().usage, reply.usage.input_tokens);
             events.emit(Event::Usage { request: reply.usage, turn, context_tokens });
@@ -134,6 +142,10 @@ pub async fn request(turn: &Turn<'_>, asking: Asking<'_>) -> Result<Option<Answe
         }
         Err(_) => return Ok(None),
     };
+    if answer.text.len() > most_bytes {
+        answer.text.truncate(answer.text.floor_char_boundary(most_bytes));
+        answer.is_cut = true;
+    }
     if !is_document {
         let fence = if answer.text.matches("```").count() % 2 == 1 { "\n```" } else { "" };
         events.emit(Event::Text { delta: format!("{fence}\n") });

@@ -72,6 +72,10 @@ pub fn asks_for_more(task: &str) -> bool {
     FURTHER_WORK.is_match(task)
 }
 
+pub fn speaks_of_failing_tests(task: &str) -> bool {
+    ALL_TESTS.is_match(task)
+}
+
 pub fn reports_a_fault(task: &str) -> bool {
     FAULT.is_match(task) || ALL_TESTS.is_match(task)
 }

@@ -94,11 +94,14 @@ fn difference<'a>(old: &'a str, new: &'a str) -> (&'a str, &'a str) {
     let mut lead = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
     let ends = before[lead..].iter().rev().zip(after[lead..].iter().rev());
     let mut tail = ends.take_while(|(a, b)| a == b).count();
+    // The tool reads a last line as if it had its end.
+    let searched = format!("{old}\n");
     loop {
         let bytes = |lines: &[&str]| lines.iter().map(|line| line.len()).sum::<usize>();
         let (start, rest) = (bytes(&before[..lead]), bytes(&before[before.len() - tail..]));
         let quoted = &old[start..old.len() - rest];
-        let is_unique = !quoted.trim().is_empty() && old.find(quoted) == old.rfind(quoted);
+        let is_unique =
+            !quoted.trim().is_empty() && searched.find(quoted) == searched.rfind(quoted);
         if is_unique || lead + tail == 0 {
             return (quoted, &new[start..new.len() - rest]);
         }

@@ -30,11 +30,19 @@ pub struct Reader {
     files: [u64; 2],
     /// Node repeats its failures at the end.
     in_repeats: bool,
+    /// The latest comment of TAP.
+    title: String,
 }
 
 impl Reader {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), has_subtests: false, files: [0; 2], in_repeats: false }
+        Self {
+            root: root.into(),
+            has_subtests: false,
+            files: [0; 2],
+            in_repeats: false,
+            title: String::new(),
+        }
     }
 
     pub fn read(&mut self, line: &str, census: &mut Census) {
@@ -48,13 +56,17 @@ impl Reader {
         };
         let rest = rest.trim_start();
         match mark {
-            "#" | "ℹ" if text == line => self.total(rest, census),
+            "#" | "ℹ" if text == line => {
+                rest.clone_into(&mut self.title);
+                self.total(rest, census);
+            }
             "ok" | "not ok" if self.has_subtests => {
                 let ending = if mark == "ok" { Ending::Passed } else { Ending::Failed };
                 if let Some((_, name)) = rest.split_once(" - ") {
                     self.test(name, ending, census);
                 }
             }
+            "not ok" => census.note_failed_title(&self.title),
             "✔" | "✓" | "√" => self.test(rest, Ending::Passed, census),
             "✖" | "✕" | "×" if !self.in_repeats => self.test(rest, Ending::Failed, census),
             "﹣" | "○" | "↓" => {

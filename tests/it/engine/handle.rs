@@ -6,7 +6,7 @@ use tera_pilot::{Approver, Options, Session};
 
 use super::*;
 
-async fn open(world: &World, model: &Model) -> Session {
+pub async fn open(world: &World, model: &Model) -> Session {
     world.config(json!({ "active_provider": "local", "providers": { "local": { "api_base": model.base_url(), "model": "mock" } } }));
     let env = [
         ("HOME", world.home.clone().into_os_string()),
@@ -18,7 +18,7 @@ async fn open(world: &World, model: &Model) -> Session {
 }
 
 /// Commands are sent as JSON, which also tests their wire form.
-fn send(session: &Session, command: serde_json::Value) {
+pub fn send(session: &Session, command: serde_json::Value) {
     session.send(serde_json::from_value::<Command>(command).unwrap());
 }
 
@@ -31,7 +31,7 @@ async fn until<T>(session: &mut Session, mut pick: impl FnMut(Event) -> Option<T
     }
 }
 
-async fn done(session: &mut Session) -> Report {
+pub async fn done(session: &mut Session) -> Report {
     until(session, |event| if let Event::Done { report } = event { Some(*report) } else { None })
         .await
 }

@@ -4,7 +4,7 @@ mod approvals;
 mod commands;
 mod config;
 mod demo;
-mod handle;
+pub mod handle;
 mod instructions;
 mod outcomes;
 mod sessions;

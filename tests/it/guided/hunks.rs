@@ -173,7 +173,7 @@ fn added_lines_do_not_take_the_place_of_others() {
     let source = "def total(ns):\n    count = 0\n    ns = {*ns}\n    return count + sum(ns)\n";
     let world = shop(source, &["assertEqual(total([1, 1]), 2)", "assertEqual(total([]), 0)"]);
     let server = ending(" def total(ns):\n+", "    count = 0 * 1\n+    return count + sum(ns)");
-    run(&world, &server, TEST, &["--max-iterations", "60"]);
+    run(&world, &server, TEST, &["--max-iterations", "90"]);
     assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("(ns):\n+")));
     assert_has(world.read(SOURCE), "{*ns}");
 }

@@ -7,6 +7,7 @@ mod edits;
 mod forks;
 mod hunks;
 mod oddities;
+mod rescue;
 mod runs;
 mod search;
 mod slips;

@@ -15,7 +15,7 @@ const USUAL: [&str; 3] = [
 /// All that a model of no help is shown of the begun diffs.
 fn begun(world: &World, test: &str) -> String {
     let server = ending("never", "");
-    run(world, &server, test, &["--max-iterations", "24"]);
+    run(world, &server, test, &["--max-iterations", "23"]);
     let requests = sent(&server, "/api/generate");
     requests.iter().map(|it| prompt(it).split_once("```diff").unwrap().1).collect()
 }
@@ -72,7 +72,7 @@ fn the_words_of_a_value_are_never_shown() {
         shop(LABEL, &[&USUAL[..], &[&failing.replace("), 'other'", ") * 0, 'other'")]].concat());
     world.write("name.txt", "private:words");
     let server = ending("never", "");
-    let ended = run(&world, &server, TEST, &["--max-iterations", "24"]);
+    let ended = run(&world, &server, TEST, &["--max-iterations", "23"]);
     let all = String::from_iter(sent(&server, "/api/generate").iter().map(prompt));
     assert_has(&all, "':' in value");
     assert_lacks(all + &ended.stdout, "private");
@@ -119,7 +119,7 @@ fn a_branch_for_a_sign_does_not_give_the_result_that_the_test_expects() {
                 true => ended(&format!("        return {written}")),
                 false => ended("("),
             });
-        run(&world, &server, TEST, &["--max-iterations", "24"]).exits(1);
+        run(&world, &server, TEST, &["--max-iterations", "23"]).exits(1);
         assert!(sent(&server, "/api/generate").iter().any(|it| prompt(it).ends_with("value:\n+")));
     }
 }

@@ -75,3 +75,21 @@ fn a_fix_that_needs_what_another_file_sets_up_is_not_lost() {
     guided(&world, &model, "Mend it.", &format!("PYTHONPATH=src {runner}"), &[]).exits(0);
     assert_has(world.read(SOURCE), "RATES['k'] + 3");
 }
+
+#[test]
+fn a_change_that_breaks_another_test_of_tape_is_not_built_on() {
+    let world = World::new();
+    world.write("fee.js", "exports.fee = function (n) {\n  return n * 3;\n};\n");
+    let runner = "const { fee } = require('./fee'), rows = [[1, 5], [2, 5], [3, 9]];\nlet failed = 0;\n\
+        for (const [n, due] of rows) {\n  failed += fee(n) !== due;\n\
+        console.log(`# of ${n}\\n${fee(n) === due ? '' : 'not '}ok ${n} should be equal`);\n}\n\
+        console.log(`# pass ${3 - failed}\\n# fail ${failed}`);\nprocess.exitCode = failed;\n";
+    world.write("test.js", runner);
+    for (fee, is_kept) in [("5", false), ("n > 1 ? n * 3 : 5", true)] {
+        let model =
+            Model::script([code(&format!("exports.fee = function (n) {{\n  return {fee};\n}};"))]);
+        let ended =
+            guided(&world, &model, "Mend fee.js.", "node test.js", &["--max-iterations", "1"]);
+        assert_eq!(ended.stdout.contains("fewer tests fail"), is_kept, "{fee}");
+    }
+}

@@ -163,32 +163,6 @@ fn a_task_that_asks_for_more_than_a_pass_goes_on_in_the_tool_loop() {
 }
 
 #[test]
-fn a_model_of_any_size_is_guided_once_it_fumbles_with_its_tools() {
-    for (flags, is_guided) in [(&[][..], true), (&["--guided", "off"], false)] {
-        let (world, mut guesses) = (calculator(), 0..4);
-        let model = Model::answering(move |request| match guesses.next() {
-            _ if is_attempt(request) => code(ADD_FIXED),
-            Some(n) => call("read_file", json!({ "path": format!("guess_{n}.py") })),
-            None => say("Done."),
-        });
-        world.run(&model, &[&["--test", UNITTEST, "--test-retries", "0"], flags].concat()).finish();
-        assert_eq!(world.read("calc.py") == ADD_FIXED, is_guided);
-    }
-}
-
-#[test]
-fn a_small_model_that_only_talks_goes_back_to_the_search() {
-    let (world, mut replies) = (calculator(), [ADD; 11].into_iter().chain([ADD_FIXED]));
-    let model = Model::answering(move |request| match is_attempt(request) {
-        true => code(replies.next().unwrap()),
-        false => say("I have fixed it."),
-    });
-    guided(&world, &model, "Fix.", UNITTEST, &[]).exits(0);
-    let steps = model.requests().iter().position(|it| !is_attempt(it));
-    assert_eq!((steps, model.requests().len()), (Some(10), 13));
-}
-
-#[test]
 fn for_a_line_that_only_raises_its_condition_is_asked_for() {
     let world = library();
     let source = |sign: &str| {
@@ -231,24 +205,6 @@ fn an_answer_that_is_given_again_raises_the_temperature() {
 }
 
 #[test]
-fn with_no_test_command_a_claim_to_be_done_is_held_to_the_tests_that_failed() {
-    for (fix, status) in [(None, 1), (Some(ADD), 1), (Some(ADD_FIXED), 0)] {
-        let (world, mut fix) = (calculator(), fix);
-        let model = Model::answering(move |request| match fix.take_if(|_| !is_attempt(request)) {
-            Some(text) => call(
-                "write_file",
-                json!({ "path": "calc.py", "content": format!("{text}# Mended.\n") }),
-            ),
-            None if is_attempt(request) => code("("),
-            None => say("I fixed it."),
-        });
-        let mut ended = world.ask(&model, "Fix the failing test.", &["--guided", "on", "--json"]);
-        let ended = ended.finish().exits(status);
-        assert_eq!(ended.stdout.contains("tests still fail"), status == 1);
-    }
-}
-
-#[test]
 fn a_call_that_a_fix_drops_for_no_reason_is_put_back() {
     let world = World::new();
     let head = "def put(table, key, value):\n    table.move_to_end(key)\n";
@@ -259,4 +215,50 @@ fn a_call_that_a_fix_drops_for_no_reason_is_put_back() {
     let reply = "def put(table, key, value):\n    table[key] = value\n    return table";
     guided(&world, &Model::script([code(reply)]), "Fix.", UNITTEST, &[]).exits(0);
     assert_eq!(world.read("calc.py"), format!("{head}    table[key] = value\n    return table\n"));
+}
+
+#[test]
+fn a_fix_is_written_in_time_though_a_later_run_hangs() {
+    let source = |step: u8, sign: char| {
+        format!(
+            "def add(a, b):\n    step = {step}\n    a = int(a)\n    while b {sign} 0:\n        a, b = a + step, b - step\n    return a\n"
+        )
+    };
+    let world = calculator();
+    world.write("calc.py", source(0, '<'));
+    guided(&world, &Model::script([code(&source(1, '>'))]), "Fix.", UNITTEST, &["--timeout", "20"])
+        .exits(0);
+    assert_eq!(world.read("calc.py"), source(1, '>'));
+}
+
+#[test]
+fn what_a_broken_stream_had_sent_is_no_part_of_the_next() {
+    let stream = |text: String| {
+        let delta = json!({ "choices": [{ "delta": { "content": text } }] });
+        http(200, "text/event-stream", format!("data: {delta}\n\n"))
+    };
+    let looping = format!("```\n{ADD_FIXED}\n{}", "print(add(1, 1))\n".repeat(5));
+    let model = Model::script([stream("```\ndef add(a, (".into()), stream(looping)]);
+    let world = calculator();
+    guided(&world, &model, "Fix.", UNITTEST, &["--max-iterations", "1"]).exits(0);
+    assert_eq!(world.read("calc.py"), ADD_FIXED);
+}
+
+#[test]
+fn a_reply_far_over_its_cap_is_stopped() {
+    let endless = String::from_iter((0..20_000).map(|n| format!("# {n}\n")));
+    let delta =
+        json!({ "choices": [{ "delta": { "content": format!("```\n{ADD_FIXED}\n{endless}") } }] });
+    let model = Model::script([http(200, "text/event-stream", format!("data: {delta}\n\n"))]);
+    let world = calculator();
+    guided(&world, &model, "Fix.", UNITTEST, &[]).exits(0);
+    assert_eq!((world.read("calc.py"), model.requests().len()), (ADD_FIXED.into(), 1));
+}
+
+#[test]
+fn a_line_is_mended_though_a_last_one_with_no_end_is_the_same() {
+    let (world, last) = (calculator(), "\ndef sub(a, b):\n    return a - b");
+    world.write("calc.py", format!("{ADD}{last}"));
+    guided(&world, &Model::script([code(ADD_FIXED)]), "Fix.", UNITTEST, &[]).exits(0);
+    assert_eq!(world.read("calc.py"), format!("{ADD_FIXED}{last}"));
 }

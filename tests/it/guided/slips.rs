@@ -218,3 +218,16 @@ fn a_class_of_characters_gains_or_loses_the_signs_at_which_the_texts_part() {
     mends(source, ["$!-", "$!\\]\\^-"], &[kept, "assertEqual(quote('a]b^c'), 'a%]b%^c')"]);
     mends(source, ["${}!", "$!"], &[kept, "assertEqual(quote('a{b}c'), 'a{b}c')"]);
 }
+
+#[test]
+fn a_small_change_that_mends_some_tests_is_kept_once_the_model_writes_it_too() {
+    let source = "def fits(n):\n    return n < 3\n\ndef name(n):\n    return str(n)\n";
+    let fits = ["assertTrue(fits(3))", "assertTrue(fits(2))", "assertFalse(fits(4))"];
+    let world = shop(source, &[&fits[..], &["assertEqual(name(255), '0xff')"]].concat());
+    let mut early = 0..4;
+    let model = Model::answering(move |_| code(early.next().map_or("return n <= 3", |_| "(")));
+    let ended = guided(&world, &model, "Mend it.", TEST, &["--max-iterations", "10"]).exits(1);
+    let (_, later) = ended.stdout.split_once("trying small changes").unwrap();
+    assert_has(later, "which is not made:\\n```diff");
+    assert_has(later, "+    return n <= 3");
+}

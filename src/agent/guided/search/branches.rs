@@ -56,7 +56,8 @@ impl Search {
             }
             passing.extend(batch.iter().zip(findings).filter(|(_, it)| self.passes(it)));
         }
-        let [(only, _)] = passing[..] else { return Ok(false) };
+        let [(only, finding)] = &passing[..] else { return Ok(false) };
+        self.runs.note_fix(finding);
         self.files.0[at].set(only.text.clone());
         self.is_unaided = true;
         Ok(true)

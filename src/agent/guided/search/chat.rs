@@ -75,6 +75,7 @@ impl Search {
             };
             let finding = self.recheck(turn, &candidate, finding).await?;
             if self.passes(&finding) {
+                self.runs.note_fix(&finding);
                 self.trim(turn, candidate).await?;
                 return Ok(Progress::Passed);
             }

@@ -194,6 +194,7 @@ impl Search {
             for (candidate, finding) in batch.into_iter().zip(findings) {
                 let finding = self.recheck(turn, &candidate, finding).await?;
                 if self.passes(&finding) {
+                    self.runs.note_fix(&finding);
                     if !self.keep_gentler(turn, spot, &candidate).await? {
                         self.trim(turn, candidate).await?;
                     }

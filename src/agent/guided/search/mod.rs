@@ -16,7 +16,7 @@ use self::hunks::Hunks;
 use self::runs::Runs;
 use self::unaided::Slips;
 use super::ask::Case;
-use super::bench::{Bench, diff};
+use super::bench::{Baseline, Bench, diff};
 use super::candidates::{Candidate, is_sound};
 use super::cases::{Choice, Missing};
 use super::failure::Failure;
@@ -37,8 +37,10 @@ use crate::verify::{Census, Finding, TRACE_TIME};
 
 /// Once a question has had the model's likeliest answer.
 const VARIED_TEMPERATURE: f64 = 0.8;
-/// A tool loop takes at least this many times as long as the slowest attempt.
+/// A tool loop takes at least this many steps, each as long as the slowest attempt.
 const LOOP_COST: u32 = 8;
+/// Of the steps, it is left one part in so many.
+const LOOP_SHARE: u32 = 3;
 /// A reply's further candidates are tried for as long as it took, and at least for this long.
 const VARYING_TIME: Duration = Duration::from_secs(10);
 const MAX_TRIMS: usize = 8;
@@ -49,11 +51,23 @@ const UNTRACED: &str =
     "no failing test could be traced, so names and stack frames must lead to the fault";
 const LLVM_TOOLS: &str = ". Rust is traced after `rustup component add llvm-tools`";
 
-/// A run of the tests on the project as it is.
-pub struct Baseline {
-    pub output: String,
-    pub census: Census,
-    pub took: Duration,
+/// How far the attempts go, unless the turn's time would not do for a tool loop anyway.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    /// At least, and as many as put each question once.
+    pub attempts: u32,
+    /// Of the turn, at most.
+    pub steps: u32,
+}
+
+impl Allowance {
+    /// With a share of the steps that are left kept for the tool loop.
+    pub fn before_loop(turn: &Turn<'_>, attempts: u32) -> Self {
+        let most = turn.gate.services.settings.max_iterations;
+        let left = most.saturating_sub(turn.gate.turn.ledger.held().iterations);
+        let kept = Some(left / LOOP_SHARE).filter(|it| *it >= LOOP_COST);
+        Self { attempts, steps: kept.map_or(u32::MAX, |it| most - it) }
+    }
 }
 
 #[derive(PartialEq, Eq)]
@@ -90,10 +104,14 @@ pub struct Search {
     pub files: Files,
     /// Of the files with the changes that were kept.
     pub failure: Failure,
+    /// Of the project as the search found it.
+    pub baseline: Census,
     census: Census,
     runs: Runs,
     is_tiny: bool,
     has_mended_some: bool,
+    /// Whether the suspects are those of the files as they now are.
+    is_located: bool,
     /// How many questions have been put since a change was last kept.
     round: usize,
     tried: (HashSet<u64>, RandomState),
@@ -138,10 +156,12 @@ impl Search {
             bench,
             files,
             failure,
+            baseline: census.clone(),
             census,
             runs,
             is_tiny,
             has_mended_some: false,
+            is_located: false,
             round: 0,
             tried,
             room: Room::Code,
@@ -159,7 +179,7 @@ impl Search {
     }
 
     /// Finds the code to ask about, for the files with the changes that were kept.
-    pub async fn locate(&mut self, turn: &mut Turn<'_>) -> Result<(), Stop> {
+    async fn locate(&mut self, turn: &mut Turn<'_>) -> Result<(), Stop> {
         self.narrow(turn).await?;
         let traced = match self.is_tiny {
             true => None,
@@ -196,7 +216,8 @@ impl Search {
         let is_reached =
             |file: &File, it: &Choice| file.suspects.iter().any(|own| own.0 == it.line);
         self.missing = self.find_missing(turn, is_reached).await?;
-        (self.leads, self.oddities, self.is_probed) = (Vec::new(), Vec::new(), false);
+        (self.leads, self.oddities) = (Vec::new(), Vec::new());
+        (self.is_located, self.is_probed, self.round) = (true, false, 0);
         Ok(())
     }
 
@@ -225,13 +246,14 @@ impl Search {
         [plan::branches(&self.missing), rest].concat()
     }
 
-    /// Makes `attempts`, or as many as put each question once. It goes on if the turn's time would not
-    /// do for a tool loop anyway.
-    pub async fn run(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
-        match self.make_attempts(turn, attempts).await.inspect_err(|_| self.tell_how_far(turn))? {
-            Ending::Fixed => self.apply(turn).await,
-            ending => Ok(ending),
+    pub async fn run(&mut self, turn: &mut Turn<'_>, allowance: Allowance) -> Result<Ending, Stop> {
+        let ending = self.make_attempts(turn, allowance).await;
+        let ending = ending.inspect_err(|_| self.tell_how_far(turn))?;
+        if ending == Ending::Fixed {
+            return self.apply(turn).await;
         }
+        self.keep_partial(turn);
+        Ok(ending)
     }
 
     fn tell_how_far(&mut self, turn: &Turn<'_>) {
@@ -255,11 +277,20 @@ impl Search {
     }
 
     /// A fix that it finds is not written yet.
-    async fn make_attempts(&mut self, turn: &mut Turn<'_>, attempts: u32) -> Result<Ending, Stop> {
+    async fn make_attempts(
+        &mut self,
+        turn: &mut Turn<'_>,
+        Allowance { attempts, steps }: Allowance,
+    ) -> Result<Ending, Stop> {
         let (gate, mut slowest, mut took) = (turn.gate, Duration::ZERO, Duration::ZERO);
-        let mut questions = self.plan(&gate.turn.request);
+        let mut questions =
+            if self.is_located { self.plan(&gate.turn.request) } else { Vec::new() };
         let mut made = 0;
         loop {
+            if !self.is_located {
+                self.locate(turn).await?;
+                questions = self.plan(&gate.turn.request);
+            }
             if !self.is_probed && self.round >= plan::branches(&self.missing).len() {
                 self.probe(turn).await?;
                 self.find_oddities(turn).await?;
@@ -267,11 +298,12 @@ impl Search {
                 (questions, self.is_probed) = (self.plan(&gate.turn.request), true);
             }
             let is_short = time_left(turn).is_some_and(|left| left < slowest * LOOP_COST);
+            let is_spent = made >= attempts && self.round >= questions.len()
+                || gate.turn.ledger.held().iterations >= steps;
             // Steering and a change of mode are for the ordinary loop.
-            let is_steered = gate.services.controls.interjections.pending_count() > 0;
-            if questions.is_empty() || is_steered || turn.is_read_only() {
+            if questions.is_empty() || turn.is_steered() || turn.is_read_only() {
                 return Ok(Ending::Blocked);
-            } else if made >= attempts && self.round >= questions.len() && !is_short {
+            } else if is_spent && !is_short {
                 break;
             }
             let question = &questions[self.round % questions.len()];
@@ -306,8 +338,6 @@ impl Search {
                         .recorder
                         .events
                         .inform("fewer tests fail, so the next attempts build on that");
-                    self.locate(turn).await?;
-                    (questions, self.round) = (self.plan(&gate.turn.request), 0);
                 }
                 Progress::Cramped => {}
                 Progress::NoBetter if is_hunk => {}
@@ -329,24 +359,29 @@ impl Search {
     fn build_on(&mut self, turn: &Turn<'_>, candidate: Candidate, finding: Finding) -> Progress {
         self.files.0[candidate.file].set(candidate.text);
         self.failure = Failure::of(&finding, turn);
-        (self.census, self.has_mended_some) = (finding.trial.census, true);
+        (self.census, self.has_mended_some, self.is_located) = (finding.trial.census, true, false);
         Progress::Better
     }
 
-    /// Whether the files have not been tested with it. From now on they have.
-    fn is_new(&mut self, candidate: &Candidate) -> bool {
+    /// Of the files with the candidate.
+    fn hash(&self, candidate: &Candidate) -> u64 {
         let texts =
             self.files.0.iter().enumerate().filter_map(|(at, file)| match at == candidate.file {
                 true => Some((at, &candidate.text)),
                 false => file.is_changed().then_some((at, &file.text)),
             });
-        let hash = self.tried.1.hash_one(Vec::from_iter(texts));
-        self.tried.0.insert(hash)
+        self.tried.1.hash_one(Vec::from_iter(texts))
+    }
+
+    /// Whether the files have not been tested with it. From now on they have.
+    fn is_new(&mut self, candidate: &Candidate) -> bool {
+        self.tried.0.insert(self.hash(candidate))
     }
 
     /// Not if each run would be a question to the user.
     async fn may_vary(&self, turn: &Turn<'_>, candidate: &Candidate, deadline: Instant) -> bool {
         Instant::now() < deadline
+            && self.spare_time(turn) > self.runs.took()
             && self.bench.is_unasked(turn, &[&self.files.0[candidate.file].path]).await
     }
 
@@ -361,7 +396,7 @@ impl Search {
             let untried =
                 texts.into_iter().map(|text| Candidate { file, text }).find(|it| self.is_new(it));
             let Some(candidate) = untried else { break };
-            if !self.has_time_to_spare(turn) || !self.may_vary(turn, &candidate, deadline).await {
+            if !self.may_vary(turn, &candidate, deadline).await {
                 break;
             }
             if self

@@ -20,6 +20,8 @@ const SPARE_TIME: Duration = Duration::from_secs(10);
 const BRIEF_PATIENCE: u32 = 3;
 const BRIEF_SPARE_TIME: Duration = Duration::from_secs(1);
 const UNKNOWN_TIME: Duration = Duration::from_secs(15);
+/// The verdict on a fix is left this many times what the tests took, and `SPARE_TIME`.
+const VERDICT_RUNS: u32 = 3;
 /// Quicker tests are not worth starting twice.
 const QUICK_TESTS: Duration = Duration::from_secs(1);
 /// Of the time of all tests, the most that their failing files may take.
@@ -41,11 +43,24 @@ pub struct Runs {
     /// How many are made at once. None until that has been tried.
     lanes: Option<usize>,
     rechecked: Duration,
+    has_fix: bool,
 }
 
 impl Runs {
     pub fn new(all_took: Duration) -> Self {
-        Self { all_took, near: None, slowest: None, lanes: None, rechecked: Duration::ZERO }
+        Self {
+            all_took,
+            near: None,
+            slowest: None,
+            lanes: None,
+            rechecked: Duration::ZERO,
+            has_fix: false,
+        }
+    }
+
+    /// From now on the turn can do without any run but the verdict's.
+    pub fn note_fix(&mut self, finding: &Finding) {
+        (self.has_fix, self.all_took) = (true, self.all_took.max(finding.took));
     }
 
     /// Of the tests that most candidates get at most.
@@ -99,21 +114,24 @@ impl Search {
         self.census.counts.is_some_and(|counts| counts.passed > 0)
     }
 
-    fn patience(&self, took: Duration) -> Duration {
-        took * PATIENCE + if self.is_complete() { SPARE_TIME } else { TRACE_TIME }
+    /// How long a run may take without costing a fix that has been found its verdict.
+    pub(super) fn spare_time(&self, turn: &Turn<'_>) -> Duration {
+        let kept = self.runs.all_took * VERDICT_RUNS + SPARE_TIME;
+        let left = time_left(turn).filter(|_| self.runs.has_fix);
+        left.map_or(Duration::MAX, |it| it.saturating_sub(kept))
     }
 
-    /// Whether a fix could still be written and get its verdict after a run that it can do without.
-    pub(super) fn has_time_to_spare(&self, turn: &Turn<'_>) -> bool {
-        time_left(turn).is_none_or(|left| left > self.runs.all_took * PATIENCE + SPARE_TIME)
+    fn patience(&self, turn: &Turn<'_>, took: Duration) -> Duration {
+        let more = if self.is_complete() { SPARE_TIME } else { TRACE_TIME };
+        self.spare_time(turn).min(took * PATIENCE + more)
     }
 
-    fn brief_patience(&self) -> Duration {
+    fn brief_patience(&self, turn: &Turn<'_>) -> Duration {
         let took = self.runs.took();
-        match self.runs.slowest.max(self.is_complete().then_some(took)) {
+        self.spare_time(turn).min(match self.runs.slowest.max(self.is_complete().then_some(took)) {
             Some(slowest) => slowest.max(took) * BRIEF_PATIENCE + BRIEF_SPARE_TIME,
             None => took * PATIENCE + UNKNOWN_TIME,
-        }
+        })
     }
 
     /// A run of all tests in place of `finding`, if that is of some files, and better there.
@@ -154,7 +172,7 @@ impl Search {
         turn: &mut Turn<'_>,
         candidate: &Candidate,
     ) -> Result<Option<Finding>, Stop> {
-        let run = Run::of(Scope::All, self.patience(self.runs.all_took));
+        let run = Run::of(Scope::All, self.patience(turn, self.runs.all_took));
         let run = Run { variants: vec![std::slice::from_ref(candidate)], is_shown: false, ..run };
         Ok(self.bench.run(turn, &self.files, run).await?.map(|(_, finding)| finding))
     }
@@ -171,7 +189,7 @@ impl Search {
             false => Scope::FailingFirst(Box::new(self.census.clone())),
         };
         let (variants, focus) = (vec![std::slice::from_ref(candidate)], self.focus());
-        let run = Run { variants, focus, ..Run::of(scope, self.patience(self.runs.took())) };
+        let run = Run { variants, focus, ..Run::of(scope, self.patience(turn, self.runs.took())) };
         let Some((_, finding)) = self.bench.run(turn, &self.files, run).await? else {
             return Ok(None);
         };
@@ -193,7 +211,7 @@ impl Search {
             && self.runs.took() < LIGHT_TESTS
         {
             let (variants, focus) = (vec![&[][..]; cores], self.focus());
-            let limit = self.brief_patience();
+            let limit = self.brief_patience(turn);
             let run = Run { variants, scope: Scope::All, focus, limit, is_shown: false };
             let is_same = |it: &Finding| it.trial.census.is_like(self.near_census());
             let found = self.bench.run_all(turn, &self.files, run).await?;
@@ -212,7 +230,7 @@ impl Search {
     ) -> Result<Vec<Finding>, Stop> {
         let variants = candidates.iter().map(std::slice::from_ref).collect();
         let (scope, focus) = (Scope::FailingFirst(Box::new(self.census.clone())), self.focus());
-        let run = Run { variants, scope, focus, limit: self.brief_patience(), is_shown: false };
+        let run = Run { variants, scope, focus, limit: self.brief_patience(turn), is_shown: false };
         let (_, findings) = self.bench.run_all(turn, &self.files, run).await?.unwrap_or_default();
         let is_complete = |it: &&Finding| it.trial.census.counts.is_some_and(|it| it.passed > 0);
         let has_ended = |it: &&Finding| it.trial.exit_code().is_some();

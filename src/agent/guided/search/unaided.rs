@@ -63,9 +63,28 @@ impl Search {
     async fn is_void(&mut self, turn: &mut Turn<'_>, patch: &Patch) -> Result<bool, Stop> {
         for void in patch.voids(&self.files) {
             let finding = self.test_patched(turn, &void.candidate(&self.files)).await?;
-            if finding.is_none_or(|it| self.passes(&it)) {
+            if finding.is_none_or(|it| self.passes(&it)) || self.spare_time(turn).is_zero() {
                 return Ok(true);
             }
+        }
+        Ok(false)
+    }
+
+    /// Keeps a patch with which the tests pass, if they can judge it. Any other that does better is
+    /// tried again if the model writes it.
+    async fn takes(
+        &mut self,
+        turn: &mut Turn<'_>,
+        patch: &Patch,
+        finding: &Finding,
+    ) -> Result<bool, Stop> {
+        let (candidate, passes) = (patch.candidate(&self.files), self.passes(finding));
+        if passes && !self.is_void(turn, patch).await? {
+            self.runs.note_fix(finding);
+            self.files.0[candidate.file].set(candidate.text);
+            return Ok(true);
+        } else if passes || finding.trial.census.is_milder_than(&self.census) {
+            self.tried.0.remove(&self.hash(&candidate));
         }
         Ok(false)
     }
@@ -80,8 +99,7 @@ impl Search {
         for (lead, patch) in probes {
             let (candidate, file) = (patch.candidate(&self.files), &self.files.0[lead.file]);
             let place = format!("{}:{}", file.path, lead.line + 1);
-            if self.has_time_to_spare(turn)
-                && is_sound(file, &candidate.text)
+            if is_sound(file, &candidate.text)
                 && self.may_vary(turn, &candidate, deadline).await
                 && self.test_patched(turn, &candidate).await?.is_some_and(|it| self.passes(&it))
             {
@@ -105,9 +123,7 @@ impl Search {
                 return Ok(false);
             }
             for (patch, finding) in batch.iter().zip(self.test_each(turn, &candidates).await?) {
-                if self.passes(&finding) && !self.is_void(turn, patch).await? {
-                    let Candidate { file, text } = patch.candidate(&self.files);
-                    self.files.0[file].set(text);
+                if self.takes(turn, patch, &finding).await? {
                     return Ok(true);
                 }
             }
@@ -124,8 +140,7 @@ impl Search {
         let mut batch = Vec::new();
         while let Some(patch) = untried.pop() {
             let candidate = patch.candidate(&self.files);
-            let is_steered = turn.gate.services.controls.interjections.pending_count() > 0;
-            if is_steered
+            if turn.is_steered()
                 || !self.may_vary(turn, &candidate, deadline).await
                 || batch.len() == self.lanes(turn).await?
             {
@@ -179,12 +194,7 @@ impl Search {
                 break;
             }
             for (patch, finding) in patches.into_iter().zip(findings) {
-                if self.passes(&finding) {
-                    if self.is_void(turn, &patch).await? {
-                        continue;
-                    }
-                    let Candidate { file, text } = patch.candidate(&self.files);
-                    self.files.0[file].set(text);
+                if self.takes(turn, &patch, &finding).await? {
                     self.is_unaided = true;
                     return Ok(true);
                 } else if finding.trial.census.is_milder_than(&self.census)
