@@ -11,7 +11,8 @@ use crate::agent::error::Stop;
 use crate::agent::turn::{Next, Turn};
 use crate::protocol::{StopReason, ToolEntry};
 use crate::tools::Failure;
-use crate::verify::Census;
+use crate::verify::{Census, is_test_file};
+use crate::workspace::shown;
 
 const ATTEMPTS: u32 = 30;
 /// How many steps that name no real tool, file or text show that a model cannot use its tools, if
@@ -103,6 +104,16 @@ async fn renew(
     Ok(true)
 }
 
+/// Whether they pass only as the model has changed them, and the user does not agree to that.
+async fn needs_changed_tests(turn: &mut Turn<'_>) -> Result<bool, Stop> {
+    let gate = turn.gate;
+    if gate.turn.checkpoint.changed_paths().iter().any(|it| is_test_file(&shown(it))) {
+        turn.run_tests().await?;
+        gate.test_judge().settle_test_changes().await?;
+    }
+    Ok(gate.turn.ledger.held().awaits_test_changes())
+}
+
 /// None unless the search finds a fix.
 async fn rescue(
     turn: &mut Turn<'_>,
@@ -154,6 +165,7 @@ pub async fn watch(
             Lapse::Stuck(stop) => return Err(stop),
             Lapse::Unchecked if search.is_some() => "the project's tests still fail",
             Lapse::Unchecked if !is_known => "the project's tests failed, and now do not all run",
+            Lapse::Unchecked if needs_changed_tests(turn).await? => "only the changed tests pass",
             Lapse::Unchecked => {
                 remember(turn, false);
                 return Ok(Next::Finish);

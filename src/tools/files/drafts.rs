@@ -7,6 +7,8 @@ use crate::code::{Definition, Language, Source};
 const EXPORTS: [&str; 2] = ["export default ", "export "];
 const DECORATED: &str = "it has a decorator in the line of its name, and content has none. Send it \
     with its decorators, or remove them with str_replace.";
+const EXPORTED: &str = "it is exported, and content is not. Send it with its export, or remove that \
+    with str_replace.";
 
 pub struct Draft {
     pub splices: Vec<Splice>,
@@ -67,11 +69,13 @@ pub fn drafts(
         }
         kept = Some("decorators");
     }
-    if let Some(export) = EXPORTS.iter().find(|it| text[range.clone()].starts_with(**it))
-        && !is_decorator(opening)
-        && !code.iter().any(|it| it.trim_start().starts_with("export "))
-    {
-        range.start += export.len();
+    let has_export = |text: &str| text.split_whitespace().any(|it| it == "export");
+    let head = text.get(range.start..old.name_byte).unwrap_or_default();
+    if has_export(head) && !code.iter().any(|it| has_export(it)) {
+        let is_binding = ["const ", "let ", "var "].iter().any(|it| opening.starts_with(it));
+        let export = EXPORTS.iter().find(|it| head.starts_with(**it));
+        let fits = |it: &&&str| !(is_decorator(opening) || is_binding && it.contains("default"));
+        range.start += export.filter(fits).ok_or(EXPORTED)?.len();
         kept = kept.or(Some("export"));
     }
 

@@ -100,9 +100,17 @@ impl ReplaceDefinition {
         if line.is_some() {
             found = source.namesakes(bare(&self.symbol));
         }
-        let is_meant = |it: &&Definition| {
-            found.len() == 1 || line.is_some_and(|line| it.lines.contains(&line))
-        };
+        let is_at = |it: &Definition| line.is_some_and(|line| it.lines.contains(&line));
+        let is_meant = |it: &&Definition| is_at(it) || found.len() == 1;
+        if let [only] = found[..]
+            && !is_at(only)
+            && let Some(other) = source.namesakes(&only.name).into_iter().find(|it| is_at(it))
+        {
+            return Err(Failure::NoMatch.with(format!(
+                "That line is in {}, not in {}. Give the name and the line of one of them.",
+                other.qualified, only.qualified
+            )));
+        }
         if let [only] = found.iter().copied().filter(is_meant).collect::<Vec<_>>()[..] {
             return Ok(only);
         }

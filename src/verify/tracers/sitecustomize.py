@@ -257,3 +257,4 @@ SET_TRACE(tracer.call)
 # A process has one trace function, which a tool for coverage would replace, from C if it can.
 vars(sys)["settrace"] = vars(threading)["settrace"] = lambda _: None
 vars(sys)["modules"]["coverage.tracer"] = None
+os.environ["COVERAGE_CORE"] = "pytrace"

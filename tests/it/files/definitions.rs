@@ -146,9 +146,11 @@ fn a_definition_fits_its_place_and_keeps_what_stands_before_it() {
 }
 
 #[test]
-fn a_decorator_is_not_lost_or_given_to_other_code() {
+fn a_decorator_or_an_export_is_not_lost_or_given_to_other_code() {
     for (path, old, new, part) in [
         ("a.py", "@login\ndef f(): pass\n", "def g(): pass\n\ndef f(): g()", "must start with f"),
+        ("a.ts", "@A()\nexport class f {}\n", "@B()\nclass f {}", "with its export"),
+        ("a.js", "export default function f() {}\n", "const f = () => 2;", "with its export"),
         ("a.rs", "#[cfg(unix)]\nfn f() {}\n", "use a::g;\nfn f() { g() }", "must start with f"),
         (
             "A.java",
@@ -171,6 +173,8 @@ fn a_line_picks_a_method_though_a_function_has_its_name() {
     let mut get = redefine("a.py", "get", "def get(self): return 1");
     get["line"] = 2.into();
     project.fails("replace_definition", get.clone(), Failure::NoMatch, "A.get (line 4)");
+    let other = json!({ "path": "a.py", "symbol": "A.get", "content": "def get(): 1", "line": 1 });
+    project.fails("replace_definition", other, Failure::NoMatch, "is in get, not in A.get");
     get["line"] = 4.into();
     project.ok("replace_definition", get);
     assert_eq!(project.read("a.py"), old.replace("(self): pass", "(self): return 1"));

@@ -84,6 +84,10 @@ fn a_claim_is_held_to_the_tests_however_the_attempts_ended() {
     for (model, reason) in [
         (model(refusal.clone(), []), "tests still fail"),
         (model(code("("), (0..3).map(guess)), "tests still fail"),
+        (
+            model(refusal.clone(), [shell("sed -i 's/, 5)/, -1)/' test_calc.py")]),
+            "only the changed tests",
+        ),
         (model(refusal, [gone]), "do not all run"),
     ] {
         let ended = calculator().ask(&model, TASK, &["--guided", "on", "--json"]).finish().exits(1);

@@ -238,7 +238,7 @@ fn what_a_broken_stream_had_sent_is_no_part_of_the_next() {
         http(200, "text/event-stream", format!("data: {delta}\n\n"))
     };
     let looping = format!("```\n{ADD_FIXED}\n{}", "print(add(1, 1))\n".repeat(5));
-    let model = Model::script([stream("```\ndef add(a, (".into()), stream(looping)]);
+    let model = Model::script([stream("```\nx = (\n```\n".into()), stream(looping)]);
     let world = calculator();
     guided(&world, &model, "Fix.", UNITTEST, &["--max-iterations", "1"]).exits(0);
     assert_eq!(world.read("calc.py"), ADD_FIXED);
